@@ -1,0 +1,34 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+.PHONY: demo test lint notebooks bench validity
+
+demo: $(VENV)/with-core
+	@$(BIN)/jbop demo
+
+test: lint notebooks
+	$(BIN)/pytest -q -n 2
+
+lint: $(VENV)/with-test
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+# SAVE=--inplace stores the new outputs in the notebooks.
+notebooks: $(VENV)/with-test
+	ls notebooks/*.ipynb | PATH="$(abspath $(BIN)):$$PATH" xargs -n 1 -P 2 jupyter execute $(SAVE)
+
+# ONLY="moments bootstrap" runs just those.
+bench: $(VENV)/with-bench
+	$(BIN)/python -m bench $(ONLY)
+
+validity: $(VENV)/with-bench
+	$(BIN)/python -m bench.validity
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/with-%: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable ".$(if $(filter core,$*),,[$*])"
+	@touch $@

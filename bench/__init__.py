@@ -1,0 +1,1 @@
+"""Speed and validity studies. They take too long, or depend too much on the machine, to be tests."""

@@ -1,0 +1,1 @@
+"""Does every group gain from a personalized model?"""
