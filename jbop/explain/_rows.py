@@ -1,0 +1,105 @@
+"""Checks on rows, baselines and model outputs, and the loop over blocks of rows."""
+
+from collections.abc import Callable
+from typing import Any, Literal, TypeAlias
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.typing import ArrayLike
+
+from jbop._errors import InputError
+from jbop._numerics import as_float
+
+Model: TypeAlias = Callable[[jax.Array], ArrayLike]
+Baseline: TypeAlias = Literal["zero", "mean"] | ArrayLike
+
+# Model evaluations made at once. On a CPU the activations of a block should stay in the cache.
+EVALUATIONS_PER_BLOCK = 2048
+
+
+def rows_and_baselines(x: ArrayLike, baseline: Baseline) -> tuple[jax.Array, jax.Array]:
+    """Both as `[rows, columns]` floats, so that integer features never truncate a baseline."""
+    x = as_float(x)
+    check_rows(x.shape)
+    if isinstance(baseline, str):
+        baseline = x.mean(axis=0) if is_mean(baseline) else 0.0
+    check_baseline(np.shape(baseline), x.shape)
+    return x, jnp.broadcast_to(jnp.asarray(baseline, x.dtype), x.shape)
+
+
+def check_rows(shape: tuple[int, ...]) -> None:
+    if len(shape) != 2 or 0 in shape:
+        raise InputError(f"must be [rows, columns] with at least one of each, not of shape {shape}", "x")
+
+
+def is_mean(baseline: str) -> bool:
+    if baseline not in ("zero", "mean"):
+        raise InputError(f"must be 'zero', 'mean' or numbers, not {baseline!r}", "baseline")
+    return baseline == "mean"
+
+
+def check_baseline(shape: tuple[int, ...], x_shape: tuple[int, ...]) -> None:
+    if shape not in ((), x_shape[1:], (1, x_shape[1]), x_shape):
+        raise InputError(f"must be a number or of shape {x_shape[1:]} or {x_shape}, not {shape}", "baseline")
+
+
+def check_attributions(shape: tuple[int, ...], x_shape: tuple[int, ...]) -> None:
+    if shape != x_shape:
+        raise InputError(f"must have the shape of x, {x_shape}, not {shape}", "attributions")
+
+
+def check_count(count: int, argument: str) -> None:
+    if not isinstance(count, int | np.integer) or count < 1:
+        raise InputError(f"must be a whole number of at least 1, not {count!r}", argument)
+
+
+def output_of(model: Model, row: jax.Array) -> jax.Array:
+    """The model's output as a float scalar, or as `[classes]` if it has two entries or more."""
+    output = as_float(model(row))
+    if output.ndim > 1:
+        raise InputError(f"must map one row to a scalar or a vector, not to shape {output.shape}", "model")
+    return output.reshape(()) if output.size == 1 else output
+
+
+def resolve_targets(model: Model, x: jax.Array, target: ArrayLike | None) -> jax.Array | None:
+    """`[rows]` indexes of the output to explain, or None for each row's largest output."""
+    if target is None:
+        return None
+    if np.shape(target) not in ((), x.shape[:1]) or not jnp.issubdtype(
+        jnp.asarray(target).dtype, jnp.integer
+    ):
+        raise InputError("must be the index of an output, or one index for each row", "target")
+    size = jax.eval_shape(lambda row: output_of(model, row), x[0]).size
+    if not isinstance(target, jax.core.Tracer) and not 0 <= np.min(target) <= np.max(target) < size:
+        raise InputError(f"must be from 0 to {size - 1}, as the model has {size} output(s)", "target")
+    return jnp.broadcast_to(jnp.asarray(target), x.shape[:1])
+
+
+def explained_output(
+    model: Model, row: jax.Array, target: jax.Array | None
+) -> Callable[[jax.Array], jax.Array]:
+    """The scalar function that explains `row`: the same output at every point that it is given."""
+    full = jnp.atleast_1d(output_of(model, row))
+    if target is None and full.size == 1:
+        return lambda point: output_of(model, point)
+    index = jnp.argmax(full) if target is None else target
+    return lambda point: jnp.take(jnp.atleast_1d(output_of(model, point)), index, fill_value=jnp.nan)
+
+
+def map_rows(function: Callable[..., Any], *arrays: Any, evaluations: int = 1) -> Any:
+    """`vmap(function)(*arrays)` in bounded memory, where one row costs `evaluations` model calls."""
+    rows = len(arrays[0])
+    blocks = -(-rows // max(1, EVALUATIONS_PER_BLOCK // evaluations))
+    size = -(-rows // blocks)
+
+    def split(array: jax.Array) -> jax.Array:
+        # A short last block would be compiled apart. Real rows as padding keep gradients finite.
+        padding = [(0, blocks * size - rows)] + [(0, 0)] * (array.ndim - 1)
+        return jnp.pad(array, padding, mode="edge").reshape(blocks, size, *array.shape[1:])
+
+    def run(*arrays: Any) -> Any:
+        results = jax.lax.map(lambda block: jax.vmap(function)(*block), jax.tree.map(split, arrays))
+        return jax.tree.map(lambda result: result.reshape(blocks * size, *result.shape[2:])[:rows], results)
+
+    return jax.jit(run)(*arrays)
