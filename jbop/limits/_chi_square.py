@@ -1,0 +1,76 @@
+"""Bounds through the χ² divergence, for every family."""
+
+import jax
+import jax.numpy as jnp
+from jax.typing import ArrayLike
+
+from jbop.limits._domain import Numbers
+from jbop.limits._families import HUGE_LOG_RHO, Family
+from jbop.limits._problem import Problem, evaluate
+
+
+def tv_bound(
+    family: Family, epsilon: ArrayLike, group_sizes: Numbers, num_groups: ArrayLike | None = None
+) -> jax.Array:
+    """An upper bound on the total variation between "no group differs" and "one group loses ε".
+
+    With the family's `ρ`, `χ² = 1 / Σ_j 1/(ρ_j^m_j − 1)`. The bound is `√χ²/2` up to `χ² = 1` and
+    `χ²/(1 + χ²)` from there.
+
+    Args:
+        family: The distribution of one row's benefit.
+        epsilon: The difference in mean benefit to detect, a scalar.
+        group_sizes: `[groups]` real-valued numbers of rows, or one scalar for equal groups.
+        num_groups: The number of equal groups, 1 if omitted.
+
+    Returns:
+        A scalar in [0, 1], or NaN if a traced argument lies outside its domain.
+
+    Raises:
+        InputError: If a concrete argument lies outside its domain.
+
+    >>> from jbop.limits import Gaussian
+    >>> print(f"{tv_bound(Gaussian(0.5), 0.05, [40, 300, 2000]):.4f}")
+    0.3462
+    """
+    return evaluate(_total_variation, family, epsilon, group_sizes, num_groups)
+
+
+def error_bound(
+    family: Family, epsilon: ArrayLike, group_sizes: Numbers, num_groups: ArrayLike | None = None
+) -> jax.Array:
+    """A lower bound on the type I plus type II error of any test: `1 − tv_bound`, with its arguments.
+
+    >>> from jbop.limits import Ternary
+    >>> print(f"{error_bound(Ternary(0.2), 0.02, 284, num_groups=4):.4f}")
+    0.7815
+    """
+    return evaluate(least_error, family, epsilon, group_sizes, num_groups)
+
+
+def log_chi_square(problem: Problem) -> jax.Array:
+    """`log χ²`, or −∞ when some group holds no information."""
+    log_rho = jnp.minimum(problem.family._log_rho(problem.epsilon), HUGE_LOG_RHO)
+    exponent = jnp.minimum(problem.sizes * log_rho, 1e4)
+    blind = exponent < 1e-30
+    exponent = jnp.where(blind, 1, exponent)
+    log_c = exponent + jnp.log(-jnp.expm1(-exponent))
+    harmonic = log_c[0] if len(log_c) == 1 else -jax.nn.logsumexp(-log_c)
+    return harmonic - jnp.where(blind.any(), jnp.inf, jnp.log(problem.copies))
+
+
+def _total_variation(problem: Problem) -> jax.Array:
+    return _variation_and_error(problem)[0]
+
+
+def least_error(problem: Problem) -> jax.Array:
+    return _variation_and_error(problem)[1]
+
+
+def _variation_and_error(problem: Problem) -> tuple[jax.Array, jax.Array]:
+    """Whichever of the two is small is computed directly, to keep its relative precision."""
+    log_chi2 = log_chi_square(problem)
+    weak = log_chi2 <= 0
+    power = jnp.exp(jnp.where(weak, log_chi2 / 2, -log_chi2))
+    small = power / jnp.where(weak, 2, 1 + power)
+    return jnp.where(weak, small, 1 - small), jnp.where(weak, 1 - small, small)

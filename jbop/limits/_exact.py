@@ -1,0 +1,154 @@
+"""The exact total variation of Gaussian groups, by convolving their likelihood ratios."""
+
+import math
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.scipy.special import log_ndtr, ndtr, ndtri
+from jax.typing import ArrayLike
+
+from jbop._errors import InputError
+from jbop.limits._chi_square import least_error
+from jbop.limits._domain import Numbers
+from jbop.limits._families import Family
+from jbop.limits._problem import Problem, check_gaussian, evaluate
+
+MAX_UNEQUAL_GROUPS = 4096
+_CELLS = 2048  # of the grid over [0, 1]
+_LENGTH = 4 * _CELLS
+_DAMPING = 3.0  # per unit: wrap-around is e^-12 of the result, and rounding grows by e^3 at most
+_LEAST_LOG_WEIGHT = -60.0
+_MAX_STEPS = 100
+
+
+def exact_error_bound(
+    family: Family, epsilon: ArrayLike, group_sizes: Numbers, num_groups: ArrayLike | None = None
+) -> jax.Array:
+    """The tightest lower bound here on any test's error, for `Gaussian` benefits.
+
+    It is `max_w E min(1, Σ_j w_j L_j)`, where `L_j` is group j's likelihood ratio and `w_j` the chance
+    that j is the group that loses ε. The expectation is taken on a grid that errs downwards, and the
+    result is never below `error_bound`, whose arguments it takes. Any number of equal groups costs the
+    same; unequal ones are limited to 4,096. For those, only first derivatives are exact.
+
+    >>> from jbop.limits import Gaussian
+    >>> print(f"{exact_error_bound(Gaussian(1.0), 0.1, 600, num_groups=4):.3f}")
+    0.362
+    """
+    check_gaussian(family, "exact_error_bound")
+    return evaluate(_exact, family, epsilon, group_sizes, num_groups)
+
+
+def _exact(problem: Problem) -> jax.Array:
+    delta = jnp.maximum(problem.delta, 1e-6)
+    if len(delta) > MAX_UNEQUAL_GROUPS:
+        cause = (
+            f"has {len(delta):,} groups, but the exact bound takes {MAX_UNEQUAL_GROUPS:,}; use error_bound"
+        )
+        raise InputError(cause, "group_sizes")
+    if len(delta) == 1:
+        on_grid = _equal_groups(delta, problem.copies)
+    else:
+        # At the best weights the gradient is the gradient at fixed weights.
+        on_grid = _overlap(_best_log_weights(jax.lax.stop_gradient(delta)), delta, 1.0)
+    return jnp.maximum(on_grid, least_error(problem))
+
+
+def _equal_groups(delta: jax.Array, count: jax.Array) -> jax.Array:
+    # A fractional power of a transform is meaningful only for many groups; for few, interpolate.
+    whole = jnp.where(count < 64, jnp.floor(count), count)
+    below, above = jax.vmap(lambda n: _overlap(-jnp.log(n)[None], delta, n))(jnp.stack([whole, whole + 1]))
+    return below + (count - whole) * (above - below)
+
+
+def _overlap(log_weights: jax.Array, delta: jax.Array, copies: ArrayLike) -> jax.Array:
+    """`E min(1, Σ_j w_j L_j)`, with each term binned linearly on the grid."""
+    damping, z_minus_one, readout = _transform_constants(delta.dtype)
+
+    def log_transform(log_weight: jax.Array, delta: jax.Array) -> jax.Array:
+        survival = _binned_survival(log_weight, delta)
+        return _log1p(z_minus_one * jnp.fft.rfft(damping * survival, _LENGTH))
+
+    log_transforms = jax.vmap(log_transform)(log_weights, delta).sum(0)
+    return jnp.sum((readout * _expm1(copies * log_transforms.real, copies * log_transforms.imag)).real)
+
+
+def _binned_survival(log_weight: jax.Array, delta: jax.Array) -> jax.Array:
+    """`P(X > t)` at the grid points for the binned `X = w·L`: differences of `E min(X, t)`."""
+    t = np.arange(1, _CELLS + 1, dtype=delta.dtype) / _CELLS
+    distance = (log_weight - np.log(t)) / delta
+    capped_mean = jnp.exp(log_weight) * ndtr(-distance - delta / 2) + t * ndtr(distance - delta / 2)
+    return _CELLS * jnp.diff(capped_mean, prepend=0)
+
+
+def _transform_constants(dtype: np.dtype) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The damping, `z − 1` at the transform's points, and the weights that read off `E min(1, S)`."""
+    log_z = -_DAMPING / _CELLS - 2j * np.pi * np.arange(_LENGTH // 2 + 1) / _LENGTH
+    # (E z^S − 1)/(z − 1) generates P(S > t): invert it and average over the grid, in one step.
+    readout = np.expm1(-_CELLS * log_z) / np.expm1(-log_z) / np.expm1(log_z) / (_CELLS * _LENGTH)
+    readout[1:-1] *= 2
+    readout *= -math.expm1(-_DAMPING * _LENGTH / _CELLS)  # the most that wrap-around can have added
+    complex_dtype = np.result_type(dtype, np.complex64)
+    damping = np.exp(-_DAMPING * np.arange(_CELLS) / _CELLS)
+    return damping.astype(dtype), np.expm1(log_z).astype(complex_dtype), readout.astype(complex_dtype)
+
+
+def _log1p(z: jax.Array) -> jax.Array:
+    """The complex `log(1 + z)`, precise near 0 and with a finite gradient near −1."""
+    x, y = z.real, z.imag
+    near_zero = x**2 + y**2 < 0.25
+    real = jnp.where((1 + x) ** 2 + y**2 < 1e-18, 1e-9, 1 + x)
+    log_norm = jnp.where(
+        near_zero, jnp.log1p(jnp.where(near_zero, x * (2 + x) + y**2, 0)), jnp.log(real**2 + y**2)
+    )
+    return jax.lax.complex(log_norm / 2, jnp.arctan2(y, real))
+
+
+def _expm1(x: jax.Array, y: jax.Array) -> jax.Array:
+    """The complex `exp(x + iy) − 1`, precise near 0."""
+    return jax.lax.complex(jnp.expm1(x) * jnp.cos(y) - 2 * jnp.sin(y / 2) ** 2, jnp.exp(x) * jnp.sin(y))
+
+
+class _Point(NamedTuple):
+    log_weights: jax.Array
+    value: jax.Array
+    direction: jax.Array
+    promise: jax.Array  # the first-order gain of a unit step
+
+
+def _best_log_weights(delta: jax.Array) -> jax.Array:
+    """Maximise the overlap. At the maximum, the best test misses every group equally often."""
+    precision = jnp.finfo(delta.dtype).eps
+    # Roughly how far a log weight must move to change the probit of its group's miss rate by 1.
+    reach = delta + jnp.sqrt(jnp.sum(1 / jnp.expm1(delta**2)))
+
+    def visit(log_weights: jax.Array) -> _Point:
+        log_weights = jnp.maximum(jax.nn.log_softmax(log_weights), _LEAST_LOG_WEIGHT)
+        weights = jnp.exp(log_weights)
+        value, gradient = jax.value_and_grad(_overlap)(log_weights, delta, 1.0)
+        miss = ndtri(jnp.clip(gradient / weights, 1e-30, 1 - 1e-6))
+        level = jnp.average(miss, weights=weights * reach)
+        direction = reach * (miss - level)
+        return _Point(log_weights, value, direction, jnp.sum((gradient - weights * ndtr(level)) * direction))
+
+    def climb(state: tuple[_Point, jax.Array, int]) -> tuple[_Point, jax.Array, int]:
+        old, rate, steps = state
+        new = visit(old.log_weights + rate * old.direction)
+        # Barzilai and Borwein's step, in the metric that makes the direction a gradient.
+        metric = jnp.exp(old.log_weights) / reach * old.direction
+        shrinkage = 1 - jnp.sum(metric * new.direction) / jnp.sum(metric * old.direction)
+        next_rate = jnp.where(steps == 0, 1, rate / jnp.where(shrinkage > 0.25, shrinkage, 0.25))
+        better = new.value >= old.value
+        best = jax.tree.map(lambda a, b: jnp.where(better, a, b), new, old)
+        return best, jnp.where(better, next_rate, rate / 4), steps + 1
+
+    def unfinished(state: tuple[_Point, jax.Array, int]) -> jax.Array:
+        point, rate, steps = state
+        return (steps < _MAX_STEPS) & (rate * point.promise > precision * point.value)
+
+    # The first step has no direction and only evaluates the start, so `visit` is compiled once.
+    one = jnp.ones((), delta.dtype)
+    start = _Point(log_ndtr(-delta / 2), -one, jnp.zeros_like(delta), one)
+    return jax.lax.while_loop(unfinished, climb, (start, one, 0))[0].log_weights
