@@ -1,0 +1,3 @@
+"""The command line, file reading and plots. Importing this package loads none of them."""
+
+__all__: list[str] = []

@@ -1,0 +1,70 @@
+"""Writing files whole, and showing progress."""
+
+import os
+import secrets
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from jbop._errors import InputError
+
+_QUIET_SECONDS = 1.0
+
+
+def check_writable(path: Path) -> None:
+    """Refuse now what would fail after the work is done."""
+    if path.exists() and not path.is_file():
+        raise InputError(f"cannot write {path}: it is not an ordinary file")
+    if not path.resolve().parent.is_dir():
+        raise InputError(f"cannot write {path}: there is no folder {path.parent}")
+    if not os.access(path.resolve().parent, os.W_OK):
+        raise InputError(f"cannot write {path}: its folder is read-only")
+
+
+def write_whole(path: Path, text: str) -> None:
+    """Replace the file in one step, so that a failure leaves what was there."""
+    path = path.resolve()
+    draft = path.with_name(f".jbop-{secrets.token_hex(8)}")
+    try:
+        with draft.open("x", encoding="utf-8", errors="backslashreplace") as file:
+            if path.exists():
+                draft.chmod(path.stat().st_mode)
+            file.write(text)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def progress(share_done: Callable[[], float]) -> Iterator[None]:
+    """Show a bar on standard error once the work has taken a while, if that is a terminal."""
+    if not sys.stderr.isatty():
+        yield
+        return
+    from rich.console import Console
+    from rich.progress import Progress
+
+    finished = threading.Event()
+
+    def draw() -> None:
+        if finished.wait(_QUIET_SECONDS):
+            return
+        with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+            task = bar.add_task("Reading", total=1)
+            while (share := share_done()) < 1 and not finished.wait(0.1):
+                bar.update(task, completed=share)
+            bar.remove_task(task)
+            bar.add_task("Auditing", total=None)
+            finished.wait()
+
+    drawer = threading.Thread(target=draw, daemon=True)
+    drawer.start()
+    try:
+        yield
+    finally:
+        finished.set()
+        drawer.join()

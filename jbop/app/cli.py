@@ -1,0 +1,88 @@
+"""The `jbop` command. It imports JAX only once there is work to do, so that `--help` is instant."""
+
+import os
+import re
+import sys
+import traceback
+from argparse import Namespace
+from collections.abc import Sequence
+
+from jbop._errors import InputError
+from jbop.app._arguments import build_parser
+from jbop.app._startup import prepare_process
+
+__all__ = ["main"]
+
+_BAD_INPUT, _CRASHED, _INTERRUPTED, _BROKEN_PIPE = 2, 70, 130, 141
+_EXTRA = ("duckdb", "pyarrow", "rich", "jinja2", "markupsafe", "matplotlib")
+_KEYWORDS = (
+    "alpha|margin|epsilon|power|loss_range|loss|missing|method|positive|seed|min_cell|weights|clusters"
+)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run the command and return its exit status.
+
+    The status is 0 for finished work, 1 when `--require` is not met, 2 for bad input and 70 for a bug.
+    Without `argv`, the arguments are the program's own, and the process is tuned for a quick start.
+    """
+    try:
+        args = build_parser().parse_args(argv)
+    except SystemExit as stop:
+        return int(stop.code or 0)
+    try:
+        if argv is None:
+            prepare_process(reads_files=args.command != "demo")
+        status = _run(args)
+        sys.stdout.flush()
+        return status
+    except InputError as error:
+        return _refuse(_in_terms_of_flags(error))
+    except BrokenPipeError:
+        # Python flushes once more on leaving, which would fail again and change the status.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return _BROKEN_PIPE
+    except OSError as error:
+        return _refuse(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+    except KeyboardInterrupt:
+        return _INTERRUPTED
+    except Exception as error:
+        if isinstance(error, ImportError) and (error.name or "").partition(".")[0] in _EXTRA:
+            return _refuse(f"this needs {error.name}. Install it with: pip install 'jbop[cli]'")
+        traceback.print_exc()
+        print("jbop: stopped by an unexpected error, so there is no verdict", file=sys.stderr)
+        return _CRASHED
+
+
+def _run(args: Namespace) -> int:
+    if args.command == "demo":
+        from jbop.app import demo
+
+        demo.run(as_json=args.json)
+        return 0
+    from jbop.app import _commands
+
+    return _commands.audit(args) if args.command == "audit" else _commands.plan(args)
+
+
+def _in_terms_of_flags(error: InputError) -> str:
+    """The library advises `missing="drop"`, which here is `--missing drop`."""
+
+    def flag(keyword: str) -> str:
+        return "--" + keyword.replace("_", "-")
+
+    def advice(match: re.Match[str]) -> str:
+        value = (match[2] or "").strip("\"'()").replace(", ", " ")
+        return f"{flag(match[1])} {value}".rstrip()
+
+    cause = re.sub(rf"""`?(?<![\w'/-])({_KEYWORDS})=("\w+"|'\w+'|\([^)]*\)|\d+)?`?""", advice, error.cause)
+    argument = error.argument
+    if argument and re.fullmatch(_KEYWORDS, argument):
+        argument = flag(argument)
+    return str(InputError(cause, argument, error.row))
+
+
+def _refuse(message: str) -> int:
+    printable = "".join(c if c.isprintable() else repr(c)[1:-1] for c in message)
+    print(f"jbop: error: {printable}", file=sys.stderr)
+    return _BAD_INPUT

@@ -1,0 +1,332 @@
+"""Every way of saving a table gives the same arrays, or a message that names the cause."""
+
+import csv
+import datetime
+import decimal
+import gzip
+import hashlib
+import io
+import json
+import random
+import tempfile
+from dataclasses import replace
+
+import duckdb
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from jbop import InputError
+from jbop.app.files import Options, Roles, Rows, _parquet, _text, find_parts, sha256
+
+CLEAN = "g,y,p0,p1\na,1,0.5,0.75\na,0,0.625,0.25\nb,1,0.125,0.5\nb,0,0.25,0.875\n"
+EXPECTED = {
+    "g": ["a", "a", "b", "b"],
+    "y": [1, 0, 1, 0],
+    "generic": [0.5, 0.625, 0.125, 0.25],
+    "personalized": [0.75, 0.25, 0.5, 0.875],
+}
+TABLE = pa.table(dict(zip(["g", "y", "p0", "p1"], EXPECTED.values(), strict=True)))
+JSON_LINES = "".join(json.dumps(row) + "\n" for row in TABLE.to_pylist())
+ROLES = Roles("zero_one", "y", ["p0"], ["p1"], {"g": ()})
+GERMAN = CLEAN.replace(",", ";").replace(".", ",")
+
+
+def read(source, roles=ROLES, **options):
+    """Every column as a list, with None for a missing cell."""
+    columns = {}
+    for chunk in Rows(find_parts(str(source), options.get("format")), roles, Options(**options), 100):
+        for name, cells in (chunk.pop("groups") | chunk).items():
+            if cells is not None:
+                values = cells.tolist()
+                columns.setdefault(name, []).extend(v if v == v else None for v in values)
+    return columns
+
+
+@pytest.fixture
+def save(tmp_path):
+    def write(content, name="rows.csv"):
+        path = tmp_path / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if isinstance(content, pa.Table):
+            pq.write_table(content, path)
+        else:
+            path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return path
+
+    return write
+
+
+def each_line(change, text=CLEAN):
+    return "".join(change(line) + "\n" for line in text.splitlines())
+
+
+ORDINARY = {
+    "clean": CLEAN,
+    "byte-order mark": "\ufeff" + CLEAN,
+    "CRLF": CLEAN.replace("\n", "\r\n"),
+    "CR": CLEAN.replace("\n", "\r"),
+    "mixed line ends": CLEAN.replace("\n", "\r\n", 2),
+    "no final line end": CLEAN.rstrip(),
+    "tabs": CLEAN.replace(",", "\t"),
+    "bars": CLEAN.replace(",", "|"),
+    "decimal commas": GERMAN,
+    "quoted decimal commas": each_line(lambda line: '"' + line.replace(";", '","') + '"', GERMAN),
+    "blank rows": CLEAN.replace("\nb", '\n\n  \n,,,\n"","","",""\nb') + "\n,,,\n",
+    "title": 'Results, "final"; v2\n\nExported,2024-01-02,,\n' + CLEAN,
+    "sep line": "sep=;\n" + GERMAN,
+    "two-row header": ",truth,model,model\n" + CLEAN,
+    "padded": each_line(lambda line: " " + line.replace(",", " \xa0,  ") + " "),
+    "padded and quoted": each_line(lambda line: '"' + line.replace(",", '", "') + '"'),
+    "header in capitals": CLEAN.replace("g,y,p0,p1", "G,Y,P0,P1"),
+    "unnamed index": "," + CLEAN.replace("\n", "\n7,", 4),
+    "trailing separator": each_line(lambda line: line + ","),
+    "trailing separator in the header only": CLEAN.replace("p1", "p1,,"),
+    "trailing separator in the rows only": each_line(lambda line: line + ",").replace("p1,", "p1"),
+    "notes with line breaks": each_line(lambda line: line + ',"x,\n\n""y"""'),
+    "inch marks": each_line(lambda line: line + ',5" tall'),
+    "exponents": CLEAN.replace("0.5,", "5.0E-01,"),
+    "whole numbers with a point": CLEAN.replace(",1,", ",1.0,"),
+    "booleans": CLEAN.replace(",1,", ",TRUE,").replace(",0,", ",false,"),
+    "gzip": gzip.compress(CLEAN.encode()),
+    "everything at once": "\ufeffTitle;;;\r\n\r\n" + GERMAN.replace(";", " ; ").replace("\n", "\r\n;;;\r\n"),
+}
+
+
+@pytest.mark.parametrize("content", ORDINARY.values(), ids=ORDINARY)
+def test_ordinary_files_give_the_clean_rows(save, content):
+    assert read(save(content)) == EXPECTED
+
+
+@pytest.mark.parametrize(
+    ("content", "name"),
+    [
+        (TABLE, "rows.parquet"),
+        (TABLE, "no extension"),
+        (JSON_LINES, "rows.JSONL"),
+        ("\ufeff" + JSON_LINES.replace("\n", "\r\n \r\n"), "rows.json"),
+        (JSON_LINES.replace("0.75", '" 0.75"'), "rows.jsonl"),
+        (gzip.compress(JSON_LINES.encode()), "rows.ndjson.gz"),
+        (CLEAN, "it's [1]*/x=1/'); DROP TABLE t; --.csv"),
+    ],
+    ids=range(7),
+)
+def test_other_formats_and_names(save, content, name):
+    assert read(save(content, name)) == EXPECTED
+
+
+REFUSED = {
+    "empty": ("", "is empty"),
+    "header only": ("g,y,p0,p1\n", "no rows"),
+    "mistyped column": (CLEAN.replace("p1", "p_1"), "no column 'p1'. Did you mean 'p_1'"),
+    "no header": (CLEAN.partition("\n")[2], "no column 'y'"),
+    "repeated name": (each_line(lambda line: line + ",y"), "columns 2 and 5 are both called 'y'"),
+    "bad cell": ("T\n" + CLEAN.replace("\nb,1,0.125", "\n\nb,1,abc"), r"line 6 \(row 3 .*'p0': 'abc' is not"),
+    "percent": (CLEAN.replace("0.125", "12.5%"), "'12.5%' is not a number"),
+    "word among labels": (CLEAN.replace("b,1", "b,one"), "column 'y'.*--text-classes"),
+    "repeated header": (CLEAN + CLEAN, r"line 6 .*'y' is not a number"),
+    "header among the rows": ("a,1,0.5,0.5\n" + CLEAN, "data above its header"),
+    "long row": (CLEAN.replace("0.125", "0,125"), "line 4: the header has 4 cells, but this row has 5"),
+    "short row": (CLEAN[:-7], "line 5: the header has 4 cells, but this row has 3"),
+    "quote never closed": (CLEAN.replace("0.75", '"0.75'), "line 2: a quote"),
+    "stray quotes": (CLEAN.replace("0.75", '"0.75').replace("0.875", '"0.875"'), "line 2: a quote"),
+    "totals": (CLEAN + "Total,1,1,1\n", "line 6.*row of totals"),
+    "mixed decimal marks": (GERMAN.replace("0,125", "0.125"), "line 4.*--decimal"),
+    "case": (CLEAN.replace("b,0", "B,0"), "line 5.*'B' and 'b'.*--spellings merge"),
+    "inner spaces": (CLEAN.replace("a,1", "a b,1").replace("a,0", "a\xa0 b,0"), "--spellings"),
+    "invisible character": (CLEAN.replace("a,0", "a\u200b,0"), "--spellings"),
+    "1 and 1.0": (CLEAN.replace("a,1", "1,1").replace("a,0", "1.0,0"), "--spellings"),
+    "another encoding": (CLEAN.replace("a", "é").encode("cp1252"), "--encoding"),
+    "spaces": (CLEAN.replace(",", " "), "--delimiter"),
+    "workbook": (b"PK\x03\x04", "workbook"),
+    "gzip cut short": (gzip.compress(CLEAN.encode())[:-12], "damaged or incomplete gzip"),
+    "gzip checksum": (gzip.compress(CLEAN.encode())[:-8] + bytes(8), "damaged or incomplete gzip"),
+    "Parquet cut short": (b"PAR1" + bytes(50), "cannot be read as Parquet"),
+    "nested Parquet": (TABLE.set_column(2, "p0", [[[0.1]] * 4]), "'p0' holds list"),
+    "too many columns": ("g,y,p0,p1" + ",x" * 20_000 + "\n", "20,004 columns, and the limit is 20,000"),
+    "too long a line": (CLEAN + "x" * 2_000_001, "line 6 is over the limit of 2,000,000"),
+    "too many labels": (CLEAN + "".join(f"{i},1,0,0\n" for i in range(99)), "over 100 .* --group g:30,50"),
+}
+
+
+@pytest.mark.parametrize(("content", "message"), REFUSED.values(), ids=REFUSED)
+def test_faults_are_named(save, content, message):
+    with pytest.raises(InputError, match=message):
+        read(save(content))
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (JSON_LINES[:-9], "line 4: .* is not one whole JSON object"),
+        (json.dumps(TABLE.to_pylist()), "line 1: .* no commas or brackets"),
+        ("\n" + JSON_LINES.replace("0.125", '"x"'), r"line 4 \(row 3 .*'p0': 'x' is not a number"),
+        (JSON_LINES * 300 + "{\n", "line 1,201"),
+    ],
+    ids=range(4),
+)
+def test_faults_in_json_lines_are_named(save, content, message):
+    with pytest.raises(InputError, match=message):
+        read(save(content, "rows.jsonl"))
+
+
+@pytest.mark.parametrize(
+    ("content", "options"),
+    [
+        (CLEAN.replace(",", "\t").encode("utf-16"), {"encoding": "utf-16"}),
+        (("Résumé – 2024\n" + CLEAN).encode("cp1252"), {"encoding": "cp1252"}),
+        (CLEAN.replace(",", " "), {"delimiter": " "}),
+        (CLEAN.replace("b,0", "B,0"), {"spellings": "merge"}),
+        (JSON_LINES, {"format": "jsonl"}),
+    ],
+    ids=range(5),
+)
+def test_flags_settle_what_a_file_leaves_open(save, content, options):
+    assert read(save(content), **options) == EXPECTED
+
+
+def test_a_comma_before_three_digits_is_never_guessed(save):
+    path = save("g;y;p0;p1\na;1,234;2;3\n")
+    roles = replace(ROLES, loss="squared")
+    with pytest.raises(InputError, match=r"'1,234' can be read in two ways.*--decimal"):
+        read(path, roles)
+    assert read(path, roles, decimal=",")["y"] == [1.234]
+    assert read(path, roles, decimal=".")["y"] == [1234]
+    found = read(save("g;y;p0;p1\na;1,234;−0,5;1.234,5\n"), roles)
+    assert (found["y"], found["generic"], found["personalized"]) == ([1.234], [-0.5], [1234.5])
+    assert read(save('g,y,p0,p1\na,"1,234.5",1.234,3\n'), roles)["y"] == [1234.5]
+
+
+def test_labels_stay_as_typed(save):
+    labels = ["01", "1", "None", "true", "=1+1", "a,b", 'x"y', "#1", "é", "e\u0301", "Total", "Total"]
+    text = io.StringIO()
+    csv.writer(text).writerows([["g", "y", "p0", "p1"], *([label, "01", "01", "1"] for label in labels)])
+    found = read(save(text.getvalue()))
+    assert found["g"] == [label.replace("e\u0301", "é") for label in labels]
+    assert (found["y"][0], found["generic"][0]) == ("01", "01")
+    assert read(save(CLEAN.replace("b,0", "B,0")), spellings="keep")["g"] == ["a", "a", "b", "B"]
+
+
+@pytest.mark.parametrize("labels", [[10, 10, -1, None], [True, False, True, None], ["NA", "01", "1", None]])
+def test_typed_formats_keep_their_types(save, labels):
+    table = TABLE.set_column(0, "g", [labels])
+    lines = "\n".join(json.dumps(row) for row in table.to_pylist())
+    for path in save(table, "rows.parquet"), save(lines, "rows.jsonl"):
+        assert repr(read(path)["g"]) == repr(labels)
+
+
+def test_other_parquet_types(save):
+    unused_level = pa.DictionaryArray.from_arrays([0, 0, 2, 2], ["a", "A", " b"])
+    decimals = [decimal.Decimal(str(p)) for p in EXPECTED["generic"]]
+    half = np.array(EXPECTED["personalized"], np.float16)
+    table = pa.table({"g": unused_level, "y": [True, False] * 2, "p0": decimals, "p1": half})
+    assert read(save(table)) == EXPECTED
+    assert read(save(TABLE.set_column(0, "g", [[datetime.date(2024, 1, 2)] * 4])))["g"] == ["2024-01-02"] * 4
+    assert read(save(TABLE.set_column(0, "g", [[1.0, np.nan, None, 2.0]])))["g"] == [1, None, None, 2]
+
+
+def test_missing_cells_are_passed_on_to_be_counted(save):
+    path = save("id,g,y,p0,p1\n1,NA,1,#DIV/0!,-99\n2,,n/a, ,NaN\n3,,,,\n")
+    found = read(path)
+    assert found == {
+        "g": [None] * 3,
+        "y": [1, None, None],
+        "generic": [None] * 3,
+        "personalized": [-99, None, None],
+    }
+    found = read(save("g,y,p0,p1\nNA,1,-99.0,\n-99,1,0.5,0\n"), na=["-99"])
+    assert (found["g"], found["generic"], found["personalized"]) == (["NA", None], [None, 0.5], [None, 0])
+
+
+def test_named_classes_and_probabilities(save):
+    found = read(save("g,y,p0,p1\na,yes,no,0.5\na,no, no,0.25\n"))
+    assert (found["y"], found["generic"], found["personalized"]) == (["yes", "no"], ["no"] * 2, [0.5, 0.25])
+    with pytest.raises(InputError, match="column 'p0': 'Yes' and 'yes'"):
+        read(save("g,y,p0,p1\na,yes,Yes,no\n"))
+    found = read(save("g,y,p0,p1\na,1,1,2\na,2,2,2\na,other,other,1\n"), text_classes=True)
+    assert found["personalized"] == ["2", "2", "1"]
+
+
+def test_bins_weights_and_clusters(save):
+    roles = replace(ROLES, groups={"age": (30, 50.5)}, weights="w", clusters="id")
+    found = read(
+        save("age,w,id,y,p0,p1\n29.9,1,01,1,1,1\n30,2, 1,1,1,1\n50.5,3,,1,1,1\nNA,4,x,1,1,1\n"), roles
+    )
+    assert found["age"] == ["under 30", "30 to under 50.5", "50.5 and over", None]
+    assert (found["weights"], found["clusters"]) == ([1, 2, 3, 4], ["01", "1", None, "x"])
+    single = TABLE.set_column(0, "g", [np.float32([0.6, 0.7, 0.8, 0.7])])
+    assert read(save(single), replace(ROLES, groups={"g": (0.7,)}))["g"][:2] == ["under 0.7", "0.7 and over"]
+
+
+def test_column_names_stay_text(save):
+    name = """g'": 'INT'}); SELECT 1; --.a/*"""
+    roles = replace(ROLES, groups={name: ()})
+    header = '"' + name.replace('"', '""') + '"'
+    paths = [
+        save(CLEAN.replace("g", header)),
+        save(JSON_LINES.replace('"g"', json.dumps(name)), "rows.jsonl"),
+        save(TABLE.rename_columns({"g": name}), "rows.parquet"),
+    ]
+    assert [read(path, roles)[name] for path in paths] == [EXPECTED["g"]] * 3
+
+
+def test_folders_globs_and_partitions(save, tmp_path):
+    paths = [save(TABLE[2 * i : 2 * i + 2].drop(["g"]), f"t/g={g}/0.parquet") for i, g in enumerate("ab")]
+    save("", "t/_SUCCESS"), save("x", "t/g=a/.0.parquet.crc")
+    for source in "t", "t/*", "t/**/*.parquet":
+        assert read(tmp_path / source) == EXPECTED
+    whole = hashlib.sha256(b"".join(path.read_bytes() for path in paths)).hexdigest()
+    assert sha256(find_parts(str(tmp_path / "t"), None)) == whole
+
+    save(CLEAN[: CLEAN.index("b")], "c/1.csv"), save("p1;p0;y;g\n0.5;0.125;1;b\n0.875;0.25;0;b\n", "c/2.csv")
+    assert read(tmp_path / "c") == EXPECTED
+    save(TABLE, "c/3.parquet")
+    with pytest.raises(InputError, match="different kinds of file"):
+        read(tmp_path / "c")
+    save("", "t/_delta_log/0.json")
+    with pytest.raises(InputError, match="Delta table"):
+        read(tmp_path / "t")
+    with pytest.raises(InputError, match="there is no file"):
+        read(tmp_path / "*.tsv")
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_cutting_into_pieces_loses_nothing_and_keeps_line_numbers(save, monkeypatch, seed):
+    monkeypatch.setattr(_text, "PIECE_LENGTH", 150)
+    rng = random.Random(seed)
+    notes = ["".join(rng.choices('x,"\n ', k=rng.randrange(12))) for _ in range(60)]
+    text = io.StringIO()
+    rows = [[note, "a", 1, i / 100, 0] for i, note in enumerate(notes)]
+    csv.writer(text, lineterminator="\n").writerows([["note", "g", "y", "p0", "p1"], *rows])
+    assert read(save(text.getvalue()))["generic"] == [row[3] for row in rows]
+    line = 2 + 55 + "".join(notes[:55]).count("\n")
+    with pytest.raises(InputError, match=rf"line {line} \(row 56 "):
+        read(save(text.getvalue().replace(",0.55,", ",x,")))
+
+
+def test_spellings_and_rows_are_tracked_across_batches(save, monkeypatch):
+    monkeypatch.setattr(_parquet, "BATCH_ROWS", 2)
+    with pytest.raises(InputError, match="row 4, column 'g': 'A' and 'a'"):
+        read(save(TABLE.set_column(0, "g", [["a", "a", "b", "A"]])))
+    rows = Rows(find_parts(str(save(TABLE)), None), ROLES, Options(), 100)
+    assert len(list(rows)) == 2
+    assert str(rows.locate(InputError("bad", "personalized", 2))).endswith("row 3, column 'p1': bad")
+
+
+def test_duckdb_reaches_only_its_scratch_file(save):
+    with _text.open_parser() as parser:
+        with pytest.raises(duckdb.PermissionException):
+            parser.connection.sql(f"FROM read_csv({_text.sql_text(str(save(CLEAN)))})")
+        for setting in "autoinstall_known_extensions", "autoload_known_extensions", "enable_external_access":
+            assert parser.connection.sql(f"SELECT current_setting('{setting}')").fetchall() == [(False,)]
+
+
+def test_no_rows_are_left_in_the_temporary_folder(save, tmp_path, monkeypatch):
+    scratch = tmp_path / "it's [a] folder"
+    scratch.mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(scratch))
+    assert read(save(CLEAN)) == EXPECTED
+    with pytest.raises(InputError):
+        read(save(CLEAN + "x\n"))
+    assert not list(scratch.iterdir())
