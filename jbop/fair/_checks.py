@@ -1,0 +1,86 @@
+"""Checks that raise on concrete values. On traced ones they return a flag, which turns results into NaN."""
+
+from typing import Any, TypeVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jbop._errors import InputError
+
+T = TypeVar("T")
+
+
+def as_checkable(x: Any) -> Any:
+    """`x` as a NumPy array, unless it is traced: conditions on it then stay concrete, also under `jit`."""
+    if any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(x)):
+        return jnp.asarray(x)
+    return np.asarray(x)
+
+
+def as_parameter(x: Any) -> Any:
+    """`x` as a single float leaf of a pytree, so that `2` and `2.0` share their compiled code."""
+    x = as_checkable(x) * 1.0
+    return x if isinstance(x, jax.Array) or x.ndim else float(x)
+
+
+def require(holds: Any, argument: str, cause: str, *, by_row: bool = False) -> Any:
+    """Whether `holds` is true throughout. Where it is known to be false, raise instead."""
+    if isinstance(holds, jax.core.Tracer):
+        return jnp.all(holds)
+    if not np.all(holds):
+        raise InputError(cause, argument, int(np.argwhere(~np.asarray(holds))[0, 0]) if by_row else None)
+    return np.True_
+
+
+def require_shape(array: Any, shape: tuple[int | str, ...], argument: str) -> None:
+    """A name in `shape` stands for any length but 0."""
+    found = np.shape(array)
+    if len(found) != len(shape) or not all(
+        length > 0 if isinstance(due, str) else length == due
+        for length, due in zip(found, shape, strict=True)
+    ):
+        raise InputError(f"must have shape [{', '.join(map(str, shape))}], not {list(found)}", argument)
+
+
+def require_count(count: Any, argument: str) -> None:
+    if not isinstance(count, int | np.integer) or count < 1:
+        raise InputError(f"must be a positive integer, static under jit, not {count!r}", argument)
+
+
+def require_positive(x: Any, argument: str) -> Any:
+    x = as_checkable(x)
+    return require((x > 0) & (x < np.inf), argument, "must be positive and finite")
+
+
+def checked_groups(group_ids: Any, num_groups: int, mask: Any, num_rows: int) -> tuple[Any, Any, Any]:
+    """The ids, with `num_groups` for rows that are masked out; those rows; and whether all is valid."""
+    require_count(num_groups, "num_groups")
+    group_ids = as_checkable(group_ids)
+    require_shape(group_ids, (num_rows,), "group_ids")
+    if group_ids.dtype.kind not in "iub":
+        raise InputError(f"must be integers, not {group_ids.dtype}", "group_ids")
+    mask = np.ones(num_rows, bool) if mask is None else as_checkable(mask)
+    require_shape(mask, (num_rows,), "mask")
+    if mask.dtype != bool:
+        raise InputError(f"must be booleans, not {mask.dtype}", "mask")
+    in_range = (group_ids >= 0) & (group_ids <= min(num_groups - 1, _largest(group_ids.dtype)))
+    valid = require(in_range | ~mask, "group_ids", f"must lie in [0, {num_groups})", by_row=True)
+    valid &= require(mask.any(), "mask", "leaves no rows")
+    return group_ids.astype(np.int32) * mask + np.int32(num_groups) * ~mask, ~mask, valid
+
+
+def nan_unless(valid: Any, tree: T) -> T:
+    """`tree` with every float NaN, gradients included, and every flag false, unless `valid`."""
+
+    def spoil(leaf: jax.Array) -> jax.Array:
+        leaf = jnp.asarray(leaf)
+        if jnp.issubdtype(leaf.dtype, jnp.floating):
+            return leaf * jnp.where(valid, 1, jnp.nan).astype(leaf.dtype)
+        return leaf & valid if leaf.dtype == bool else leaf
+
+    return jax.tree.map(spoil, tree)
+
+
+def _largest(dtype: np.dtype) -> int:
+    return 1 if dtype.kind == "b" else int(np.iinfo(dtype).max)

@@ -1,0 +1,240 @@
+"""Malfare functions, which turn the groups' risks into one number."""
+
+from abc import ABC, abstractmethod
+from typing import Any, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.typing import ArrayLike
+
+from jbop._errors import InputError
+from jbop._numerics import as_float, safe_divide
+from jbop.fair._checks import as_checkable, as_parameter, nan_unless, require, require_shape
+from jbop.fair._records import record
+
+
+class Malfare(ABC):
+    """The type of `PowerMean` and `Gini`: convex, increasing in every risk, and 1 when all risks are 1."""
+
+    weights: Any
+
+    def __call__(self, risks: ArrayLike) -> jax.Array:
+        """The malfare of `[groups]` risks. A negative risk is an error, or NaN where it is traced."""
+        risks = as_checkable(risks)
+        require_shape(risks, ("groups",), "risks")
+        valid = self._check(risks.shape[0]) & require(~(risks < 0), "risks", "must not be negative")
+        risks = as_float(risks)
+        return nan_unless(valid & ~jnp.isnan(risks).any(), self._value(risks))
+
+    def _check(self, num_groups: int) -> Any:
+        if self.weights is not None:
+            require_shape(self.weights, (num_groups,), "weights")
+        return self._check_parameters()
+
+    def _check_parameters(self) -> Any:
+        if self.weights is None:
+            return np.True_
+        weights = as_checkable(self.weights)
+        valid = require((weights >= 0) & (weights < np.inf), "weights", "must be finite and not negative")
+        return valid & require((weights > 0).any(), "weights", "must not all be 0")
+
+    def _shares(self, like: jax.Array) -> jax.Array:
+        weights = jnp.ones_like(like) if self.weights is None else jnp.asarray(self.weights, like.dtype)
+        return weights / weights.sum()
+
+    def _with_weights(self, weights: jax.Array) -> Self:
+        blank = jax.tree.map(lambda leaf: leaf, self)
+        vars(blank)["weights"] = weights
+        return blank
+
+    @abstractmethod
+    def _value(self, risks: jax.Array) -> jax.Array:
+        """The malfare, unchecked."""
+
+    @abstractmethod
+    def _among(self, present: jax.Array) -> Self:
+        """The malfare of the groups that are present. The others' risks must be passed as 0."""
+
+    @abstractmethod
+    def _dual(self, multipliers: jax.Array) -> jax.Array:
+        """The dual norm `max {multipliers·u : u ≥ 0, M(u) ≤ 1}`."""
+
+    @abstractmethod
+    def _counted(self, like: jax.Array) -> jax.Array:
+        """`[groups]`: whose risk can matter. The dual norm needs the others' multipliers to be 0."""
+
+    @abstractmethod
+    def _is_smooth(self) -> Any:
+        """Whether the gradient can be trusted where risks are equal up to rounding."""
+
+    @abstractmethod
+    def _witness(self, like: jax.Array) -> jax.Array:
+        """A positive witness for `_epigraph` to start from, at level 1."""
+
+    @abstractmethod
+    def _epigraph(self, risks: jax.Array, witness: jax.Array, level: jax.Array) -> jax.Array:
+        """Smooth convex terms, all ≤ 0 for some witness ≥ 0 exactly when `M(max(0, risks)) ≤ level`."""
+
+
+@record
+class PowerMean(Malfare):
+    """The weighted power mean `(Σ w_j R_j^p)^(1/p)` of the groups' risks.
+
+    Attributes:
+        p: From 1 (utilitarian: the mean) to `inf` (egalitarian: the maximum). It may be traced.
+        weights: `[groups]`, not negative; scaled to sum to 1, and uniform by default. A group of
+            weight 0 is left out, also of the maximum.
+
+    >>> round(float(PowerMean(2)([0.1, 0.7])), 4)
+    0.5
+    """
+
+    p: Any
+    weights: Any = None
+
+    def __post_init__(self) -> None:
+        vars(self)["p"] = as_parameter(self.p)
+        if self.weights is not None:
+            vars(self)["weights"] = as_parameter(self.weights)
+        self._check_parameters()
+
+    def _check(self, num_groups: int) -> Any:
+        require_shape(self.p, (), "p")
+        return super()._check(num_groups)
+
+    def _check_parameters(self) -> Any:
+        return require(as_checkable(self.p) >= 1, "p", "must be at least 1") & super()._check_parameters()
+
+    def _value(self, risks: jax.Array) -> jax.Array:
+        return _power_mean(risks, jnp.asarray(self.p, risks.dtype), self._shares(risks))
+
+    def _among(self, present: jax.Array) -> Self:
+        return self._with_weights(as_float(present if self.weights is None else self.weights * present))
+
+    def _dual(self, multipliers: jax.Array) -> jax.Array:
+        p, shares = jnp.asarray(self.p, multipliers.dtype), self._shares(multipliers)
+        return _power_mean(safe_divide(multipliers, shares), 1 + 1 / (p - 1), shares)
+
+    def _counted(self, like: jax.Array) -> jax.Array:
+        return self._shares(like) > 0
+
+    def _is_smooth(self) -> Any:
+        return self.p <= 1000
+
+    def _witness(self, like: jax.Array) -> jax.Array:
+        return jnp.ones_like(like)
+
+    def _epigraph(self, risks: jax.Array, witness: jax.Array, level: jax.Array) -> jax.Array:
+        # The power cone R_j ≤ r_j^(1/p)·t^(1 − 1/p), Σ w_j r_j ≤ t, stays well behaved up to p = ∞.
+        shares, counted = self._shares(risks), self._counted(risks)
+        caps = level * jnp.exp(jnp.log(witness / level) / jnp.asarray(self.p, risks.dtype))
+        spent = jnp.sum(jnp.where(counted, shares, 1) * witness)
+        return jnp.append(jnp.where(counted, risks - caps, -1), spent - level)
+
+
+@record
+class Gini(Malfare):
+    """The generalized Gini malfare `Σ w_(j) R_(j)`: the largest weight goes to the largest risk, and so on.
+
+    Attributes:
+        weights: `[groups]`, not negative, in any order; scaled to sum to 1.
+
+    >>> round(float(Gini([0.75, 0.25])([0.2, 0.6])), 4)
+    0.5
+    """
+
+    weights: Any
+
+    def __post_init__(self) -> None:
+        if self.weights is None:
+            raise InputError("must be one number for each group", "weights")
+        vars(self)["weights"] = as_parameter(self.weights)
+        self._check_parameters()
+
+    def _value(self, risks: jax.Array) -> jax.Array:
+        shares = _descending(self._shares(risks))
+        return jnp.sum(shares * jnp.where(shares > 0, _descending(risks), 0))
+
+    def _among(self, present: jax.Array) -> Self:
+        return self._with_weights(_descending(self.weights) * (jnp.arange(len(present)) < present.sum()))
+
+    def _dual(self, multipliers: jax.Array) -> jax.Array:
+        return jnp.max(_descending(multipliers).cumsum() / _descending(self._shares(multipliers)).cumsum())
+
+    def _counted(self, like: jax.Array) -> jax.Array:
+        return jnp.ones(like.shape, bool)
+
+    def _is_smooth(self) -> Any:
+        return False
+
+    def _witness(self, like: jax.Array) -> jax.Array:
+        return (
+            jnp.concatenate([self._shares(like) + 0.5 / len(like), jnp.full_like(like, 0.5 / len(like))]) / 2
+        )
+
+    def _epigraph(self, risks: jax.Array, witness: jax.Array, level: jax.Array) -> jax.Array:
+        # The dual of the problem that assigns weights to risks.
+        of_weight, of_risk = witness.reshape(2, -1)
+        pairs = jnp.outer(self._shares(risks), risks) - of_weight[:, None] - of_risk[None, :]
+        return jnp.append(pairs.ravel(), witness.sum() - level)
+
+
+def utilitarian(weights: ArrayLike | None = None) -> PowerMean:
+    """The weighted mean of the risks, `PowerMean(1, weights)`.
+
+    >>> float(utilitarian([3, 1])([0.25, 0.75]))
+    0.375
+    """
+    return PowerMean(1, weights)
+
+
+def egalitarian() -> PowerMean:
+    """The largest risk, `PowerMean(inf)`.
+
+    >>> float(egalitarian()([0.25, 0.75]))
+    0.75
+    """
+    return PowerMean(np.inf)
+
+
+def malfare_gradient(malfare: Malfare, risks: ArrayLike) -> jax.Array:
+    """λ = ∇M(R), `[groups]`: how much the malfare rises with each group's risk.
+
+    For a power mean it is `w_j (R_j/M)^(p − 1)`. Where risks tie under `p = inf` or `Gini` it is one of
+    many subgradients; `fit` reports the one that makes its model optimal.
+
+    >>> print(malfare_gradient(egalitarian(), [0.1, 0.7]))
+    [0. 1.]
+    """
+    risks = as_checkable(risks)
+    require(~(risks < 0), "risks", "must not be negative")
+    return jax.grad(malfare)(as_float(risks))
+
+
+def check_malfare(malfare: Any, num_groups: int) -> Any:
+    if not isinstance(malfare, Malfare):
+        raise InputError(f"must be a PowerMean or a Gini, not {type(malfare).__name__}", "malfare")
+    return malfare._check(num_groups)
+
+
+def _descending(values: jax.Array) -> jax.Array:
+    return -jnp.sort(-values)
+
+
+@jax.jit
+def _power_mean(values: jax.Array, p: jax.Array, shares: jax.Array) -> jax.Array:
+    values = jnp.where(shares > 0, values, 0)
+    largest = jnp.max(jnp.where(shares > 0, values, -1))
+    linear = (p == 1) | (largest == 0) | jnp.isinf(largest)
+
+    # Powers of ratios to the largest value cannot overflow. That value's own ratio must be exactly 1,
+    # which a division does not promise once it is compiled.
+    top = jax.lax.stop_gradient(jnp.where(linear, 1, largest))
+    tame = jnp.where(linear, 1, values)
+    ratios = jnp.where(tame > top / 2, 1 + (tame - top) / top, tame / top)
+    unbounded = p > 100 / jnp.finfo(values.dtype).eps  # from here on, the maximum up to rounding
+    power = jnp.where(unbounded, 1, p)
+    terms = jnp.where(ratios > 0, jnp.where(ratios > 0, ratios, 1) ** power, 0)
+    curved = top * jnp.sum(shares * terms) ** (1 / power)
+    return jnp.where(linear, jnp.sum(shares * values), jnp.where(unbounded, largest, curved))

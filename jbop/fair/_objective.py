@@ -1,0 +1,46 @@
+"""Malfare as a training objective for any model."""
+
+import jax
+import jax.numpy as jnp
+from jax.typing import ArrayLike
+
+from jbop._numerics import as_float
+from jbop.fair._checks import as_checkable, checked_groups, nan_unless, require_shape
+from jbop.fair._malfare import Malfare, check_malfare
+
+
+def malfare_objective(
+    malfare: Malfare,
+    losses: ArrayLike,
+    group_ids: ArrayLike,
+    num_groups: int,
+    *,
+    mask: ArrayLike | None = None,
+) -> jax.Array:
+    """The malfare of the groups' mean losses: a scalar to differentiate in place of `losses.mean()`.
+
+    A group with no rows is left out, and the weights of the rest are scaled up to sum to 1. On a minibatch
+    that holds every group the value is biased upwards, most for small groups and large `p`.
+
+    Args:
+        malfare: A `PowerMean` or a `Gini`.
+        losses: `[rows]`. A group's mean must not be negative.
+        group_ids: `[rows]` integers in `[0, num_groups)`. A traced id outside makes the result NaN.
+        num_groups: Static under `jit`.
+        mask: `[rows]` booleans, false for padding.
+
+    >>> from jbop.fair import egalitarian
+    >>> float(malfare_objective(egalitarian(), [0.0, 0.5, 0.75], [0, 0, 1], 2))
+    0.75
+    """
+    losses = as_float(as_checkable(losses))
+    require_shape(losses, ("rows",), "losses")
+    group_ids, _, valid = checked_groups(group_ids, num_groups, mask, len(losses))
+    valid &= check_malfare(malfare, num_groups)
+    counts = jnp.bincount(group_ids, length=num_groups)
+    risks = jax.ops.segment_sum(losses, group_ids, num_groups) / jnp.maximum(counts, 1)
+    among = malfare._among(counts > 0)
+    # A batch that holds only groups of weight 0 has nothing to teach.
+    weighted = among.weights.sum() > 0
+    value = among._with_weights(jnp.where(weighted, among.weights, 1))(risks)
+    return nan_unless(valid, value * weighted)
