@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain, islice
@@ -38,6 +38,13 @@ class _Layout:
     def blank_row(self) -> re.Pattern[str]:
         """A line break followed by a row with nothing in any cell."""
         return re.compile(rf'\n(?:[ \t\xa0\x1a{re.escape(self.delimiter)}]|"")*+(?=\n)')
+
+    def for_parser(self, piece: Piece) -> str:
+        """The text without blank rows, and with at most the one space before a quote that DuckDB skips."""
+        text = self.blank_row.sub("", "\n" + piece.text)
+        if '"' in text and '  "' in text:
+            text = re.sub(rf'([\n{re.escape(self.delimiter)}]) +"', r'\1 "', text)
+        return text[1:]
 
     def rows(self, path: Path, piece: Piece, *, strict: bool = False) -> Iterator[tuple[int, list[str]]]:
         """Each row with its line number. This is slow, and serves to say where a fault lies."""
@@ -76,7 +83,7 @@ def read_delimited(path: Path, names: Sequence[str], options: Options, parser: P
     )
     rows_before = 0
     for index, piece in enumerate(map(layout.body, chain([first], pieces))):
-        text = layout.blank_row.sub("", "\n" + piece.text)[1:]
+        text = layout.for_parser(piece)
         if not text:
             continue
         try:
@@ -84,6 +91,8 @@ def read_delimited(path: Path, names: Sequence[str], options: Options, parser: P
         except duckdb.Error as error:
             _explain(path, piece, layout, width)
             raise InputError(f"{path} cannot be read as CSV: {str(error).splitlines()[0]}") from None
+        if '"' in text and text.count("\n") > len(cells[0]):
+            _check_no_swallowed_rows(path, piece, layout, positions.values())
         place = partial(_place, path, options.encoding, layout, index, rows_before)
         batch = Batch(dict(zip(positions, cells, strict=True)), place, piece.share_read, has_nulls=False)
         if (
@@ -105,7 +114,8 @@ def _find_header(path: Path, text: str, names: Sequence[str], delimiter: str | N
     best, best_score, above = _Layout(",", [], 0), (-1, 0), []
     lines = list(islice(io.StringIO(text[: 2 * MAX_LINE_LENGTH]), _HEADER_WITHIN_ROWS))
     for candidate in delimiter or _DELIMITERS:
-        reader, seen = csv.reader(lines, delimiter=candidate, skipinitialspace=candidate != " "), []
+        reader = csv.reader(lines, delimiter=candidate, skipinitialspace=candidate != " ")
+        seen: list[list[str]] = []
         try:
             for cells in reader:
                 check_width(path, len(cells))
@@ -161,6 +171,23 @@ def _explain(path: Path, piece: Piece, layout: _Layout, width: int) -> None:
                 f"{path}, line {line:,}: the header has {width} cells, but this row has {len(cells)}: "
                 f"{shown(layout.delimiter.join(cells))}. {advice}"
             )
+
+
+def _check_no_swallowed_rows(path: Path, piece: Piece, layout: _Layout, positions: Collection[int]) -> None:
+    """Two stray quotes, such as ditto marks, make valid CSV in which the rows between them are one cell."""
+
+    def are_alike(a: str, b: str) -> bool:
+        return a == b != "" or bool(_NUMBER.fullmatch(a) and _NUMBER.fullmatch(b))
+
+    for line, cells in layout.rows(path, piece):
+        first, *others = (text.split(layout.delimiter) for text in layout.delimiter.join(cells).split("\n"))
+        for other in others:
+            is_as_wide = len(other) == len(first) >= len(cells)
+            if is_as_wide and sum(are_alike(first[i], other[i]) for i in positions) > 1:
+                raise InputError(
+                    f"{path}, line {line:,}: a quote opens a cell that takes in the rows below it. "
+                    "Remove the quote"
+                )
 
 
 def _place(path: Path, encoding: str, layout: _Layout, piece_index: int, rows_before: int, row: int) -> str:
