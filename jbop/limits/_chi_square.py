@@ -1,5 +1,7 @@
 """Bounds through the χ² divergence, for every family."""
 
+import math
+
 import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
@@ -48,29 +50,23 @@ def error_bound(
     return evaluate(least_error, family, epsilon, group_sizes, num_groups)
 
 
-def log_chi_square(problem: Problem) -> jax.Array:
-    """`log χ²`, or −∞ when some group holds no information."""
-    log_rho = jnp.minimum(problem.family._log_rho(problem.epsilon), HUGE_LOG_RHO)
-    exponent = jnp.minimum(problem.sizes * log_rho, 1e4)
-    blind = exponent < 1e-30
-    exponent = jnp.where(blind, 1, exponent)
-    log_c = exponent + jnp.log(-jnp.expm1(-exponent))
-    harmonic = log_c[0] if len(log_c) == 1 else -jax.nn.logsumexp(-log_c)
-    return harmonic - jnp.where(blind.any(), jnp.inf, jnp.log(problem.copies))
+def least_error(problem: Problem) -> jax.Array:
+    return _variation_and_error(problem)[1]
 
 
 def _total_variation(problem: Problem) -> jax.Array:
     return _variation_and_error(problem)[0]
 
 
-def least_error(problem: Problem) -> jax.Array:
-    return _variation_and_error(problem)[1]
-
-
 def _variation_and_error(problem: Problem) -> tuple[jax.Array, jax.Array]:
     """Whichever of the two is small is computed directly, to keep its relative precision."""
-    log_chi2 = log_chi_square(problem)
-    weak = log_chi2 <= 0
-    power = jnp.exp(jnp.where(weak, log_chi2 / 2, -log_chi2))
-    small = power / jnp.where(weak, 2, 1 + power)
+    exponent = problem.sizes * jnp.minimum(problem.family._log_rho(problem.epsilon), HUGE_LOG_RHO)
+    most = 0.9 * math.log(jnp.finfo(exponent.dtype).max)
+    blind, certain = exponent < 1e-26, exponent > most
+    c = jnp.expm1(jnp.where(blind, 1, jnp.where(certain, most, exponent)))
+    # The gradient of a plain sum of reciprocals overflows.
+    chi_square = (c[0] if len(c) == 1 else jnp.exp(-jax.nn.logsumexp(-jnp.log(c)))) / problem.copies
+    weak = blind.any() | (chi_square <= 1)
+    small = jnp.where(weak, jnp.sqrt(chi_square) / 2, 1 / (1 + chi_square))
+    small = jnp.where(blind.any() | certain.all(), 0, small)
     return jnp.where(weak, small, 1 - small), jnp.where(weak, 1 - small, small)

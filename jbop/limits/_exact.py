@@ -63,7 +63,7 @@ def _equal_groups(delta: jax.Array, count: jax.Array) -> jax.Array:
     return below + (count - whole) * (above - below)
 
 
-def _overlap(log_weights: jax.Array, delta: jax.Array, copies: ArrayLike) -> jax.Array:
+def _overlap(log_weights: jax.Array, delta: jax.Array, copies: jax.Array | float) -> jax.Array:
     """`E min(1, Σ_j w_j L_j)`, with each term binned linearly on the grid."""
     damping, z_minus_one, readout = _transform_constants(delta.dtype)
 

@@ -1,0 +1,109 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+from jbop import InputError, limits
+from jbop.limits import Gaussian, Ternary, max_attributes, min_epsilon, min_samples
+from tests.limits.cases import FAMILIES, assert_gradients_match_differences
+
+
+def test_gaussian_inverses_have_closed_forms():
+    # At error 1/2, χ² = 1, so m·ε²/σ² = ln(1 + d).
+    assert min_samples(Gaussian(2.0), 0.1, 16) == pytest.approx(400 * np.log(17), rel=1e-5)
+    assert min_epsilon(Gaussian(2.0), 400 * np.log(17), 16) == pytest.approx(0.1, rel=1e-5)
+    assert max_attributes(Gaussian(2.0), 0.1, 6400 * np.log(17)) == pytest.approx(4, rel=1e-5)
+
+
+def test_a_published_bound_can_be_inverted():
+    def theorem_5(family, epsilon, m, d):
+        return limits.published.gaussian(epsilon, family.sigma, m, d)
+
+    assert max_attributes(Gaussian(0.1), 0.01, 8e9, bound=theorem_5) == pytest.approx(22.30309, rel=1e-5)
+
+
+def test_exact_and_achievable_pin_the_sample_size():
+    count, error = map(np.ravel, np.meshgrid(2.0 ** np.array([1, 2, 6, 12, 20]), [0.1, 0.3, 0.5]))
+
+    def rows(bound):
+        return jax.vmap(lambda d, e: min_samples(Gaussian(1.0), 0.1, d, error=e, bound=bound))(count, error)
+
+    enough = rows(limits.achievable_error)
+    ratio = enough / rows(limits.exact_error_bound)
+    assert np.all((ratio >= 1) & (ratio <= 1.2))
+    published = 100 * np.log(4 * count * (1 - error) ** 2)
+    assert np.all(enough / published > 2)
+
+
+def all_inverses(family, x, bound, sizes):
+    epsilon, error, count, m, n = x
+    return (
+        min_samples(family, epsilon, count, error=error, bound=bound) / 100
+        + min_epsilon(family, *sizes(m, count), error=error, bound=bound) * 10
+        + max_attributes(family, epsilon, n, error=error, bound=bound)
+    )
+
+
+@pytest.mark.parametrize("name", FAMILIES)
+def test_gradients_for_every_family(name, x64):
+    build, parameters = FAMILIES[name]
+    assert_gradients_match_differences(
+        lambda x: all_inverses(build(x[5:]), x[:5], limits.error_bound, lambda m, d: ([m, m * d],)),
+        [0.05, 0.3, 5.5, 200.0, 1e5, *parameters],
+    )
+
+
+@pytest.mark.parametrize("bound", [limits.exact_error_bound, limits.achievable_error])
+def test_gradients_for_the_gaussian_bounds(bound, x64):
+    assert_gradients_match_differences(
+        lambda x: all_inverses(Gaussian(x[5]), x[:5], bound, lambda m, d: (m, d)),
+        [0.05, 0.3, 5.5, 200.0, 1e6, 0.5],
+    )
+
+
+def test_finite_over_the_whole_range():
+    def total(sigma, epsilon, m, d):
+        family = Gaussian(sigma)
+        return (
+            min_samples(family, epsilon, d) + min_epsilon(family, m, d) + max_attributes(family, epsilon, m)
+        )
+
+    grid = np.meshgrid([1.0], np.geomspace(1e-6, 10, 8), np.geomspace(1, 1e10, 6), [1.0, 2**10, 2**30])
+    value, gradients = jax.jit(jax.vmap(jax.value_and_grad(total, (0, 1, 2, 3))))(*map(np.ravel, grid))
+    assert np.isfinite([value, *gradients]).all()
+
+
+def test_attributes_stay_between_none_and_one_row_a_group():
+    assert max_attributes(Gaussian(1.0), 0.01, 100) == 0
+    assert max_attributes(Gaussian(1.0), 10.0, 1024) == pytest.approx(10)
+
+
+def test_what_has_no_answer():
+    with pytest.raises(InputError, match="no epsilon that the family allows"):
+        min_epsilon(Ternary(0.2), 2, 100)
+    with pytest.raises(InputError, match="error: must be between 0 and 1"):
+        min_samples(Gaussian(1.0), 0.1, 4, error=1.0)
+    with pytest.raises(InputError, match="disagreement rate"):
+        min_samples(Ternary(0.2), 0.3, 4)
+    with pytest.raises(InputError, match="cannot differ by group"):
+        max_attributes(Gaussian([1.0, 2.0]), 0.1, 1000)
+    assert np.isnan(jax.jit(min_epsilon)(Ternary(0.2), 2.0, 100.0))
+    assert np.isnan(jax.jit(max_attributes)(Ternary(0.2), 0.3, 1000.0))
+    assert np.isnan(jax.jit(jax.value_and_grad(min_samples, 1))(Ternary(0.2), 0.3, 4.0)).all()
+
+
+def test_everything_lowers_for_accelerators():
+    def everything(x):
+        gaussian, sizes = Gaussian(x), x * jnp.array([100.0, 300.0])
+        return (
+            sum(limits.tv_bound(build(jnp.array(p)), x, sizes) for build, p in FAMILIES.values())
+            + limits.exact_error_bound(gaussian, x, sizes)
+            + limits.achievable_error(gaussian, x, sizes)
+            + min_samples(gaussian, x, 4, bound=limits.exact_error_bound)
+            + min_epsilon(gaussian, sizes)
+            + max_attributes(gaussian, x, 1e4)
+            + limits.published.max_attributes_gaussian(x, x, 1e4)
+        )
+
+    exported = jax.export.export(jax.jit(everything), platforms=["cuda", "tpu"])(jnp.float32(0.1))
+    assert exported.platforms == ("cuda", "tpu")
