@@ -1,11 +1,24 @@
 """Gradient-safe arithmetic shared by the pure functions."""
 
+from typing import Any, TypeAlias
+
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.typing import ArrayLike
 
 # GPUs and TPUs round the inputs of a matrix product unless asked not to.
 HIGHEST = jax.lax.Precision.HIGHEST
+
+# A JAX or a NumPy array, for formulas that serve both traced code and the host's float64.
+AnyArray: TypeAlias = Any
+
+
+def namespace(*arrays: AnyArray) -> Any:
+    """`numpy` if there is a NumPy array and no JAX array among `arrays`, else `jax.numpy`."""
+    if any(isinstance(array, jax.Array) for array in arrays):
+        return jnp
+    return np if any(isinstance(array, np.ndarray | np.generic) for array in arrays) else jnp
 
 
 def as_float(x: ArrayLike) -> jax.Array:
@@ -16,13 +29,15 @@ def as_float(x: ArrayLike) -> jax.Array:
     return x.astype(float)
 
 
-def safe_divide(numerator: ArrayLike, denominator: ArrayLike, otherwise: float = 0.0) -> jax.Array:
+def safe_divide(numerator: ArrayLike, denominator: ArrayLike, otherwise: float = 0.0) -> AnyArray:
     """The quotient, or `otherwise` with a zero gradient where the denominator is 0."""
-    defined = jnp.not_equal(denominator, 0)
-    return jnp.where(defined, numerator / jnp.where(defined, denominator, 1), otherwise)
+    xp = namespace(numerator, denominator)
+    defined = xp.not_equal(denominator, 0)
+    return xp.where(defined, numerator / xp.where(defined, denominator, 1), otherwise)
 
 
-def safe_sqrt(x: ArrayLike) -> jax.Array:
+def safe_sqrt(x: ArrayLike) -> AnyArray:
     """The square root, or 0 with a zero gradient where `x <= 0`. NaN stays NaN."""
-    flat = jnp.less_equal(x, 0)
-    return jnp.where(flat, 0, jnp.sqrt(jnp.where(flat, 1, x)))
+    xp = namespace(x)
+    flat = xp.less_equal(x, 0)
+    return xp.where(flat, 0, xp.sqrt(xp.where(flat, 1, x)))

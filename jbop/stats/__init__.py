@@ -1,0 +1,24 @@
+"""Pure statistics of per-row benefits. Everything here works under `jit` and `vmap`."""
+
+from jbop.stats._bootstrap import bootstrap_means
+from jbop.stats._bop import group_bop, individual_bop, min_group_bop, overall_bop, threshold_test
+from jbop.stats._bounds import Bounds, bernstein_bounds, guarded_bounds, t_bounds
+from jbop.stats._group_moments import group_moments
+from jbop.stats._moments import Moments, empty_moments, merge
+
+__all__ = [
+    "Bounds",
+    "Moments",
+    "bernstein_bounds",
+    "bootstrap_means",
+    "empty_moments",
+    "group_bop",
+    "group_moments",
+    "guarded_bounds",
+    "individual_bop",
+    "merge",
+    "min_group_bop",
+    "overall_bop",
+    "t_bounds",
+    "threshold_test",
+]

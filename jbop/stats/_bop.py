@@ -1,0 +1,85 @@
+"""The benefit of personalization (BoP) of a row, a group, all rows and the worst-off group."""
+
+import chex
+import jax
+import jax.numpy as jnp
+from jax.typing import ArrayLike
+
+from jbop._numerics import as_float, namespace
+from jbop.stats._group_moments import group_moments
+
+
+def individual_bop(generic_loss: ArrayLike, personalized_loss: ArrayLike) -> jax.Array:
+    """`[rows]`: the generic cost minus the personalized one, so that positive means helped.
+
+    NumPy's float64 is subtracted before it is cast to JAX's precision. `jit` casts its arguments first, so
+    subtract large, close losses outside it.
+
+    >>> individual_bop([1.0, 0.0], [0.0, 0.5]).tolist()
+    [1.0, -0.5]
+    """
+    xp = namespace(generic_loss, personalized_loss)
+    generic, personalized = xp.asarray(generic_loss), xp.asarray(personalized_loss)
+    chex.assert_equal_shape([generic, personalized])
+    return as_float(generic.astype(float) - personalized.astype(float))
+
+
+def group_bop(
+    generic_loss: ArrayLike, personalized_loss: ArrayLike, group_ids: ArrayLike, num_groups: int
+) -> jax.Array:
+    """`[groups]`: the mean benefit of each group, NaN for a group without rows.
+
+    >>> group_bop([0, 1, 1, 0], [0, 0, 0, 1], [0, 0, 1, 1], 2).tolist()
+    [0.5, 0.0]
+    """
+    return group_moments(individual_bop(generic_loss, personalized_loss), group_ids, num_groups).mean
+
+
+def overall_bop(generic_loss: ArrayLike, personalized_loss: ArrayLike) -> jax.Array:
+    """The mean benefit over all rows.
+
+    >>> float(overall_bop([0, 1, 1, 0], [0, 0, 0, 1]))
+    0.25
+    """
+    benefits = individual_bop(generic_loss, personalized_loss)
+    return group_moments(benefits, jnp.zeros(benefits.shape, jnp.int32), 1).mean[0]
+
+
+def min_group_bop(
+    generic_loss: ArrayLike,
+    personalized_loss: ArrayLike,
+    group_ids: ArrayLike,
+    num_groups: int,
+    *,
+    temperature: ArrayLike = 0.0,
+) -> jax.Array:
+    """γ, the least BoP of the groups that have rows.
+
+    At a `temperature` T > 0 it is the smooth `−T·logsumexp(−bop/T)`, at most `T·ln(groups)` below γ and never
+    above it. T may be traced; a negative one gives NaN.
+
+    >>> float(min_group_bop([0, 1, 1, 0], [0, 0, 0, 1], [0, 0, 1, 1], 3))
+    0.0
+    """
+    moments = group_moments(individual_bop(generic_loss, personalized_loss), group_ids, num_groups)
+    return smooth_minimum(moments.mean, moments.count > 0, temperature)
+
+
+def smooth_minimum(values: jax.Array, present: jax.Array, temperature: ArrayLike) -> jax.Array:
+    """`−T·logsumexp(−values/T)` over the entries present; NaN if there is none."""
+    least = jnp.min(jnp.where(present, values, jnp.inf))
+    is_smooth = jnp.greater(temperature, 0)
+    scale = jnp.where(is_smooth, temperature, 1)
+    excess = jnp.where(present, values - least, 0)
+    total = jnp.sum(jnp.where(present, jnp.exp(-excess / scale), 0))
+    smooth = least - jnp.where(is_smooth, scale * jnp.log(jnp.where(present.any(), total, 1)), 0)
+    return jnp.where(present.any() & jnp.greater_equal(temperature, 0), smooth, jnp.nan)
+
+
+def threshold_test(gamma: ArrayLike, epsilon: ArrayLike) -> jax.Array:
+    """The rule "every group gains if the estimate of γ is at least ε". It controls no error rate.
+
+    >>> bool(threshold_test(0.02, 0.01))
+    True
+    """
+    return namespace(gamma, epsilon).greater_equal(gamma, epsilon)

@@ -1,0 +1,118 @@
+"""Mergeable moments of each group: the summary that every interval is computed from."""
+
+from dataclasses import dataclass
+
+import jax
+import jax.numpy as jnp
+
+from jbop._numerics import AnyArray, namespace, safe_divide, safe_sqrt
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Moments:
+    """Each group's moments up to the third. It is a pytree, so it can be the carry of `lax.scan`.
+
+    Read `count`, `weight`, `mean`, `variance` and `standard_error`, each `[groups]`. A statistic that is
+    undefined is NaN, with a zero gradient. The other fields are the representation, which may change.
+    """
+
+    count: AnyArray
+    """Rows with a nonzero weight. An int32 count that passes 2³¹ − 1 turns negative, and the rest NaN."""
+    max_weight: AnyArray
+    center: AnyArray
+    """A value near the mean, so that the sums do not cancel."""
+    sums: AnyArray
+    """`[groups, 3, 4]`: `Σ w^(i+1)·(value − center)^j`. A weighted mean's variance needs w², its skew w³."""
+
+    @property
+    def weight(self) -> AnyArray:
+        """The total weight; without weights, the count as a float."""
+        return self.sums[..., 0, 0]
+
+    @property
+    def mean(self) -> AnyArray:
+        return self._with_at_least(1, self.center + offset(self))
+
+    @property
+    def variance(self) -> AnyArray:
+        """The weighted mean squared deviation times `count / (count − 1)`."""
+        return self._with_at_least(2, self._unbiased(safe_divide(central_sums(self)[..., 0, 2], self.weight)))
+
+    @property
+    def standard_error(self) -> AnyArray:
+        """Of the mean, with weights taken as sampling weights: `√(Σ w²(x − mean)²·n/(n − 1)) / Σw`."""
+        spread = safe_sqrt(self._unbiased(central_sums(self)[..., 1, 2]))
+        return self._with_at_least(2, safe_divide(spread, self.weight))
+
+    def _unbiased(self, square: AnyArray) -> AnyArray:
+        rows = self.count.astype(square.dtype)
+        return namespace(square).maximum(square, 0) * safe_divide(rows, rows - 1)
+
+    def _with_at_least(self, rows: int, statistic: AnyArray) -> AnyArray:
+        xp = namespace(statistic)
+        return xp.where(self.count >= rows, statistic, xp.nan)
+
+
+def empty_moments(num_groups: int) -> Moments:
+    """The moments of no rows: the start of a running state, which `merge` adds each batch to.
+
+    >>> empty_moments(2).count.tolist()
+    [0, 0]
+    """
+    zeros = jnp.zeros(num_groups, float)
+    return Moments(jnp.zeros(num_groups, int), zeros, zeros, jnp.zeros((num_groups, 3, 4), float))
+
+
+def merge(a: Moments, b: Moments) -> Moments:
+    """The moments of the rows of `a` and `b` together. It is associative and commutative.
+
+    >>> from jbop.stats import group_moments
+    >>> a, b = group_moments([1.0, 2.0], [0, 0], 1), group_moments([6.0], [0], 1)
+    >>> merge(a, b).mean.tolist(), merge(a, b).variance.tolist()
+    ([3.0], [7.0])
+    """
+    if a.count.shape != b.count.shape:
+        raise ValueError(f"cannot merge moments of shapes {a.count.shape} and {b.count.shape}")
+    xp = namespace(a.sums, b.sums)
+    share = safe_divide(b.weight, a.weight + b.weight)
+    center = a.center + (b.center - a.center) * share + offset(a) * (1 - share) + offset(b) * share
+    return Moments(
+        count=xp.where((a.count < 0) | (b.count < 0), -1, a.count + b.count),
+        max_weight=xp.maximum(a.max_weight, b.max_weight),
+        center=center,
+        sums=_shifted(a.sums, center - a.center) + _shifted(b.sums, center - b.center),
+    )
+
+
+def pool(moments: Moments) -> Moments:
+    """Merge along the first axis, which is kept with length 1."""
+    xp = namespace(moments.sums)
+    share = safe_divide(moments.weight, moments.weight.sum(0, keepdims=True))
+    # Measured from the heaviest part, equal centers pool to exactly that center.
+    origin = xp.take_along_axis(moments.center, moments.weight.argmax(0, keepdims=True), 0)
+    center = origin + (share * (moments.center - origin + offset(moments))).sum(0, keepdims=True)
+    return Moments(
+        count=moments.count.sum(0, keepdims=True),
+        max_weight=moments.max_weight.max(0, keepdims=True),
+        center=center,
+        sums=_shifted(moments.sums, center - moments.center).sum(0, keepdims=True),
+    )
+
+
+def offset(moments: Moments) -> AnyArray:
+    """How far the mean lies above the center; 0 for an empty group."""
+    return safe_divide(moments.sums[..., 0, 1], moments.weight)
+
+
+def central_sums(moments: Moments) -> AnyArray:
+    return _shifted(moments.sums, offset(moments))
+
+
+def _shifted(sums: AnyArray, by: AnyArray) -> AnyArray:
+    """The same power sums about a center that lies higher by `by`."""
+    s0, s1, s2, s3 = (sums[..., power] for power in range(4))
+    by = by[..., None]
+    first = s1 - by * s0
+    shifted = [s0, first, s2 - by * (s1 + first), s3 - by * (3 * s2 - by * (2 * s1 + first))]
+    return namespace(sums).stack(shifted, -1)

@@ -1,0 +1,56 @@
+"""The shape checks and the walk over blocks that the row-wise statistics share."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import chex
+import jax
+import jax.numpy as jnp
+
+Carry = TypeVar("Carry")
+
+
+def checked_ids(group_ids: Any, values: jax.Array) -> jax.Array:
+    group_ids = jnp.asarray(group_ids)
+    chex.assert_rank(values, 1)
+    chex.assert_equal_shape([values, group_ids])
+    if group_ids.size and jnp.issubdtype(group_ids.dtype, jnp.floating):
+        raise TypeError(f"group_ids must be integers, not {group_ids.dtype}")
+    return group_ids if group_ids.dtype in (jnp.int32, jnp.int64) else group_ids.astype(jnp.int32)
+
+
+def bounded_ids(group_ids: jax.Array, num_groups: int) -> jax.Array:
+    """int32 ids in which `num_groups` stands for every id out of range."""
+    return jnp.where((group_ids >= 0) & (group_ids < num_groups), group_ids, num_groups).astype(jnp.int32)
+
+
+def look_up(table: jax.Array, bounded: jax.Array) -> jax.Array:
+    """Each row's entry in a table of groups; 0 for a row in no group."""
+    return jnp.pad(table, (0, 1)).at[bounded].get(mode="promise_in_bounds", wrap_negative_indices=False)
+
+
+def fold_blocks(
+    add_block: Callable[[Carry, Any, jax.Array, jax.Array], Carry],
+    initial: Carry,
+    columns: Any,
+    group_ids: jax.Array,
+    num_groups: int,
+    block: int,
+) -> Carry:
+    """Fold `add_block(carry, columns, bounded ids, first row)` over the rows, without a padded copy of them."""
+    rows = len(group_ids)
+    if rows <= block:
+        return add_block(initial, columns, bounded_ids(group_ids, num_groups), jnp.int32(0))
+
+    def step(carry: Carry, first_new: jax.Array) -> tuple[Carry, None]:
+        # The last block overlaps the one before, and leaves out the rows that they share.
+        start = jnp.minimum(first_new, rows - block)
+        part, ids = jax.tree.map(
+            lambda x: jax.lax.dynamic_slice_in_dim(x, start, block), (columns, group_ids)
+        )
+        ids = jnp.where(jnp.arange(block, dtype=jnp.int32) >= first_new - start, ids, -1)
+        return add_block(carry, part, bounded_ids(ids, num_groups), start), None
+
+    # The checkpoint keeps reverse mode from storing every block's intermediates.
+    starts = jnp.arange(0, rows, block, dtype=jnp.int32)
+    return jax.lax.scan(jax.checkpoint(step, prevent_cse=False), initial, starts)[0]
