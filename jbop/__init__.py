@@ -10,19 +10,35 @@ from jbop._errors import InputError
 
 if TYPE_CHECKING:
     from jbop import datasets, explain, fair, limits, losses, stats
+    from jbop.auditing._audit import audit, audit_losses
+    from jbop.auditing._result import Audit
+    from jbop.auditing._streams import PartialAudit, audit_chunks, partial_audit
 
 __version__ = "0.1.0"
 
 _SUBPACKAGES = ("datasets", "explain", "fair", "limits", "losses", "stats")
-_MODULE_OF: dict[str, str] = {}
+_MODULE_OF = {
+    "Audit": "jbop.auditing._result",
+    "PartialAudit": "jbop.auditing._streams",
+    "audit": "jbop.auditing._audit",
+    "audit_chunks": "jbop.auditing._streams",
+    "audit_losses": "jbop.auditing._audit",
+    "partial_audit": "jbop.auditing._streams",
+}
 
 __all__ = [
+    "Audit",
     "InputError",
+    "PartialAudit",
+    "audit",
+    "audit_chunks",
+    "audit_losses",
     "datasets",
     "explain",
     "fair",
     "limits",
     "losses",
+    "partial_audit",
     "stats",
 ]
 

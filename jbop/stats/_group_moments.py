@@ -49,16 +49,15 @@ def _group_moments(
     if weights is not None:
         group_ids = jnp.where(weights == 0, -1, group_ids)
         weights = jnp.where(weights < 0, jnp.nan, weights)
-    rows = (values, group_ids, weights)
-    about = partial(_moments_about, *rows)
+    about = partial(_moments_about, values, group_ids, weights)
     sample_size = max(1 << 12, 16 * num_groups)
     if len(values) <= max(_BLOCK, sample_size):
-        return about(_means(*jax.lax.stop_gradient(rows), num_groups))
+        return about(_means(values, group_ids, weights, num_groups))
 
     # Centers from a sample save a pass over the rows. Golden-ratio steps cannot lock onto periodic ids.
     sample = (np.arange(sample_size) * 0.6180339887498949 % 1 * len(values)).astype(np.int32)
-    sampled = jax.tree.map(lambda column: jax.lax.stop_gradient(column)[sample], rows)
-    moments = about(_means(*sampled, num_groups))
+    sampled_weights = None if weights is None else weights[sample]
+    moments = about(_means(values[sample], group_ids[sample], sampled_weights, num_groups))
     # A center far from its mean (the sample missed the group, say) cancels digits: then pass again.
     missed_by = jax.lax.stop_gradient(offset(moments))
     is_poor = (missed_by**2 > 16 * moments.variance) | jnp.isinf(moments.sums).any((1, 2))
@@ -67,10 +66,10 @@ def _group_moments(
 
 def _means(values: jax.Array, group_ids: jax.Array, weights: jax.Array | None, num_groups: int) -> jax.Array:
     ids = bounded_ids(group_ids, num_groups)
-    weights = jnp.ones_like(values) if weights is None else weights
+    x, w = jax.lax.stop_gradient((values, jnp.ones_like(values) if weights is None else weights))
 
     def refine(center: jax.Array) -> jax.Array:
-        total, deviation = group_sums([weights, weights * (values - look_up(center, ids))], ids, num_groups)
+        total, deviation = group_sums([w, w * (x - look_up(center, ids))], ids, num_groups)
         return center + safe_divide(deviation, total)
 
     center = refine(jnp.zeros(num_groups, values.dtype))

@@ -1,0 +1,184 @@
+"""A column of labels as small integer codes. This costs more than the statistics, so each container has its way."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import narwhals.stable.v2 as nw
+import numpy as np
+
+from jbop._errors import InputError
+from jbop.auditing._columns import as_array, check_flat, is_missing
+
+Label: TypeAlias = str | int | float | bool | None
+
+_DIRECT_RANGE = 1 << 20
+_HASH_BITS = 16
+
+
+@dataclass(frozen=True)
+class Labels:
+    """`levels[codes[i]]` is row i's label. A level may be unused, and None is the missing label."""
+
+    codes: np.ndarray
+    levels: list[Label]
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    def __getitem__(self, rows: np.ndarray) -> "Labels":
+        return Labels(self.codes[rows], self.levels)
+
+    def missing_rows(self) -> np.ndarray | None:
+        if None not in self.levels:
+            return None
+        flags = self.codes == self.levels.index(None)
+        return flags if flags.any() else None
+
+    def used(self) -> list[Label]:
+        if len(self.levels) <= 4:
+            return [level for code, level in enumerate(self.levels) if (self.codes == code).any()]
+        return [self.levels[code] for code in np.flatnonzero(np.bincount(self.codes))]
+
+    def first_row_of(self, labels: set[Label]) -> int:
+        return int(np.array([level in labels for level in self.levels])[self.codes].argmax())
+
+    def mapped(self, number_of: dict[Label, int]) -> np.ndarray:
+        """Each row's number; −1 where its label has none."""
+        numbers = [number_of.get(level, -1) for level in self.levels]
+        return (
+            self.codes
+            if numbers == list(range(len(numbers)))
+            else np.array(numbers, np.int32).take(self.codes)
+        )
+
+
+def encode_labels(column: Any, argument: str) -> Labels:
+    codes, found = _factorize(column, argument)
+    levels = [plain_label(level) for level in found]
+    code_of = {level: code for code, level in enumerate(dict.fromkeys(levels))}
+    if len(code_of) < len(levels):  # None beside NaN, say
+        codes = np.array([code_of[level] for level in levels], np.int32).take(codes)
+    return Labels(codes, list(code_of))
+
+
+def plain_label(value: Any) -> Label:
+    """The label as JSON can hold it: numbers, booleans and text as typed, and anything else as its text."""
+    if type(value) in (str, int, bool):
+        return value
+    if is_missing(value):
+        return None
+    if isinstance(value, np.number | np.bool_ | np.str_):
+        value = value.item()
+    return (
+        value if type(value) in (int, bool) or (type(value) is float and math.isfinite(value)) else str(value)
+    )
+
+
+def label_order(label: Label) -> tuple[int, Any]:
+    """Numbers, then text, then the missing label."""
+    return (2, 0) if label is None else (isinstance(label, str), label)
+
+
+def compact(codes: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
+    """Renumber codes in `[0, size)` without gaps. Returns the new codes, and the old code of each."""
+    if size > max(_DIRECT_RANGE, len(codes)):
+        used, codes = np.unique(codes, return_inverse=True)
+        return codes, used
+    occurs = np.zeros(size, bool)
+    occurs[codes] = True
+    used = np.flatnonzero(occurs)
+    return codes if len(used) == size else (np.cumsum(occurs, dtype=np.int32) - 1).take(codes), used
+
+
+def _factorize(column: Any, argument: str) -> tuple[np.ndarray, list[Any]]:
+    if nw.dependencies.is_pandas_like_series(column) and not _is_numpy_number(column.dtype):
+        if column.dtype == "category":
+            return _with_missing(column.array.codes, column.array.categories.tolist())
+        codes, levels = column.array.factorize()
+        return _with_missing(codes, levels.tolist())
+    if hasattr(column, "dictionary_encode"):
+        return _factorize_arrow(column)
+    if nw.dependencies.is_polars_series(column):
+        if column.dtype == nw.get_native_namespace(nw.from_native(column, series_only=True)).String:
+            return _factorize_polars_text(column)
+        if column.has_nulls() or not column.dtype.is_numeric():
+            levels = column.unique().sort()
+            return levels.search_sorted(column).to_numpy().astype(np.int32), levels.to_list()
+    array = check_flat(as_array(column, argument), argument)
+    if array.dtype.kind in "OT":
+        return _factorize_objects(array.tolist(), argument)
+    return _factorize_array(array.astype(float) if array.dtype.kind == "V" else array)
+
+
+def _is_numpy_number(dtype: Any) -> bool:
+    return isinstance(dtype, np.dtype) and dtype.kind in "biuf"
+
+
+def _with_missing(codes: np.ndarray, levels: list[Any]) -> tuple[np.ndarray, list[Any]]:
+    """Give the code −1 a level."""
+    if len(codes) and codes.min() < 0:
+        return np.where(codes < 0, np.int32(len(levels)), codes), [*levels, None]
+    return codes, levels
+
+
+def _factorize_arrow(column: Any) -> tuple[np.ndarray, list[Any]]:
+    encoded = column.dictionary_encode()
+    encoded = encoded.combine_chunks() if hasattr(encoded, "combine_chunks") else encoded
+    indices = encoded.indices.cast("int32")
+    indices = indices.fill_null(-1) if indices.null_count else indices
+    return _with_missing(indices.to_numpy(), encoded.dictionary.to_pylist())
+
+
+def _factorize_polars_text(column: Any) -> tuple[np.ndarray, list[Any]]:
+    levels = column.unique().drop_nulls()
+    enum = nw.dependencies.get_polars().Enum(levels)
+    return _with_missing(column.cast(enum).to_physical().cast(int).fill_null(-1).to_numpy(), levels.to_list())
+
+
+def _factorize_objects(values: list[Any], argument: str) -> tuple[np.ndarray, list[Any]]:
+    try:
+        code_of = {level: code for code, level in enumerate(dict.fromkeys(values))}
+    except TypeError as error:
+        raise InputError(f"must hold labels such as text or numbers ({error})", argument) from error
+    return np.fromiter(map(code_of.__getitem__, values), np.int32, len(values)), list(code_of)
+
+
+def _factorize_array(array: np.ndarray) -> tuple[np.ndarray, list[Any]]:
+    if not len(array):
+        return np.zeros(0, np.int32), []
+    if array.dtype.kind in "biuf":
+        least, greatest = array.min().item(), array.max().item()
+        if -_DIRECT_RANGE < least <= greatest < _DIRECT_RANGE:
+            whole = array.astype(np.int32)
+            if array.dtype.kind != "f" or (whole == array).all():
+                whole -= int(least)
+                size = int(greatest - least) + 1
+                codes, used = (whole, np.arange(size)) if size <= 4 else compact(whole, size)
+                return codes, (used + int(least)).astype(array.dtype).tolist()
+    if array.dtype.kind == "U" and len(array) > 1 << 12:
+        return _factorize_text(np.ascontiguousarray(array))
+    levels, codes = np.unique(array, return_inverse=True)
+    return codes, list(levels)
+
+
+def _factorize_text(array: np.ndarray) -> tuple[np.ndarray, list[Any]]:
+    """Bucket by a hash, which is much faster than sorting, and sort only the rows whose hashes collide."""
+    characters = array.view(np.uint32).reshape(len(array), -1)
+    multipliers = np.random.default_rng(0).integers(2**32, size=characters.shape[1], dtype=np.uint32)
+    buckets = np.einsum("ij,j->i", characters, multipliers) >> (32 - _HASH_BITS)
+    codes, used = compact(buckets.astype(np.intp), 1 << _HASH_BITS)
+    example = np.empty(len(used), np.intp)
+    example[codes] = np.arange(len(array))
+    expected, step = characters[example], 1 << 13
+    collided = [
+        start + np.flatnonzero(differs.any(1))
+        for start in range(0, len(array), step)
+        if (
+            differs := expected.take(codes[start : start + step], 0) != characters[start : start + step]
+        ).any()
+    ]
+    rows = np.concatenate([np.zeros(0, np.intp), *collided])
+    others, other_codes = np.unique(array[rows], return_inverse=True)
+    codes[rows] = len(used) + other_codes
+    return codes, array[example].tolist() + others.tolist()

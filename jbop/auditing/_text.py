@@ -1,0 +1,98 @@
+"""Tables and labels for terminals and notebooks. Users' text stays text."""
+
+import html
+import math
+import unicodedata
+from collections.abc import Mapping, Sequence
+
+from jbop.auditing._labels import Label
+
+# Control codes could move the cursor, and the direction overrides could reorder a line.
+_UNSAFE_CATEGORIES = ("Cc", "Cs", "Zl", "Zp")
+_DIRECTION_OVERRIDES = "\u202a\u202b\u202c\u202d\u202e\u2066\u2067\u2068\u2069"
+
+
+def printable(text: str) -> str:
+    """`text` as typed, with the characters that a terminal would obey written as escapes."""
+    if text.isprintable():
+        return text
+    return "".join(
+        ascii(c)[1:-1] if unicodedata.category(c) in _UNSAFE_CATEGORIES or c in _DIRECTION_OVERRIDES else c
+        for c in text
+    )
+
+
+def label_text(label: Label) -> str:
+    return "(missing)" if label is None else printable(str(label)) or "(empty)"
+
+
+def group_name(key: Mapping[str, Label]) -> str:
+    """Such as `Female / Black`. A label that is not a word needs its column: `smoker=True`."""
+    return " / ".join(
+        label_text(label)
+        if isinstance(label, str) and any(c.isalpha() for c in label)
+        else f"{printable(column)}={label_text(label)}"
+        for column, label in key.items()
+    )
+
+
+def number(value: float | None, *, signed: bool = False) -> str:
+    """Four decimals where they show the value, else three digits and an exponent. Undefined is a dash."""
+    if value is None or math.isnan(value):
+        return "-"
+    sign = "+" if signed and value != 0 else ""
+    if value != 0 and not 1e-4 <= abs(value) < 1e7:
+        return f"{value:{sign}.2e}"
+    return f"{value + 0.0:{sign},.{4 if abs(value) < 10 else 2}f}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def text_table(header: Sequence[str], rows: Sequence[Sequence[str]], *, text_columns: Sequence[int]) -> str:
+    """Columns padded to line up: those in `text_columns` on the left, and the numbers on the right."""
+    table = [[printable(cell) for cell in row] for row in (header, *rows)]
+    widths = [max(map(_width, column)) for column in zip(*table, strict=True)]
+    table.insert(1, ["-" * width for width in widths])
+
+    def padded(position: int, cell: str) -> str:
+        space = " " * (widths[position] - _width(cell))
+        return cell + space if position in text_columns else space + cell
+
+    return "\n".join("  ".join(padded(*cell) for cell in enumerate(row)).rstrip() for row in table)
+
+
+def html_table(
+    header: Sequence[str],
+    rows: Sequence[Sequence[str]],
+    *,
+    text_columns: Sequence[int],
+    above: Sequence[str] = (),
+    below: Sequence[str] = (),
+) -> str:
+    """The same table for a notebook, between paragraphs."""
+
+    def line(cells: Sequence[str], tag: str) -> str:
+        aligned = (
+            ("left" if i in text_columns else "right", html.escape(cell)) for i, cell in enumerate(cells)
+        )
+        return (
+            "<tr>"
+            + "".join(f'<{tag} style="text-align:{side}">{cell}</{tag}>' for side, cell in aligned)
+            + "</tr>"
+        )
+
+    before, after = ("".join(f"<p>{html.escape(text)}</p>" for text in texts) for texts in (above, below))
+    body = "".join(line(row, "td") for row in rows)
+    # The classes keep a notebook from typesetting a label such as $a_1$.
+    return (
+        f'<div class="tex2jax_ignore mathjax_ignore">{before}<table><thead>{line(header, "th")}</thead>'
+        f"<tbody>{body}</tbody></table>{after}</div>"
+    )
+
+
+def _width(text: str) -> int:
+    if text.isascii():
+        return len(text)
+    return sum(0 if unicodedata.combining(c) else 1 + (unicodedata.east_asian_width(c) in "WF") for c in text)
