@@ -121,6 +121,7 @@ def _add_shared(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("statistics").add_argument
     add("--loss", choices=("zero_one", "log", "brier", "squared", "absolute", "auc"), help="how to score")
     add("--positive", metavar="LABEL", help="the class whose probability the predictions give")
+    add("--classes", nargs="+", metavar="LABEL", help="the class of each probability, unless 0, 1, 2, ...")
     add("--alpha", type=float, help="the error rate allowed (default: 0.05)")
     add("--margin", type=float, help="a harm up to this size is tolerated (default: 0)")
     add("--loss-range", type=float, nargs=2, metavar=("LOW", "HIGH"), help="what any row's loss can be")

@@ -1,7 +1,6 @@
-"""Writing files whole, and showing progress."""
+"""Checking where output will go, and showing progress."""
 
 import os
-import secrets
 import sys
 import threading
 from collections.abc import Callable, Iterator
@@ -21,22 +20,6 @@ def check_writable(path: Path) -> None:
         raise InputError(f"cannot write {path}: there is no folder {path.parent}")
     if not os.access(path.resolve().parent, os.W_OK):
         raise InputError(f"cannot write {path}: its folder is read-only")
-
-
-def write_whole(path: Path, text: str) -> None:
-    """Replace the file in one step, so that a failure leaves what was there."""
-    path = path.resolve()
-    draft = path.with_name(f".jbop-{secrets.token_hex(8)}")
-    try:
-        with draft.open("x", encoding="utf-8", errors="backslashreplace") as file:
-            if path.exists():
-                draft.chmod(path.stat().st_mode)
-            file.write(text)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
 
 
 @contextmanager

@@ -8,14 +8,21 @@ from contextlib import suppress
 from pathlib import Path
 
 
+class _WithoutPandas:
+    """Arrow imports pandas, if it can, just to rule out that a list is a Series. That takes half a second."""
+
+    def find_spec(self, name: str, *_: object) -> None:
+        if name == "pandas":
+            raise ModuleNotFoundError("the jbop command does not use pandas", name=name)
+
+
 def prepare_process(*, reads_files: bool) -> None:
     """Call this before JAX is imported."""
     _keep_compiled_code()
     # Imports make millions of objects and almost no garbage, so frequent collections only cost time.
     gc.set_threshold(100_000)
     if reads_files:
-        # Arrow imports pandas, if it can, just to rule out that a list is a Series. That takes half a second.
-        sys.modules.setdefault("pandas", None)  # type: ignore[arg-type]
+        sys.meta_path.insert(0, _WithoutPandas())
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
 

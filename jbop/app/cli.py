@@ -75,7 +75,7 @@ def _in_terms_of_flags(error: InputError) -> str:
         value = (match[2] or "").strip("\"'()").replace(", ", " ")
         return f"{flag(match[1])} {value}".rstrip()
 
-    cause = re.sub(rf"""`?(?<![\w'/-])({_KEYWORDS})=("\w+"|'\w+'|\([^)]*\)|\d+)?`?""", advice, error.cause)
+    cause = re.sub(rf"""(?<= )({_KEYWORDS})=("\w+"|'\w+'|\([^)]*\)|(?![^ ,;)]))""", advice, error.cause)
     argument = error.argument
     if argument and re.fullmatch(_KEYWORDS, argument):
         argument = flag(argument)

@@ -36,7 +36,7 @@ GERMAN = CLEAN.replace(",", ";").replace(".", ",")
 def read(source, roles=ROLES, **options):
     """Every column as a list, with None for a missing cell."""
     columns = {}
-    for chunk in Rows(find_parts(str(source), options.get("format")), roles, Options(**options), 100):
+    for chunk in Rows(find_parts(str(source), options.pop("format", None)), roles, Options(**options), 100):
         for name, cells in (chunk.pop("groups") | chunk).items():
             if cells is not None:
                 values = cells.tolist()

@@ -1,6 +1,7 @@
 """A file's columns in the roles that an audit gives them."""
 
 import bisect
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -21,7 +22,7 @@ from jbop.app.files._cells import (
     plain,
     tidy,
 )
-from jbop.app.files._labels import Labels, binned
+from jbop.app.files._labels import Label, Labels, binned
 from jbop.app.files._parts import Part, read_batches
 from jbop.app.files._table import Batch, Options, shown
 
@@ -80,6 +81,7 @@ class Rows:
             raise InputError(f"{parts[0].path} has a header but no rows")
         self._batches = chain([first], batches)
         self._class_columns = self._find_class_columns(first)
+        self._marks_missing_labels = options.na is None and not first.has_nulls
         self._classes = Labels(options.spellings, max_labels)
         self._groups = {name: Labels(options.spellings, max_labels) for name in roles.groups}
         numeric = [roles.label, *roles.generic, *roles.personalized, roles.weights]
@@ -88,9 +90,15 @@ class Rows:
         missing = MISSING_NUMBERS if options.na is None else options.na
         self._numbers = Numbers(options.decimal, missing, filter(is_text, sample))
 
-    @property
-    def has_named_classes(self) -> bool:
-        return bool(self._class_columns)
+    def class_named(self, text: str, argument: str) -> Label | None:
+        """The class that a user means by `text`, read as the label column's cells are."""
+        cell = pa.array([text])
+        if self._class_columns:
+            return self._classes.read(cell, argument, ())[0].as_py()
+        if not count_matches(cell, _NUMBER_LIKE):
+            raise InputError(f"is {shown(text)}, but the labels are numbers", argument)
+        number = float(self._numbers.read(cell, argument)[0])
+        return int(number) if number.is_integer() else number
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
         """Yield `y`, `generic`, `personalized`, `groups`, `weights` and `clusters`, None if absent."""
@@ -106,6 +114,13 @@ class Rows:
             self.share_read = batch.share_read
             yield chunk
 
+    def whole(self) -> dict[str, Any]:
+        """All rows as one chunk."""
+        chunks = list(self)
+        groups = {name: _joined([chunk["groups"][name] for chunk in chunks]) for name in self._roles.groups}
+        others = {name: _joined([chunk[name] for chunk in chunks]) for name in chunks[0] if name != "groups"}
+        return others | {"groups": groups}
+
     def locate(self, error: InputError) -> InputError:
         """An audit's complaint about an argument, restated with the file's column and line."""
         names = self._roles.columns.get(error.argument or "")
@@ -115,7 +130,12 @@ class Rows:
         if error.row is not None:
             index = bisect.bisect_right(self._starts, error.row) - 1
             place = f"{self._places[index](error.row - self._starts[index])}, {place}"
-        return InputError(error.cause, place)
+        cause = error.cause
+        if re.match(r"[\d,]+ missing value", cause):  # the count is one batch's
+            cause = "at least " * (self.share_read < 1) + cause
+            if self._roles.groups.get(names[0]) == () and self._marks_missing_labels:
+                cause += ". NA and the like count as missing, unless you pass --na ''"
+        return InputError(cause, place)
 
     def _explained(self, error: InputError, batch: Batch) -> InputError:
         name, cause = error.argument or "", error.cause
@@ -127,7 +147,8 @@ class Rows:
         return InputError(cause, f"{batch.place(error.row)}, column {shown(name)}")
 
     def _chunk(self, batch: Batch) -> dict[str, Any]:
-        roles, missing = self._roles, self._missing_labels(batch)
+        roles = self._roles
+        missing = MISSING_LABELS if self._marks_missing_labels else self._options.na or ()
         numbers = partial(self._read_numbers, batch)
 
         def values(names: Sequence[str]) -> Any:
@@ -140,23 +161,22 @@ class Rows:
                 return binned(numbers(name), cuts)
             return self._groups[name].read(batch.columns[name], name, missing)
 
-        clusters = None if roles.clusters is None else plain(batch.columns[roles.clusters])
+        def clusters(name: str) -> pa.Array:
+            # As text, so that a cluster stays one where parts store its number in different types.
+            cells = plain(batch.columns[name])
+            return tidy(cells.cast(pa.string()), missing if is_text(cells) else [*missing, "nan"])
+
         return {
             "y": None if roles.label is None else values([roles.label]),
             "generic": values(roles.generic),
             "personalized": values(roles.personalized),
             "groups": {name: group(name, cuts) for name, cuts in roles.groups.items()},
             "weights": None if roles.weights is None else numbers(roles.weights),
-            "clusters": tidy(clusters, missing) if clusters is not None and is_text(clusters) else clusters,
+            "clusters": None if roles.clusters is None else clusters(roles.clusters),
         }
 
     def _read_numbers(self, batch: Batch, name: str) -> np.ndarray:
         return self._numbers.read(batch.columns[name], name)
-
-    def _missing_labels(self, batch: Batch) -> Sequence[str]:
-        if self._options.na is not None:
-            return self._options.na
-        return () if batch.has_nulls else MISSING_LABELS
 
     @property
     def _is_classification(self) -> bool:
@@ -186,3 +206,10 @@ class Rows:
                 if is_mostly_words(cells) or 2 * pc.is_in(cells, labels).true_count >= len(cells) > 0:
                     found.add(name)
         return found
+
+
+def _joined(pieces: list[Any]) -> Any:
+    if not isinstance(pieces[0], pa.Array):
+        return None if pieces[0] is None else np.concatenate(pieces)
+    tables = [pa.table({"cells": plain(piece)}) for piece in pieces]
+    return pa.concat_tables(tables, promote_options="permissive")["cells"]

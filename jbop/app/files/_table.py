@@ -3,7 +3,7 @@
 import difflib
 import unicodedata
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 import pyarrow as pa
@@ -18,7 +18,6 @@ MAX_LINE_LENGTH = 2_000_000
 class Options:
     """How to read a file where it does not say so itself. None leaves the choice to the file."""
 
-    format: str | None = None
     delimiter: str | None = None
     decimal: str | None = None
     encoding: str = "utf-8"
@@ -41,7 +40,7 @@ class Batch:
     columns: dict[str, pa.Array]
     place: Callable[[int], str]
     share_read: float
-    has_nulls: bool = field(default=True, kw_only=True)
+    has_nulls: bool = True
 
     def __len__(self) -> int:
         return len(next(iter(self.columns.values())))

@@ -1,0 +1,62 @@
+"""What `jbop audit` and `jbop plan` do. Each returns its exit status."""
+
+import json
+import sys
+from argparse import Namespace
+from collections.abc import Sequence
+from typing import Any
+
+from jbop._errors import InputError
+from jbop.app._file_audit import audit_parts, column_roles
+from jbop.app._output import check_writable
+from jbop.app.files import Part, Roles, find_parts, sha256
+from jbop.auditing._files import write_whole
+from jbop.auditing.report import render
+
+_VERDICTS_THAT_MEET = {"all_benefit": {"all_benefit"}, "none_harmed": {"all_benefit", "none_harmed"}}
+
+
+def audit(args: Namespace) -> int:
+    roles, parts = column_roles(args), find_parts(args.file, args.format)
+    if args.html:
+        import jinja2  # noqa: F401 (its absence should not come to light after the work)
+
+        check_writable(args.html)
+        if args.html.exists() and any(args.html.samefile(part.path) for part in parts):
+            raise InputError(f"the report would overwrite the input, {args.html}")
+    result = audit_parts(parts, roles, args).hide_small_groups(args.min_cell or 0)
+    if args.html:
+        page = render(result, input_hash=f"SHA-256 {sha256(parts)}", source=_source(parts, roles, args))
+        write_whole(args.html, page)
+    _print(result, args.json)
+    if args.require and result.verdict not in _VERDICTS_THAT_MEET[args.require]:
+        hint = " (without --margin, only all_benefit meets it)" * (
+            args.require == "none_harmed" and not args.margin
+        )
+        print(
+            f"jbop: --require {args.require} is not met: the verdict is {result.verdict}{hint}",
+            file=sys.stderr,
+        )
+        return 1
+    return 0
+
+
+def _print(result: Any, as_json: bool) -> None:
+    print(json.dumps(result.to_dict(), indent=2, allow_nan=False) if as_json else result)
+
+
+def _source(parts: Sequence[Part], roles: Roles, args: Namespace) -> dict[str, str]:
+    """What a reader of the report needs to find the same rows again."""
+    names = [part.path.name for part in parts]
+    source = {
+        "File": names[0] if len(parts) == 1 else f"{len(parts):,} parts, from {names[0]} to {names[-1]}",
+        "Outcome column": roles.label,
+        "Generic model's column": ", ".join(roles.generic),
+        "Personalized model's column": ", ".join(roles.personalized),
+        "Weight column": roles.weights,
+        "Cluster column": roles.clusters,
+        "Decimal mark": args.decimal,
+        "Marks for a missing cell": args.na and ", ".join(map(repr, args.na)),
+        "Labels spelled alike": {"merge": "counted as one", "keep": "kept apart"}.get(args.spellings),
+    }
+    return {name: value for name, value in source.items() if value}

@@ -1,0 +1,76 @@
+"""An audit's groups as a forest plot."""
+
+import math
+import textwrap
+
+from matplotlib import pyplot
+from matplotlib.axes import Axes
+
+from jbop.auditing._result import Audit, GroupResult
+from jbop.auditing._text import group_name
+from jbop.auditing._wording import confidence, measure_name
+from jbop.auditing.report._forest import COLOURS, VERDICTS, Scale, groups_to_show
+
+_MOST_GROUPS = 250
+_MARKERS = {"benefits": "o", "harmed": "v", "not_harmed": "s", "undecided": "o"}
+
+
+def forest(audit: Audit, ax: Axes | None = None) -> Axes:
+    """Draw each group's BoP with its simultaneous interval, and lines at zero and at the margin.
+
+    An arrow marks an interval that runs off the axis, and a dotted line one with no bound. Of more than
+    250 groups, those most at risk are drawn, and the title says so.
+
+    Args:
+        audit: The result of `jbop.audit` or its kin.
+        ax: The axes to draw on, or new ones whose height suits the number of groups.
+    """
+    groups, margin = groups_to_show(audit, _MOST_GROUPS), audit.settings["margin"]
+    if ax is None:
+        _, ax = pyplot.subplots(figsize=(8, 1.6 + 0.26 * len(groups)), layout="constrained")
+    scale = Scale.of(groups, margin)
+    ax.axvline(0, color="black", linewidth=0.8)
+    if margin:
+        ax.axvline(-margin, color=COLOURS["harmed"], linewidth=1, linestyle="--", label="Margin")
+    for verdict in VERDICTS:
+        rows = {row: g for row, g in enumerate(groups) if g.verdict == verdict and not math.isnan(g.bop)}
+        if rows:
+            _draw(ax, rows, verdict, scale)
+    ax.set_yticks(range(len(groups)), [_name(group) for group in groups], parse_math=False, usetex=False)
+    ax.set(xlim=(scale.low, scale.high), ylim=(len(groups) - 0.5, -0.5))
+    ax.set_xlabel(f"Gain in {measure_name(audit)}, with {confidence(audit)} simultaneous intervals")
+    if len(groups) < len(audit.groups):
+        ax.set_title(f"The {len(groups)} of {len(audit.groups):,} groups most at risk")
+    if ax.get_legend_handles_labels()[0]:
+        ax.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
+    return ax
+
+
+def _draw(ax: Axes, rows: dict[int, GroupResult], verdict: str, scale: Scale) -> None:
+    colour, groups = COLOURS[verdict], rows.values()
+    ax.hlines(
+        list(rows),
+        [scale.clip(group.low) for group in groups],
+        [scale.clip(group.high) for group in groups],
+        colour,
+        linestyle=["dotted" if group.guarantee == "none" else "solid" for group in groups],
+    )
+    for edge, arrow, beyond in (
+        (scale.low, 4, [row for row, group in rows.items() if group.low < scale.low]),
+        (scale.high, 5, [row for row, group in rows.items() if group.high > scale.high]),
+    ):
+        ax.plot([edge] * len(beyond), beyond, linestyle="", marker=arrow, color=colour)
+    ax.plot(
+        [group.bop for group in groups],
+        list(rows),
+        linestyle="",
+        marker=_MARKERS[verdict],
+        color=colour,
+        markerfacecolor="white" if verdict == "undecided" else colour,
+        label=VERDICTS[verdict],
+    )
+
+
+def _name(group: GroupResult) -> str:
+    name = textwrap.fill(group_name(group.key), 50, max_lines=2, placeholder="…")
+    return f"{name} (hidden)" if group.hidden else name
