@@ -57,8 +57,9 @@ def sufficiency(
             `[rows, columns]`.
         loss: `"squared"` (summed over several outputs), `"zero_one"` (1 if the predicted class
             changes), or a function from one row's full and masked outputs to a scalar.
-        outputs: What the model returns, needed for `"zero_one"`. One of `"logits"` is cut at 0,
-            one of `"probabilities"` at ½, and of several the largest wins. `"labels"` are classes.
+        outputs: What the model returns, needed for `"zero_one"`. A single one of `"logits"` means
+            class 1 above 0, and of `"probabilities"` above ½; of several, the first largest wins.
+            `"labels"` are the classes themselves.
         feature_ids: One label for each column. Columns that share a label are one feature.
 
     Returns:
@@ -135,7 +136,7 @@ def row_loss(loss: Loss, outputs: Outputs) -> RowLoss:
         raise InputError(f"must be 'squared', 'zero_one' or a function, not {loss!r}", "loss")
     if outputs is None:
         raise InputError(
-            "the 'zero_one' loss must be told whether the model returns 'logits', 'probabilities' or 'labels'",
+            "the 'zero_one' loss must be told if the model returns 'logits', 'probabilities' or 'labels'",
             "outputs",
         )
     return partial(_class_changes, outputs)

@@ -56,14 +56,15 @@ def number_features(feature_ids: FeatureIds, columns: int) -> np.ndarray:
     return np.array([numbers.setdefault(label, len(numbers)) for label in labels])
 
 
-def as_r(r: ArrayLike, ndim: int) -> jax.Array:
-    array = jnp.asarray(r)
+def as_r(r: ArrayLike, ndim: int, argument: str = "r") -> jax.Array:
+    is_traced = any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(r))
+    array = jnp.asarray(r) if is_traced else np.asarray(r)
     if array.ndim != ndim or array.size == 0 or not jnp.issubdtype(array.dtype, jnp.integer):
         expected = "a list of whole numbers" if ndim else "a whole number"
-        raise InputError(f"must be {expected} of features, not {r!r}", "r")
-    if not any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(r)) and np.min(r) < 0:
-        raise InputError(f"cannot be negative, but is {np.min(r)}", "r")
-    return array
+        raise InputError(f"must be {expected} of features, not {r!r}", argument)
+    if not is_traced and array.min() < 0:
+        raise InputError(f"cannot be negative, but is {array.min()}", argument)
+    return jnp.asarray(array)
 
 
 def column_ranks(attributions: jax.Array, features: np.ndarray) -> jax.Array:

@@ -1,10 +1,17 @@
 """Plots that take and return matplotlib axes. They need the `cli` extra."""
 
+from jbop.app.plots._explanations import explanation_curves
 from jbop.app.plots._forest import forest
+from jbop.app.plots._generalization import bounds_against_sample_size, global_against_local
+from jbop.app.plots._histograms import benefit_histograms
 from jbop.app.plots._limits import error_against_attributes, error_against_epsilon
 
 __all__ = [
+    "benefit_histograms",
+    "bounds_against_sample_size",
     "error_against_attributes",
     "error_against_epsilon",
+    "explanation_curves",
     "forest",
+    "global_against_local",
 ]
