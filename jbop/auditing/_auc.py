@@ -1,13 +1,14 @@
-"""The paired difference in AUC of each group, with DeLong's variance and a guard for few events."""
+"""The paired difference in AUC of each group, with DeLong's variance and a guard for rows not yet seen."""
 
 import numpy as np
 
-from jbop.auditing._evidence import group_extremes, sample_of
+from jbop.auditing._evidence import sample_of
 from jbop.auditing._findings import Findings
-from jbop.auditing._intervals import ABSENT, ASYMPTOTIC, NO_BOUND, Intervals, Side, t_side
+from jbop.auditing._intervals import ABSENT, ASYMPTOTIC, MIN_UNITS, NO_BOUND, Intervals, Side, t_side
 from jbop.stats._one_sided import Sample, Skewed, guarded
 
-MIN_OF_EACH_CLASS = 30
+MIN_OF_EACH_CLASS = 10
+_ROUNDING = 1e-12
 
 
 def auc_findings(
@@ -23,16 +24,13 @@ def auc_findings(
     classes = (is_event, ~is_event)
     gains = [new - old for old, new in zip(before, after, strict=True)]
     samples = [sample_of(gain[rows], ids[rows], groups) for gain, rows in zip(gains, classes, strict=True)]
-    # As for log loss, the worst case of a class is the worst that any row would be if it had that label.
-    worst, best = zip(*(group_extremes(gain, ids, groups) for gain in gains), strict=True)
 
     fewer = np.minimum(samples[0].size, samples[1].size)
     error = np.hypot(samples[0].standard_error, samples[1].standard_error)
-    has_bound = (fewer >= MIN_OF_EACH_CLASS) & (error > 1e-12)
-    lower = _side(samples, worst, fewer, error, method)
-    mirrored = _side(
-        [sample.mirrored() for sample in samples], tuple(-end for end in best), fewer, error, method
-    )
+    error = np.where(error > _ROUNDING, error, 0)
+    has_bound = (fewer >= least_of_each_class(method)) & ((error > 0) | (method == "guarded"))
+    lower = _side(*samples, error, method)
+    mirrored = _side(samples[0].mirrored(), samples[1].mirrored(), error, method)
     generic_auc, personalized_auc = (
         sample_of(p[0][is_event], ids[is_event], groups).mean for p in (before, after)
     )
@@ -44,22 +42,39 @@ def auc_findings(
         "bop": np.where(fewer > 0, samples[0].mean, np.nan),
         "units": fewer.astype(np.int64),
         "standard_error": np.where(fewer > 1, error, np.nan),
-    } | dict.fromkeys(("std", "skewness", "worst", "best"), undefined)
+        "std": undefined,
+        "skewness": undefined,
+        "worst": np.full(groups, -1.0),
+        "best": np.full(groups, 1.0),
+    }
     guarantee = np.where(has_bound, ASYMPTOTIC, NO_BOUND)
     return Findings(
         figures, Intervals(lower.where(has_bound, ABSENT), mirrored.where(has_bound, ABSENT), guarantee, 1.0)
     )
 
 
-def _side(samples: list[Sample], worst: tuple, fewer: np.ndarray, error: np.ndarray, method: str) -> Side:
-    """DeLong's t bound, widened by adding one worst row to each class."""
-    difference = samples[0].mean
-    delong = t_side(Sample(fewer, difference, error**2 * fewer * (fewer - 1), 0 * error))
+def least_of_each_class(method: str) -> int:
+    return MIN_OF_EACH_CLASS if method == "guarded" else MIN_UNITS
+
+
+def _side(events: Sample, others: Sample, error: np.ndarray, method: str) -> Side:
+    """DeLong's t bound, widened by adding the worst possible row to whichever class it hurts more."""
+    fewer = np.minimum(events.size, others.size)
+    delong = t_side(Sample(fewer, events.mean, error**2 * fewer * (fewer - 1), 0 * error))
     if method == "t":
         return delong
-    a, b = (guarded(sample, end) for sample, end in zip(samples, worst, strict=True))
-    both = Skewed(a.mean + b.mean - difference, a.variance + b.variance, a.third + b.third, -1.0)
-    return delong.widest(Side(both.quantile, both.share_below(0.0)))
+    widened = _with_worst_row(events, others).widest(_with_worst_row(others, events))
+    return widened.widest(delong).where(error > 0, widened)
+
+
+def _with_worst_row(joined: Sample, other: Sample) -> Side:
+    """The row that one model ranks best and the other worst.
+
+    The worst placement seen will not do: it misses a model that fails on a rare kind of event.
+    """
+    a, b = guarded(joined, -1.0), guarded(other, other.mean)
+    both = Skewed(a.mean, a.variance + b.variance, a.third + b.third, -1.0)
+    return Side(both.quantile, both.share_below(0.0))
 
 
 def _placements(

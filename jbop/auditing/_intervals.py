@@ -68,19 +68,26 @@ def moment_intervals(evidence: Evidence, scoring: Scoring, method: str) -> Inter
         lower, mirrored = (_bernstein_side(side, 2 * width) for side in sides)
         return Intervals(lower, mirrored, np.where(sample.size > 1, PROVEN, NO_BOUND), width)
 
-    has_range = bool(np.isfinite(width))
+    has_enough = sample.size >= MIN_UNITS
+    # A range does not limit weights, and a few units often miss a heavy kind of row or cluster altogether.
+    can_use_range = (has_enough | (not evidence.has_design)) & np.isfinite(width)
     prefers_range = scoring.worst_is_known and not evidence.has_design
-    is_asymptotic = (sample.size >= MIN_UNITS) & evidence.varies & (not prefers_range)
+    is_asymptotic = has_enough & evidence.varies & (not prefers_range)
+
+    def fallback(side: Sample, by_range: np.ndarray) -> Side:
+        return _guarded_side(side, by_range).where(can_use_range, ABSENT) if np.isfinite(width) else ABSENT
+
     lower, mirrored = (
         _guarded_side(side, sign * added)
         .widest(t_side(side))
-        .where(is_asymptotic, _guarded_side(side, sign * by_range) if has_range else ABSENT)
+        .where(is_asymptotic, fallback(side, sign * by_range))
         for side, sign, added, by_range in zip(
             sides, (1, -1), evidence.added, evidence.added_by_range, strict=True
         )
     )
-    fallback = NO_BOUND if not has_range else ASYMPTOTIC if evidence.has_design else SMALL_SAMPLE
-    return Intervals(lower, mirrored, np.where(is_asymptotic, ASYMPTOTIC, fallback), width)
+    of_range = ASYMPTOTIC if evidence.has_design else SMALL_SAMPLE
+    guarantee = np.select([is_asymptotic, can_use_range], [ASYMPTOTIC, of_range], NO_BOUND)
+    return Intervals(lower, mirrored, guarantee, width)
 
 
 def t_side(sample: Sample) -> Side:

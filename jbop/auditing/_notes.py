@@ -3,12 +3,17 @@
 from collections import Counter
 from typing import Any
 
-from jbop.auditing._auc import MIN_OF_EACH_CLASS
+import numpy as np
+from scipy.special import ndtri
+
+from jbop.auditing._auc import least_of_each_class
 from jbop.auditing._groups import lookalikes
 from jbop.auditing._intervals import ASYMPTOTIC, MIN_UNITS, NO_BOUND, PROVEN, SMALL_SAMPLE
 from jbop.auditing._result import GroupResult
 from jbop.auditing._text import counted
 from jbop.losses import LOG_CLIP
+
+_UNITS_PER_SQUARED_SKEWNESS = 25  # Cochran's rule
 
 
 def audit_notes(groups: tuple[GroupResult, ...], settings: dict[str, Any], clipped: int) -> list[str]:
@@ -29,6 +34,14 @@ def audit_notes(groups: tuple[GroupResult, ...], settings: dict[str, Any], clipp
         )
     if guarantees[ASYMPTOTIC]:
         notes.append(f"The guarantee{scope(ASYMPTOTIC)} is asymptotic{_asymptotic_assumption(settings)}.")
+    figures = (
+        np.array([getattr(group, name) for group in groups]) for name in ("skewness", "units", "guarantee")
+    )
+    if skewed := int(is_too_skewed(*figures, settings).sum()):
+        notes.append(
+            f"The benefit is very skewed in {counted(skewed, 'group')} for the number of {units}, so the bounds "
+            f"may be too narrow: add {units}, or cap the loss and declare its range."
+        )
     if guarantees[NO_BOUND]:
         notes.append(
             f"There is no bound for {counted(guarantees[NO_BOUND], 'group')}: {_needs(settings, units)}."
@@ -42,6 +55,22 @@ def audit_notes(groups: tuple[GroupResult, ...], settings: dict[str, Any], clipp
     return notes
 
 
+def is_too_skewed(
+    skewness: np.ndarray, units: np.ndarray, guarantee: np.ndarray, settings: dict[str, Any]
+) -> np.ndarray:
+    """Which of `[..., groups]` bounds lean on the worst unit seen, in a sample that says worse are likely."""
+    # Log loss and Brier are guarded by every label of every row, but not against a whole cluster.
+    leans_on_worst_seen = settings["loss_range"] is None and (
+        settings["clustered"] or settings["loss"] not in ("zero_one", "log", "brier", "auc")
+    )
+    # Among many groups, some look skewed by chance: a Gaussian sample's skewness has a variance near 6/units.
+    by_chance = 6 * ndtri(0.01 / (2 * skewness.shape[-1])) ** 2
+    is_skewed = skewness**2 > np.maximum(
+        units / _UNITS_PER_SQUARED_SKEWNESS, by_chance / np.maximum(units, 1)
+    )
+    return is_skewed & (guarantee == ASYMPTOTIC) & leans_on_worst_seen & (settings["method"] == "guarded")
+
+
 def _asymptotic_assumption(settings: dict[str, Any]) -> str:
     if settings["method"] != "guarded":
         return (
@@ -49,7 +78,7 @@ def _asymptotic_assumption(settings: dict[str, Any]) -> str:
             "overconfident for small groups and rare events"
         )
     if settings["loss"] == "auc":
-        return ": it assumes that no rare row is ranked far worse than those seen"
+        return ": DeLong's interval, widened to allow for a row that the two models rank at opposite ends"
     assumptions = []
     if settings["loss_range"] is None and (settings["clustered"] or settings["loss"] != "zero_one"):
         unseen = "rare row or unseen cluster" if settings["clustered"] else "rare row"
@@ -65,9 +94,12 @@ def _asymptotic_assumption(settings: dict[str, Any]) -> str:
 
 def _needs(settings: dict[str, Any], units: str) -> str:
     if settings["loss"] == "auc":
-        return f"AUC needs {MIN_OF_EACH_CLASS} rows of each class, and models that rank them differently"
+        needs = f"AUC needs {least_of_each_class(settings['method'])} rows of each class"
+        return needs if settings["method"] == "guarded" else f"{needs}, and models that rank them differently"
     if settings["method"] == "bernstein":
         return "it takes two rows"
+    if settings["method"] == "guarded" and (settings["weighted"] or settings["clustered"]):
+        return f"it takes {MIN_UNITS} {units}, and a benefit that varies or a known loss range"
     if settings["method"] == "guarded":
         return f"it takes {MIN_UNITS} {units} and a benefit that varies, or a declared loss range"
     return f"it takes {units} whose benefit varies"
