@@ -35,7 +35,7 @@ def needed_units(pilot: Pilot, epsilon: float, power: float) -> Figure:
 
 
 def in_rows(pilot: Pilot, units: np.ndarray) -> np.ndarray:
-    return np.ceil((units * pilot.rows_per_unit).round(6))
+    return np.ceil((units / pilot.population.units_per_row).round(6))
 
 
 def detectable_gains(pilot: Pilot, power: float) -> Figure:

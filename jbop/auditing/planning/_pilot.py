@@ -32,10 +32,6 @@ class Pilot:
     is_rough: np.ndarray
     obstacle: np.ndarray
 
-    @property
-    def rows_per_unit(self) -> np.ndarray:
-        return np.where(self.units > 0, safe_divide(self.rows, self.units), 1)
-
 
 def measured(audit: Audit) -> Pilot:
     def column(name: str) -> np.ndarray:
@@ -73,7 +69,7 @@ def measured(audit: Audit) -> Pilot:
     zeros = np.zeros(len(rows))
     disagreement = np.nan_to_num(variance + mean**2).round(12) if is_ternary else zeros
     if rules.counts_wins:
-        population = Population(zeros + 1, zeros, disagreement, zeros + 1, zeros)
+        population = Population.of_errors(disagreement)
     else:
         relative = safe_divide(spread, np.nan_to_num(std)) if is_ternary else spread
         pooled = (
@@ -83,7 +79,10 @@ def measured(audit: Audit) -> Pilot:
         reach, tail = _lower_tail(
             rules, mean, column("worst"), spread if is_ternary else relative, units, is_reliable
         )
-        population = Population(relative, np.where(is_reliable, skewness, 0), disagreement, reach, tail)
+        units_per_row = np.where(units > 0, units / rows, 0.5)
+        population = Population(
+            relative, np.where(is_reliable, skewness, 0), disagreement, reach, tail, units_per_row
+        )
 
     obstacle = np.select(
         [np.isnan(rows), units == 0, np.full(len(rows), not (is_ternary or varies.any()))],
@@ -124,6 +123,8 @@ def _lower_tail(
         return np.where(fits, reach, np.maximum(reach, borrowed(reach, width))), np.zeros(len(mean))
     gap, extreme = np.where(fits, mean - worst, 1), np.where(fits, gaussian_extreme(units), 2)
     tail = np.clip(np.log(gap / np.where(fits, spread, 1)) / np.log(extreme), 0, 3)
+    # One extreme is a noisy guide to a tail, so meet the other groups halfway.
+    tail = (tail + borrowed(tail, _USUAL_TAIL)) / 2
     reach = gap / extreme**tail
     # Ternary benefits that never varied have no spread to go by, but one row can always lose 1.
     unseen = np.maximum(spread, borrowed(reach, 1.0)) if rules.is_ternary else spread
@@ -172,12 +173,11 @@ def assumed(
         scoring.known_width,
     )
     if is_ternary:
-        population = Population(zeros + 1, zeros, values, zeros + 1, zeros)
+        population = Population.of_errors(values)
     else:
         require(values <= width, values, name, f"at most {width:g} for this loss_range")
-        population = Population(
-            values, zeros, zeros, zeros + width if rules.worst_is_fixed else values, zeros + 1
-        )
+        reach = zeros + width if rules.worst_is_fixed else values
+        population = Population(values, zeros, zeros, reach, zeros + 1, zeros + 1)
     keys: list[dict[str, Label]] = [{"group": number} for number in range(1, count + 1)]
     return Pilot(rules, population, keys, sizes, sizes, zeros > 0, np.full(count, ""))
 

@@ -8,9 +8,9 @@ import numpy as np
 from scipy.special import ndtri
 
 from jbop._numerics import safe_divide
-from jbop.auditing._auc import MIN_OF_EACH_CLASS
+from jbop.auditing._auc import _side as auc_side
 from jbop.auditing._evidence import Evidence
-from jbop.auditing._intervals import MIN_UNITS, moment_intervals
+from jbop.auditing._intervals import moment_intervals
 from jbop.auditing._settings import Scoring
 from jbop.stats._one_sided import Sample, Skewed
 
@@ -39,15 +39,8 @@ class Rules:
     @property
     def worst_is_fixed(self) -> bool:
         """Whether the added unit comes from the known range, however many units are seen."""
-        return self.scoring.loss_range is not None or (self.scoring.worst_is_known and not self.clustered)
-
-    @property
-    def least_units(self) -> int:
-        """The fewest units for which a gain is planned."""
-        if self.scoring.loss == "auc":
-            return MIN_OF_EACH_CLASS
-        # With fewer, the audit may fall back on the range, by weights that its result does not keep.
-        return MIN_UNITS if self.method == "guarded" and self.has_design and not self.worst_is_fixed else 1
+        scoring = self.scoring
+        return scoring.loss_range is not None or (scoring.loss in ("zero_one", "auc") and not self.clustered)
 
     def lower_bound(self, sample: Sample, added: np.ndarray) -> np.ndarray:
         """The bound that must be above 0 in every group for the verdict `all_benefit`."""
@@ -59,8 +52,16 @@ class Rules:
             return np.where(varies, resampled.quantile(level), -np.inf)
         by_range = added if self.worst_is_fixed else np.full(added.shape, -self.scoring.known_width)
         evidence = Evidence(sample, varies, (added, -added), (by_range, -by_range), self.has_design)
-        low = moment_intervals(evidence, self.scoring, self.method).low(level)
-        return np.where(sample.size >= self.least_units, low, -np.inf)
+        return moment_intervals(evidence, self.scoring, self.method).low(level)
+
+    def auc_lower_bound(
+        self, mean: np.ndarray, variance: np.ndarray, rarer: np.ndarray, share: np.ndarray
+    ) -> np.ndarray:
+        """The same for AUC, if the placements of both classes vary alike. `variance` is that of `mean`."""
+        sizes = rarer, rarer * (1 - share) / share
+        placement_variance = variance * rarer * (1 - share)
+        first, second = (Sample(size, mean, (size - 1) * placement_variance, 0 * size) for size in sizes)
+        return auc_side(first, second, np.sqrt(variance), self.method).low(self.alpha / 2)
 
 
 @dataclass(frozen=True)
@@ -74,6 +75,13 @@ class Population:
     reach: np.ndarray
     tail: np.ndarray
     """The worst of `n` units lies `reach · gaussian_extreme(n)^tail` below the mean, or if fixed at `−reach`."""
+    units_per_row: np.ndarray
+
+    @classmethod
+    def of_errors(cls, disagreement: np.ndarray) -> "Population":
+        """Unweighted, independent rows under 0-1 loss."""
+        ones = np.ones(len(disagreement))
+        return cls(ones, 0 * ones, disagreement, ones, 0 * ones, ones)
 
     def map(self, f: Callable[[np.ndarray], Any]) -> "Population":
         return Population(*(f(column) for column in vars(self).values()))
@@ -99,9 +107,10 @@ class Population:
     def shape_seen(self, rules: Rules, gain: np.ndarray, mean: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The same in the typical sample whose mean came out as `mean`."""
         if not rules.is_ternary:
-            variance, third = self.shape_at(rules, gain)
-            seen = np.maximum(variance + third / variance * (mean - gain), variance / 4)
-            return seen, third / variance * seen
+            # Tilting, to second order in the shift: the variance V moves with the mean, and the third moment is V·V′.
+            shift, curvature = (mean - gain) / self.spread, self._excess_kurtosis_left()
+            variance = np.maximum(1 + self.skewness * shift + curvature * shift**2 / 2, 0.25)
+            return variance * self.spread**2, variance * (self.skewness + curvature * shift) * self.spread**3
         # Tilting keeps wins × losses / ties² fixed, which is a quadratic in the rate of disagreement.
         rate, square = self.disagreement_at(gain), np.minimum(mean**2, 1)
         cross, ties = rate**2 - gain**2, (1 - rate) ** 2
@@ -110,22 +119,34 @@ class Population:
             mean, np.maximum(safe_divide(cross + square * ties, cross + root), abs(mean))
         )
 
-    def kurtosis_left(self, rules: Rules, gain: np.ndarray) -> np.ndarray | float:
+    def kurtosis_left(self, rules: Rules, gain: np.ndarray) -> np.ndarray:
         """The variance of a standardized unit's square that the unit itself does not explain; 2 for a Gaussian."""
         if not rules.is_ternary:
-            return 2.0
+            return 2 + self._excess_kurtosis_left()
         rate = self.disagreement_at(gain)
         return safe_divide((1 - rate) * (rate**2 - gain**2) * self.spread**2, (rate - gain**2) ** 3)
+
+    def _excess_kurtosis_left(self) -> np.ndarray:
+        """An audit keeps no fourth moment, so it is a Gamma's of this skewness, plus what the lower tail shows.
+
+        The curve passes through a Gaussian (tail 1, excess 0), a Laplace (1.36, 3) and a product of Gaussians (1.5, 6).
+        """
+        by_tail = np.expm1(3.9 * np.maximum(self.tail - 1, 0)) - 1.5 * np.minimum(self.skewness, 0) ** 2
+        return self.skewness**2 / 2 + np.clip(by_tail, 0, 20)
 
     def _ternary_shape(self, mean: np.ndarray | float, rate: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return self.spread**2 * np.maximum(rate - mean**2, 0), self.spread**4 * mean * (
             1 - 3 * rate + 2 * mean**2
         )
 
-    def worst_at(self, rules: Rules, gain: np.ndarray, units: np.ndarray) -> np.ndarray:
+    def worst_seen(self, rules: Rules, gain: np.ndarray, mean: np.ndarray, units: np.ndarray) -> np.ndarray:
+        """The added unit in the typical sample whose mean came out as `mean`."""
         if rules.worst_is_fixed:
             return -self.reach
-        worst = gain - self.reach * gaussian_extreme(units) ** self.tail
+        usual = self.reach * gaussian_extreme(units) ** self.tail
+        # A low mean makes a far unit likelier, as if the sample were larger.
+        tilt = np.clip(safe_divide((gain - mean) * usual, self.shape_at(rules, gain)[0]), 0, 3)
+        worst = gain - self.reach * gaussian_extreme(units * np.exp(tilt)) ** self.tail
         return worst if rules.has_design else np.maximum(worst, -rules.scoring.known_width)
 
 

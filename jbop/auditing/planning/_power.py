@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from scipy.special import betainc, ndtri, xlog1py, xlogy
 
+from jbop.auditing._auc import least_of_each_class
 from jbop.auditing.planning._population import Population, Rules
 from jbop.auditing.planning._search import least_passing
 from jbop.stats._one_sided import Sample, Skewed
@@ -23,6 +24,8 @@ def allowed_miss(power: float, groups: np.ndarray | int) -> np.ndarray:
 
 def units_needed(rules: Rules, population: Population, gain: float, miss: np.ndarray) -> np.ndarray:
     """NaN where `MOST_UNITS` are too few."""
+    if np.isinf(rules.scoring.known_width):
+        gain = min(gain, 1e6 * population.spread.max())  # Any more would overflow, and change nothing.
 
     def solve(population: Population, miss: np.ndarray) -> np.ndarray:
         def surplus(cases: np.ndarray, units: np.ndarray) -> np.ndarray:
@@ -72,6 +75,8 @@ def _surplus(
     rules: Rules, population: Population, gain: np.ndarray, units: np.ndarray, miss: np.ndarray
 ) -> np.ndarray:
     """Positive where the bound fails less often than `miss`, and about the log of how much gain is to spare."""
+    if rules.scoring.loss == "auc":
+        return _log_ratio(gain, _unlucky_auc_bound(rules, population, gain, units, miss))
     surplus = _log_ratio(gain, _unlucky_bound(rules, population, gain, units, miss))
     if rules.counts_wins:
         losing = (population.disagreement_at(gain) - gain) / 2
@@ -98,7 +103,19 @@ def _unlucky_bound(
     mean = Skewed(gain, inflation * variance / units, third / units**2, -np.inf).quantile(miss)
     seen_variance, seen_third = population.shape_seen(rules, gain, mean)
     sample = Sample(units, mean, (units - 1) * seen_variance, (units - 1) * seen_third)
-    return rules.lower_bound(sample, np.minimum(population.worst_at(rules, gain, units), mean))
+    return rules.lower_bound(sample, np.minimum(population.worst_seen(rules, gain, mean, units), mean))
+
+
+def _unlucky_auc_bound(
+    rules: Rules, population: Population, gain: np.ndarray, units: np.ndarray, miss: np.ndarray
+) -> np.ndarray:
+    """The rarer class's count is itself random: it may fall below the floor, and it moves the bound's width."""
+    share, least = population.units_per_row, least_of_each_class(rules.method)
+    miss = miss - 1 + betainc(least, np.maximum(units / share - least, 0) + 1, share)
+    variance = population.spread**2 / units
+    noise = np.sqrt(variance + (gain / 2) ** 2 * (1 - share) / units)
+    low = rules.auc_lower_bound(gain + noise * ndtri(np.maximum(miss, 1e-15)), variance, units, share)
+    return np.where((miss > 0) & (units >= least), low, -np.inf)
 
 
 def _exact_miss(rules: Rules, rows: np.ndarray, winning: np.ndarray, losing: np.ndarray) -> np.ndarray:

@@ -1,0 +1,175 @@
+import json
+
+import numpy as np
+import pytest
+from scipy import stats
+
+import jbop
+from jbop import InputError, limits
+from jbop.auditing.planning._search import least_passing
+from jbop.datasets import load_adult_predictions
+
+
+@pytest.fixture(scope="module")
+def adult():
+    table = load_adult_predictions()
+    groups = {name: table[name] for name in ("sex", "race", "age_band")}
+    return lambda **options: jbop.audit(
+        table["y"], table["generic"], table["personalized"], groups, **options
+    )
+
+
+def needed(plan):
+    return [group.n_needed for group in plan.groups]
+
+
+@pytest.mark.parametrize("loss", ["zero_one", "log", "brier", "auc"])
+def test_adult_with_its_tiny_groups(adult, loss):
+    audit = adult(loss=loss)
+    plan = jbop.plan(audit, epsilon=0.01)
+    assert [(g.key, g.n) for g in plan.groups] == [(g.key, g.n) for g in audit.groups]
+    for group in plan.groups:
+        assert (group.reason is None) == (None not in (group.n_needed, group.detectable))
+        assert group.rough or group.n >= 30
+        if group.reason is None:
+            assert (group.detectable <= 0.01) == (group.n_needed <= group.n)
+    assert 0.5 < plan.least_error <= 1  # one group has seven rows
+    assert plan.max_attributes <= plan.max_attributes_any_test
+    saved = json.loads(json.dumps(audit.to_dict()))
+    assert jbop.plan(jbop.Audit.from_dict(saved), epsilon=0.01) == plan
+    assert json.loads(json.dumps(plan.to_dict(), allow_nan=False)) == plan.to_dict()
+    assert "Amer-Indian-Eskimo" in str(plan)
+
+
+def test_t_method_agrees_with_the_noncentral_t():
+    (rows,) = set(needed(jbop.plan(epsilon=0.3, sigma=1.0, num_groups=4, method="t", power=0.9)))
+    sizes = np.arange(100, 300)
+    powers = stats.nct.sf(stats.t.ppf(0.975, sizes - 1), sizes - 1, 0.3 * np.sqrt(sizes)) ** 4
+    assert rows == pytest.approx(sizes[powers >= 0.9][0], abs=1)
+
+
+def test_the_floor_of_thirty_rows_and_what_lifts_it():
+    plan = jbop.plan(epsilon=5.0, sigma=1.0, group_sizes=[29, 30])
+    assert needed(plan) == [30, 30]
+    assert (plan.groups[0].detectable, plan.groups[0].reason) == (None, "it is too small to show any gain")
+    assert plan.groups[1].detectable > 0
+    assert max(needed(jbop.plan(epsilon=5.0, sigma=1.0, num_groups=2, loss_range=(0, 10)))) < 30
+
+
+def test_given_errors_are_planned_like_zero_one_loss():
+    generic, personalized = np.random.default_rng(0).random((2, 400)) < [[0.06], [0.02]]
+    groups = np.arange(400) % 2
+    given = jbop.plan(jbop.audit_losses(generic, personalized, groups, loss_range=(0, 1)), epsilon=0.05)
+    rates = [np.mean((generic != personalized)[groups == g]) for g in (0, 1)]
+    assert needed(given) == needed(jbop.plan(epsilon=0.05, disagreement=rates))
+    assert given.least_error == pytest.approx(
+        float(limits.error_bound(limits.Ternary(rates), 0.05, [200, 200]))
+    )
+    halved = jbop.audit_losses(generic / 2, personalized / 2, groups, loss_range=(0, 1))
+    assert jbop.plan(halved, epsilon=0.05).family == "Gaussian"
+
+
+def test_least_error_is_below_the_planned_audits_own():
+    (rows,) = needed(jbop.plan(epsilon=0.1, power=0.1, sigma=2.0, num_groups=1))
+    plan = jbop.plan(epsilon=0.1, sigma=2.0, group_sizes=[rows, rows])
+    assert plan.least_error == pytest.approx(1 - np.sqrt(np.expm1(rows / 400) / 2) / 2, rel=1e-5)
+    assert 0 < plan.least_error < 0.025 + 1 - 0.1**2
+
+
+def test_attributes_are_the_most_whose_groups_have_enough_rows():
+    assumed = {"epsilon": 0.05, "disagreement": 0.2}
+    k = jbop.plan(group_sizes=[20_000, 30_000], **assumed).max_attributes
+    assert sum(needed(jbop.plan(num_groups=2**k, **assumed))) <= 50_000
+    assert sum(needed(jbop.plan(num_groups=2 ** (k + 1), **assumed))) > 50_000
+
+
+def test_scale_does_not_matter():
+    plans = [jbop.plan(epsilon=0.1 * unit, sigma=unit, group_sizes=[50, 500]) for unit in (1.0, 1e-40, 1e40)]
+    assert needed(plans[0]) == needed(plans[1]) == needed(plans[2])
+    assert plans[2].groups[0].detectable == pytest.approx(1e40 * plans[0].groups[0].detectable, rel=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("audit", "epsilon", "reason"),
+    [
+        (lambda: jbop.audit_losses([1.0] * 80, [0.5] * 80, [0, 1] * 40), 0.1, "no group's benefit varies"),
+        (lambda: jbop.audit_losses([1, 0, 2, 0], [0] * 4, [0, 0, 1, 1]), 1e-9, "more than 1e+12 rows"),
+        (lambda: jbop.audit([1, 0], [1, 1], [1, 0], [0, 1], loss="zero_one"), 1.5, "no gain can exceed 1"),
+        (lambda: jbop.audit([1, 0], [0.2, 0.4], [0.3, 0.1], [0, 1], loss="auc"), 0.1, "only one class"),
+        (
+            lambda: jbop.audit([1, 0], [1, 1], [1, 0], [0, 1], loss="zero_one").hide_small_groups(5),
+            0.1,
+            "hidden",
+        ),
+    ],
+)
+def test_what_cannot_be_computed_has_a_reason(audit, epsilon, reason):
+    plan = jbop.plan(audit(), epsilon=epsilon)
+    assert needed(plan) == [None, None]
+    assert reason in plan.groups[0].reason
+    assert reason in plan.summary
+    figures = ("least_error", "max_attributes", "max_attributes_any_test")
+    assert set(plan.reasons) == {name for name in figures if getattr(plan, name) is None}
+    json.dumps(plan.to_dict(), allow_nan=False)
+
+
+def test_labels_stay_text():
+    plan = jbop.plan(
+        jbop.audit([1, 0], [1, 1], [1, 0], ["<b>x</b>", "\x1b[2J"], loss="zero_one"), epsilon=0.1
+    )
+    assert "<b>x</b>" in str(plan)
+    assert "\x1b" not in str(plan)
+    assert "<b>" not in plan._repr_html_()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({}, "exactly one of sigma and disagreement"),
+        ({"sigma": 1, "disagreement": 0.1}, "exactly one"),
+        ({"sigma": 1}, "num_groups: is needed"),
+        ({"sigma": -1, "num_groups": 2}, "sigma: must be positive"),
+        ({"disagreement": 20, "num_groups": 2}, "a rate from 0 to 1"),
+        ({"sigma": [1, 2], "group_sizes": [1, 2, 3]}, "numbers of groups differ"),
+        ({"sigma": 1, "group_sizes": [10, 2.5]}, "whole numbers"),
+        ({"sigma": 1, "num_groups": 10**9}, "1 to 131,072"),
+        ({"sigma": 1, "num_groups": 2, "power": 80}, "power"),
+        ({"sigma": 1, "num_groups": 2, "epsilon": 0}, "epsilon"),
+        ({"sigma": 1, "num_groups": 2, "method": "bernstein"}, "needs a bounded loss"),
+        ({"audit": {"schema": 1}}, "from_dict"),
+    ],
+)
+def test_bad_arguments(arguments, message):
+    with pytest.raises(InputError, match=message):
+        jbop.plan(**{"epsilon": 0.1} | arguments)
+
+
+def test_assumptions_do_not_mix_with_a_pilot(adult):
+    with pytest.raises(InputError, match="alpha: is for planning without a pilot"):
+        jbop.plan(adult(loss="zero_one"), epsilon=0.1, alpha=0.01)
+
+
+def test_an_audit_with_epsilon_says_what_is_missing(adult):
+    audit = adult(loss="zero_one", epsilon=0.01)
+    plan = jbop.plan(audit, epsilon=0.01)
+    assert audit.limits["threshold_test"] is False
+    assert audit.limits["least_error"] == plan.least_error
+    stated = int(audit.summary.split("about ")[1].split(" more rows")[0].replace(",", ""))
+    assert 1 <= stated / sum(group.n_more for group in plan.groups) <= 1.1
+    assert jbop.Audit.from_dict(audit.to_dict()).summary == audit.summary
+
+
+def test_an_undecided_audit_with_enough_rows_says_so():
+    audit = jbop.audit_losses([0, 1] * 200, [1, 0] * 200, [0, 0, 1, 1] * 100, epsilon=0.5)
+    assert audit.verdict == "undecided"
+    assert "there are enough rows" in audit.summary
+
+
+def test_search_finds_each_first_pass():
+    first = np.array([1, 2, 30, 977, 1000, 1001])
+    for surplus in (
+        lambda i, x: np.log(x / (first[i] - 0.5)),
+        lambda i, x: np.where(x >= first[i], 1, -np.inf),
+    ):
+        found = least_passing(surplus, np.full(6, 50.0), 1000)
+        np.testing.assert_array_equal(found, [*first[:-1], np.nan])

@@ -1,0 +1,110 @@
+"""The planner keeps its word: audits at the planned sizes say `all_benefit` as often as planned."""
+
+from unittest import mock
+
+import numpy as np
+import pytest
+from scipy import special
+
+import jbop
+
+
+def errors(rng, rows, gain, rate=0.1):
+    rate = max(rate, gain)
+    benefit = rng.choice([1, -1, 0], rows, p=[(rate + gain) / 2, (rate - gain) / 2, 1 - rate])
+    return {"y": np.ones(rows, int), "generic": 1 * (benefit <= 0), "personalized": 1 * (benefit >= 0)}
+
+
+def rare_errors(rng, rows, gain):
+    return errors(rng, rows, gain, rate=0.0)
+
+
+def regression(rng, rows, gain, noise=0.5):
+    """Each model errs in its own way, and the generic one by more."""
+    y, before, after = rng.normal(size=(3, rows))
+    return {"y": y, "generic": np.sqrt(noise + gain) * before, "personalized": np.sqrt(noise) * after}
+
+
+def weighted_errors(rng, rows, gain):
+    return errors(rng, rows, gain) | {"weights": rng.choice([1.0, 2.0, 5.0], rows)}
+
+
+def gaussian(rng, rows, gain):
+    """Under absolute loss the benefit is `gain` plus a standard normal."""
+    return {
+        "y": np.zeros(rows),
+        "generic": 20 + gain + rng.normal(size=rows),
+        "personalized": np.full(rows, 20.0),
+    }
+
+
+def clustered(rng, rows, gain):
+    """Clusters of four rows with a correlation of one half."""
+    clusters = np.arange(rows) // 4
+    return gaussian(rng, rows, gain + rng.normal(size=rows)[clusters]) | {"clusters": clusters}
+
+
+def rankings(rng, rows, gain):
+    y = rng.random(rows) < 0.3
+    shared, before, after = rng.normal(size=(3, rows))
+    lift = 2 * special.ndtri([0.7, 0.7 + gain])
+    return {"y": y, "generic": shared + before + lift[0] * y, "personalized": shared + after + lift[1] * y}
+
+
+def pilot_of(draw, rng, gain, options):
+    return jbop.audit(**draw(rng, 40_000, gain), groups=np.arange(40_000) // 20_000, **options)
+
+
+def share_passing(draw, rng, rows, gain, options, repeats=2500):
+    """Audit many samples as the groups of one call, and read off the bound that `all_benefit` rests on."""
+    with mock.patch("jbop.auditing._audit.decide", lambda _, by_group, *rest: by_group.intervals.low(0.025)):
+        lows = jbop.audit(
+            **draw(rng, rows * repeats, gain), groups=np.repeat(np.arange(repeats), rows), **options
+        )
+    assert lows.shape == (repeats,)
+    return np.mean(lows > 0)
+
+
+CASES = {
+    "zero_one": (errors, 0.05, {"loss": "zero_one"}),
+    "no_losses": (rare_errors, 0.05, {"loss": "zero_one"}),
+    "squared": (regression, 0.6, {"loss": "squared"}),
+    "t": (regression, 0.8, {"loss": "squared", "method": "t"}),
+    "bernstein": (errors, 0.2, {"loss": "zero_one", "method": "bernstein"}),
+    "declared_range": (regression, 3.0, {"loss": "squared", "loss_range": (0, 200)}),
+    "weights": (weighted_errors, 0.08, {"loss": "zero_one"}),
+    "clusters": (clustered, 0.45, {"loss": "absolute"}),
+    "auc": (rankings, 0.11, {"loss": "auc"}),
+}
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_the_planned_size_has_the_planned_power(name):
+    draw, gain, options = CASES[name]
+    rng = np.random.default_rng(0)
+    rows = jbop.plan(pilot_of(draw, rng, gain, options), epsilon=gain).groups[0].n_needed
+    assert share_passing(draw, rng, rows, gain, options) ** 2 == pytest.approx(0.8, abs=0.05)
+
+
+@pytest.mark.parametrize(
+    ("draw", "assumed", "options"),
+    [
+        (errors, {"disagreement": 0.1}, {"loss": "zero_one"}),
+        (gaussian, {"sigma": 1.0}, {"loss": "absolute"}),
+    ],
+)
+def test_the_detectable_gain_has_the_planned_power(draw, assumed, options):
+    gain = jbop.plan(epsilon=0.1, power=0.6, group_sizes=[150], **assumed).groups[0].detectable
+    assert share_passing(draw, np.random.default_rng(1), 150, gain, options) == pytest.approx(0.6, abs=0.03)
+
+
+def test_whole_audits_of_unlike_groups():
+    rng, rates = np.random.default_rng(2), [0.0, 0.15, 0.4]
+    sizes = [group.n_needed for group in jbop.plan(epsilon=0.1, disagreement=rates).groups]
+
+    def verdict():
+        parts = [errors(rng, rows, 0.1, rate) for rows, rate in zip(sizes, rates, strict=True)]
+        columns = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+        return jbop.audit(**columns, groups=np.repeat(np.arange(3), sizes), loss="zero_one").verdict
+
+    assert np.mean([verdict() == "all_benefit" for _ in range(400)]) == pytest.approx(0.8, abs=0.05)
