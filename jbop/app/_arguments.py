@@ -3,8 +3,10 @@
 import argparse
 import io
 import math
+from collections.abc import Iterable
 from itertools import pairwise
 from pathlib import Path
+from typing import Any
 
 from jbop import __version__
 
@@ -31,7 +33,7 @@ examples:
   jbop plan rows.csv --label y --generic p0 --personalized p1 --loss log \\
       --group sex --epsilon 0.01
   jbop plan audit.json --epsilon 0.01
-  jbop plan --sizes 200 150 40 --disagreement 0.1 --epsilon 0.02
+  jbop plan --disagreement 0.1 --group-sizes 2000 1500 400 --epsilon 0.02
 """
 
 
@@ -70,7 +72,12 @@ def build_parser() -> argparse.ArgumentParser:
         _AUDIT_EXAMPLES,
     )
     add = audit.add_argument
-    add("file", metavar="FILE", help="CSV, TSV or JSON Lines (also gzipped), Parquet, or a folder or glob")
+    add(
+        "files",
+        metavar="FILE",
+        nargs="+",
+        help="CSV, TSV or JSON Lines (also gzipped), Parquet, or a folder or glob",
+    )
     add("--html", type=Path, metavar="PATH", help="also write a self-contained report")
     add("--require", choices=("all_benefit", "none_harmed"), help="exit with status 1 unless this is shown")
     add("--epsilon", type=float, metavar="GAIN", help="the smallest gain that matters")
@@ -83,13 +90,26 @@ def build_parser() -> argparse.ArgumentParser:
         _PLAN_EXAMPLES,
     )
     add = plan.add_argument
-    add("file", metavar="FILE", nargs="?", help="rows to audit first, or the output of jbop audit --json")
+    add("files", metavar="FILE", nargs="*", help="rows to audit first, or the output of jbop audit --json")
     add("--epsilon", type=float, metavar="GAIN", required=True, help="the true gain in every group")
-    add("--power", type=float, default=0.8, help="the chance of showing it (default: 0.8)")
+    add("--power", type=float, help="the chance of showing it (default: 0.8)")
     add = plan.add_argument_group("assumptions, in place of FILE").add_argument
-    add("--sizes", type=int, nargs="+", metavar="N", help="the rows in each group")
-    add("--sigma", type=float, help="the standard deviation of a row's benefit")
-    add("--disagreement", type=float, metavar="RATE", help="for 0-1 loss: how often just one model is right")
+    add(
+        "--sigma",
+        type=float,
+        nargs="+",
+        metavar="SD",
+        help="the spread of a row's benefit: one, or one a group",
+    )
+    add("--disagreement", type=float, nargs="+", metavar="RATE", help="or how often just one model is right")
+    add(
+        "--group-sizes",
+        type=_count,
+        nargs="+",
+        metavar="N",
+        help="the rows at hand: one number, or one a group",
+    )
+    add("--num-groups", type=_count, metavar="N", help="unless another flag lists the groups")
     _add_shared(plan)
     return parser
 
@@ -138,11 +158,18 @@ def _add_shared(parser: argparse.ArgumentParser) -> None:
     add("--delimiter", type=_delimiter, metavar="CHARACTER", help="if not a comma, tab, semicolon or bar")
     add("--decimal", choices=(".", ","), metavar="MARK", help="the decimal mark, . or , where it is unclear")
     add("--encoding", type=_encoding, metavar="NAME", help="such as cp1252 or utf-16 (default: utf-8)")
-    add(
-        "--na", action="append", metavar="TEXT", help="what marks a missing cell, in place of NA and the like"
-    )
+    add("--na", action="append", metavar="TEXT", help="a mark for a missing cell; NA is then a label")
     add("--spellings", choices=("merge", "keep"), help="whether 'Male' and 'male' are one label or two")
     add("--text-classes", action="store_true", default=None, help="read classes as names, not numbers")
+
+
+def given(args: argparse.Namespace, names: Iterable[str]) -> dict[str, Any]:
+    """The flags that the user set, so that the defaults stay the library's."""
+    return {name: value for name in names if (value := getattr(args, name)) is not None}
+
+
+def flags(names: Iterable[str]) -> str:
+    return ", ".join("--" + name.replace("_", "-") for name in names)
 
 
 def _group(text: str) -> tuple[str, tuple[float, ...]]:

@@ -9,18 +9,14 @@ from typing import Any
 
 import jbop
 from jbop._errors import InputError
+from jbop.app._arguments import flags, given
 from jbop.app._output import progress
 from jbop.app.files import Options, Part, Roles, Rows, bin_labels
 from jbop.auditing._groups import MAX_GROUPS
 from jbop.auditing._labels import label_order
 from jbop.auditing._result import Audit
 
-_KEYWORDS = ("alpha", "margin", "epsilon", "loss_range", "missing", "method", "seed")
-
-
-def given(args: Namespace, names: Sequence[str]) -> dict[str, Any]:
-    """The flags that the user set, so that the defaults stay the library's."""
-    return {name: value for name in names if (value := getattr(args, name)) is not None}
+_KEYWORDS = ("alpha", "margin", "loss_range", "missing", "method", "seed")
 
 
 def column_roles(args: Namespace) -> Roles:
@@ -28,7 +24,7 @@ def column_roles(args: Namespace) -> Roles:
     has_losses = bool(given(args, losses))
     if has_losses and given(args, predictions):
         raise InputError(
-            f"loss columns stand in for {flags(list(given(args, predictions)))}; give one or the other"
+            f"loss columns stand in for {flags(given(args, predictions))}; give one or the other"
         )
     if absent := [
         name for name in (*(losses if has_losses else predictions), "group") if getattr(args, name) is None
@@ -45,13 +41,10 @@ def column_roles(args: Namespace) -> Roles:
     return Roles(args.loss, args.label, generic, personalized, dict(args.group), args.weights, args.clusters)
 
 
-def flags(names: Sequence[str]) -> str:
-    return ", ".join("--" + name.replace("_", "-") for name in names)
-
-
-def audit_parts(parts: Sequence[Part], roles: Roles, args: Namespace) -> Audit:
+def audit_parts(parts: Sequence[Part], roles: Roles, args: Namespace, epsilon: float | None = None) -> Audit:
+    """The audit that the flags ask for, with small groups already hidden."""
     options = Options(**given(args, [field.name for field in fields(Options)]))
-    keywords = given(args, _KEYWORDS) | {"loss": roles.loss}
+    keywords = given(args, _KEYWORDS) | {"loss": roles.loss, "epsilon": epsilon}
     with closing(Rows(parts, roles, options, MAX_GROUPS)) as rows, progress(lambda: rows.share_read):
         if args.positive is not None:
             keywords["positive"] = rows.class_named(args.positive, "positive")
@@ -64,7 +57,7 @@ def audit_parts(parts: Sequence[Part], roles: Roles, args: Namespace) -> Audit:
                 result = jbop.audit_chunks(rows, **keywords)
         except InputError as error:
             raise rows.locate(error) from None
-    return _with_bins_in_order(result, roles)
+    return _with_bins_in_order(result, roles).hide_small_groups(args.min_cell or 0)
 
 
 def _with_bins_in_order(audit: Audit, roles: Roles) -> Audit:

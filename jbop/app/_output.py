@@ -1,15 +1,21 @@
-"""Checking where output will go, and showing progress."""
+"""Printing results, checking where a file will go, and showing progress."""
 
+import json
 import os
 import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from jbop._errors import InputError
 
 _QUIET_SECONDS = 1.0
+
+
+def show(result: Any, as_json: bool) -> None:
+    print(json.dumps(result.to_dict(), indent=2, allow_nan=False) if as_json else result)
 
 
 def check_writable(path: Path) -> None:

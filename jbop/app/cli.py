@@ -8,7 +8,7 @@ from argparse import Namespace
 from collections.abc import Sequence
 
 from jbop._errors import InputError
-from jbop.app._arguments import build_parser
+from jbop.app._arguments import build_parser, flags
 from jbop.app._startup import prepare_process
 
 __all__ = ["main"]
@@ -16,7 +16,8 @@ __all__ = ["main"]
 _BAD_INPUT, _CRASHED, _INTERRUPTED, _BROKEN_PIPE = 2, 70, 130, 141
 _EXTRA = ("duckdb", "pyarrow", "rich", "jinja2", "markupsafe", "matplotlib")
 _KEYWORDS = (
-    "alpha|margin|epsilon|power|loss_range|loss|missing|method|positive|seed|min_cell|weights|clusters"
+    "alpha|margin|epsilon|loss_range|loss|missing|method|positive|classes|seed|"
+    "power|sigma|disagreement|group_sizes|num_groups"
 )
 
 
@@ -60,25 +61,26 @@ def _run(args: Namespace) -> int:
 
         demo.run(as_json=args.json)
         return 0
-    from jbop.app import _commands
+    if args.command == "plan":
+        from jbop.app._plan_command import plan
 
-    return _commands.audit(args) if args.command == "audit" else _commands.plan(args)
+        return plan(args)
+    from jbop.app._audit_command import audit
+
+    return audit(args)
 
 
 def _in_terms_of_flags(error: InputError) -> str:
     """The library advises `missing="drop"`, which here is `--missing drop`."""
 
-    def flag(keyword: str) -> str:
-        return "--" + keyword.replace("_", "-")
-
     def advice(match: re.Match[str]) -> str:
         value = (match[2] or "").strip("\"'()").replace(", ", " ")
-        return f"{flag(match[1])} {value}".rstrip()
+        return f"{flags([match[1]])} {value}".rstrip()
 
     cause = re.sub(rf"""(?<= )({_KEYWORDS})=("\w+"|'\w+'|\([^)]*\)|(?![^ ,;)]))""", advice, error.cause)
     argument = error.argument
     if argument and re.fullmatch(_KEYWORDS, argument):
-        argument = flag(argument)
+        argument = flags([argument])
     return str(InputError(cause, argument, error.row))
 
 

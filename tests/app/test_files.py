@@ -36,7 +36,7 @@ GERMAN = CLEAN.replace(",", ";").replace(".", ",")
 def read(source, roles=ROLES, **options):
     """Every column as a list, with None for a missing cell."""
     columns = {}
-    for chunk in Rows(find_parts(str(source), options.pop("format", None)), roles, Options(**options), 100):
+    for chunk in Rows(find_parts([str(source)], options.pop("format", None)), roles, Options(**options), 100):
         for name, cells in (chunk.pop("groups") | chunk).items():
             if cells is not None:
                 values = cells.tolist()
@@ -145,6 +145,7 @@ REFUSED = {
     "gzip checksum": (gzip.compress(CLEAN.encode())[:-8] + bytes(8), "damaged or incomplete gzip"),
     "Parquet cut short": (b"PAR1" + bytes(50), "cannot be read as Parquet"),
     "nested Parquet": (TABLE.set_column(2, "p0", [[[0.1]] * 4]), "'p0' holds list"),
+    "bytes in Parquet": (TABLE.set_column(0, "g", [[b"\xff"] * 4]), "Invalid UTF8"),
     "too many columns": ("g,y,p0,p1" + ",x" * 20_000 + "\n", "20,004 columns, and the limit is 20,000"),
     "too long a line": (CLEAN + "x" * 2_000_001, "line 6 is over the limit of 2,000,000"),
     "too many labels": (CLEAN + "".join(f"{i},1,0,0\n" for i in range(99)), "over 100 .* --group g:30,50"),
@@ -274,11 +275,11 @@ def test_column_names_stay_text(save):
 
 def test_folders_globs_and_partitions(save, tmp_path):
     paths = [save(TABLE[2 * i : 2 * i + 2].drop(["g"]), f"t/g={g}/0.parquet") for i, g in enumerate("ab")]
-    save("", "t/_SUCCESS"), save("x", "t/g=a/.0.parquet.crc")
+    save("", "t/_SUCCESS"), save("x", "t/g=a/.0.parquet.crc"), save(TABLE, "t/_temporary/0.parquet")
     for source in "t", "t/*", "t/**/*.parquet":
         assert read(tmp_path / source) == EXPECTED
     whole = hashlib.sha256(b"".join(path.read_bytes() for path in paths)).hexdigest()
-    assert sha256(find_parts(str(tmp_path / "t"), None)) == whole
+    assert sha256(find_parts([str(tmp_path / "t"), str(paths[0])], None)) == whole
 
     save(CLEAN[: CLEAN.index("b")], "c/1.csv"), save("p1;p0;y;g\n0.5;0.125;1;b\n0.875;0.25;0;b\n", "c/2.csv")
     assert read(tmp_path / "c") == EXPECTED
@@ -307,10 +308,10 @@ def test_cutting_into_pieces_loses_nothing_and_keeps_line_numbers(save, monkeypa
 
 
 def test_spellings_and_rows_are_tracked_across_batches(save, monkeypatch):
-    monkeypatch.setattr(_parquet, "BATCH_ROWS", 2)
+    monkeypatch.setattr(_parquet, "BATCH_CELLS", 16)
     with pytest.raises(InputError, match="row 4, column 'g': 'A' and 'a'"):
         read(save(TABLE.set_column(0, "g", [["a", "a", "b", "A"]])))
-    rows = Rows(find_parts(str(save(TABLE)), None), ROLES, Options(), 100)
+    rows = Rows(find_parts([str(save(TABLE))], None), ROLES, Options(), 100)
     assert len(list(rows)) == 2
     assert str(rows.locate(InputError("bad", "personalized", 2))).endswith("row 3, column 'p1': bad")
 

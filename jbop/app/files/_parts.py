@@ -5,6 +5,7 @@ import hashlib
 from collections.abc import Collection, Generator, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from itertools import takewhile
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -26,44 +27,53 @@ class Part:
     partition: dict[str, str]
 
 
-def find_parts(source: str, format: str | None) -> list[Part]:
-    root = Path(source)
-    if root.is_dir():
-        if (root / "_delta_log").exists():
-            raise InputError(f"{source} is a Delta table, whose folder keeps deleted rows. Export it first")
-        paths = list(_walk(root))
-    elif root.exists():
-        if not root.is_file():
-            raise InputError(f"{source} is a pipe or a device. Save it to a file first")
-        return [Part(root, format or _format_of(root), {})]
-    else:
-        matches = map(Path, glob.glob(source, recursive=True))  # noqa: PTH207 (the pattern may be absolute)
-        paths = [path for match in matches if not _is_hidden(match) for path in _walk(match)]
-        root = Path(*root.parts[: next((i for i, p in enumerate(root.parts) if glob.escape(p) != p), 0)])
-    if not paths:
-        raise InputError(f"there is no file at {source}")
-    parts = [Part(p, format or _format_of(p), _partition(p.relative_to(root))) for p in sorted(set(paths))]
+def find_parts(sources: Sequence[str], format: str | None) -> list[Part]:
+    """Every file that the names, folders and patterns lead to, once each, in the order of their paths."""
+    found: dict[Path, Part] = {}
+    for source in sources:
+        root, paths = _expand(source)
+        if not paths:
+            raise InputError(f"there is no file at {source}")
+        for path in paths:
+            if not path.is_file():
+                raise InputError(f"{path} is a pipe, a device or a broken link, not an ordinary file")
+            part = Part(path, format or _format_of(path), _partition(path.relative_to(root)))
+            found.setdefault(path.resolve(), part)
+    parts = sorted(found.values(), key=lambda part: part.path)
     if other := next((part for part in parts if part.format != parts[0].format), None):
         raise InputError(
             f"{parts[0].path} and {other.path} are different kinds of file. "
-            "Choose the parts with a pattern in quotes, such as 'folder/*.parquet'"
+            "Choose the parts with a pattern, such as 'folder/*.parquet'"
         )
     return parts
+
+
+def _expand(source: str) -> tuple[Path, list[Path]]:
+    """The files, and the folder below which the names of folders may be columns."""
+    path = Path(source)
+    if source and path.exists():
+        return path.parent, list(_walk(path))
+    root = Path(*takewhile(lambda name: glob.escape(name) == name, path.parts))
+    matches = map(Path, glob.glob(source, recursive=True))  # noqa: PTH207 (the pattern may be absolute)
+    visible = (match for match in matches if not any(map(_is_hidden, match.relative_to(root).parts)))
+    return root, [file for match in visible for file in _walk(match)]
 
 
 def _walk(path: Path) -> Iterator[Path]:
     """Unlike `rglob`, this follows links and fails on a folder that it cannot list."""
     if path.is_dir():
+        if (path / "_delta_log").exists():
+            raise InputError(f"{path} is a Delta table, whose folder keeps deleted rows. Export it first")
         for child in path.iterdir():
-            if not _is_hidden(child):
+            if not _is_hidden(child.name):
                 yield from _walk(child)
     else:
         yield path
 
 
-def _is_hidden(path: Path) -> bool:
+def _is_hidden(name: str) -> bool:
     """Spark and Hadoop leave `_SUCCESS`, `_temporary` and `.crc` files beside the parts."""
-    return path.name.startswith((".", "_")) and "=" not in path.name
+    return name.startswith((".", "_")) and "=" not in name
 
 
 def _partition(path: Path) -> dict[str, str]:

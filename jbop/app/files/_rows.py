@@ -87,7 +87,7 @@ class Rows:
         numeric = [roles.label, *roles.generic, *roles.personalized, roles.weights]
         numeric += [name for name, cuts in roles.groups.items() if cuts]
         sample = [plain(first.columns[name]) for name in numeric if name and name not in self._class_columns]
-        missing = MISSING_NUMBERS if options.na is None else options.na
+        missing = [*MISSING_NUMBERS, *(options.na or ())]
         self._numbers = Numbers(options.decimal, missing, filter(is_text, sample))
 
     def class_named(self, text: str, argument: str) -> Label | None:
@@ -135,6 +135,8 @@ class Rows:
             cause = "at least " * (self.share_read < 1) + cause
             if self._roles.groups.get(names[0]) == () and self._marks_missing_labels:
                 cause += ". NA and the like count as missing, unless you pass --na ''"
+        if "bin it" in cause:
+            cause += f". Flags such as --group {names[0] if len(names) == 1 else 'age'}:30,50 make bins"
         return InputError(cause, place)
 
     def _explained(self, error: InputError, batch: Batch) -> InputError:

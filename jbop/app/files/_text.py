@@ -95,6 +95,7 @@ class Parser:
         self._scratch.write_bytes(text.encode())
         source = f"{function}({sql_text(str(self._scratch))}, hive_partitioning = false, {options})"
         table = self.connection.sql(f"SELECT {select} FROM {source}").to_arrow_table()
+        self._scratch.unlink()  # rows should not outlive a process that is killed between pieces
         return [column.combine_chunks() for column in table.columns]
 
 

@@ -39,6 +39,7 @@ def forest(audit: Audit, ax: Axes | None = None) -> Axes:
     ax.set_yticks(range(len(groups)), [_name(group) for group in groups], parse_math=False, usetex=False)
     ax.set(xlim=(scale.low, scale.high), ylim=(len(groups) - 0.5, -0.5))
     ax.set_xlabel(f"Gain in {measure_name(audit)}, with {confidence(audit)} simultaneous intervals")
+    ax.tick_params(top=len(groups) > 30, labeltop=len(groups) > 30)
     if len(groups) < len(audit.groups):
         ax.set_title(f"The {len(groups)} of {len(audit.groups):,} groups most at risk")
     if ax.get_legend_handles_labels()[0]:

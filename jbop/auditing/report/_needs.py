@@ -1,58 +1,66 @@
 """The report's answer to "what more data is needed?"."""
 
+from collections import Counter
 from dataclasses import dataclass, field
 
-import jbop
 from jbop.auditing._labels import Label
 from jbop.auditing._result import Audit, GroupResult
 from jbop.auditing._text import counted, number
-
-_POWER = 0.8
+from jbop.auditing.planning import GroupPlan, plan
 
 
 @dataclass(frozen=True)
 class Needs:
+    """Paragraphs, a table with one named cell after another for each group, and notes below it."""
+
     paragraphs: list[str]
-    header: tuple[str, ...] = ("Rows now", "Rows needed", "Gain detectable now")
-    rows: list[tuple[dict[str, Label], list[str]]] = field(default_factory=list)
+    rows: list[tuple[dict[str, Label], dict[str, str]]] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
 
 
-def data_needs(audit: Audit, groups: list[GroupResult]) -> Needs:
-    """The plan for those of `groups` whose gain is neither shown nor refuted."""
+def data_needs(audit: Audit, shown: list[GroupResult]) -> Needs:
     unsettled = sum(group.verdict not in ("benefits", "harmed") for group in audit.groups)
-    paragraphs = [
-        f"Whether there is a gain is still open for {unsettled:,} of {counted(len(audit.groups), 'group')}."
-        if unsettled
-        else "None for the groups above: these data settle the question for each of them."
-    ]
+    opening = {
+        "all_benefit": "None for these groups: a gain is shown for each of them.",
+        "some_harmed": "None to reach a verdict: a harm is shown, and it is the model that would have to change.",
+    }.get(audit.verdict, "")
+    if unsettled:
+        opening += f" Whether there is a gain is still open for {unsettled:,} of {counted(len(audit.groups), 'group')}."
     if audit.unobserved_count:
-        paragraphs[0] += " Any combination with no rows that the model will serve needs rows of its own."
-    if not unsettled:
-        return Needs(paragraphs)
+        opening += " A combination with no rows needs rows of its own, if the model is to serve it."
+    if audit.verdict in ("all_benefit", "some_harmed"):
+        return Needs([opening])
+
     epsilon, origin = audit.settings["epsilon"], "the gain that was declared to matter"
     if epsilon is None and audit.overall.bop > 0:
         epsilon, origin = float(f"{audit.overall.bop:.2g}"), "about the benefit seen in all rows together"
     if epsilon is None:
-        return Needs(
-            [
-                *paragraphs,
-                "To learn how many rows it would take, audit again with an epsilon: the least gain that matters.",
-            ]
+        advice = (
+            "To learn how many rows it would take, audit again with an epsilon: the least gain that matters."
         )
-    planned = jbop.plan(audit, epsilon=epsilon, power=_POWER).to_dict()["groups"]
-    wanted = {tuple(group.key.values()) for group in groups if group.verdict not in ("benefits", "harmed")}
-    rows = [
-        (group["key"], [_count(group["n"]), _count(group["n_needed"]), number(group["detectable"])])
-        for group in planned
-        if tuple(group["key"].values()) in wanted
-    ]
-    paragraphs.append(
-        f"Suppose that every group truly gains {epsilon:g}, which is {origin}. With the rows needed below in every "
-        f"group, a new audit would show that {_POWER:.0%} of the time. The last column is the true gain that "
-        "today's rows would be enough for."
+        return Needs([opening, advice])
+    planned = plan(audit, epsilon=epsilon)
+    keys = {tuple(group.key.values()) for group in shown if not group.hidden}
+    groups = [group for group in planned.groups if tuple(group.key.values()) in keys]
+    notes = ["Detectable now is the true gain for which a group's rows would be enough today."]
+    if any(group.rough for group in groups):
+        notes.append("A rough figure rests on too few rows, or on too little variation in them.")
+    reasons = Counter(group.reason for group in groups if group.reason)
+    notes += [f"A dash, in {counted(count, 'group')}: {reason}." for reason, count in reasons.items()]
+    return Needs(
+        [opening, f"{planned.summary} The gain of {epsilon:g} is {origin}."],
+        [(group.key, _cells(group, audit.settings["clustered"])) for group in groups],
+        [*notes, *planned.notes],
     )
-    return Needs(paragraphs, rows=rows)
 
 
-def _count(rows: int | None) -> str:
-    return "-" if rows is None else f"{rows:,}"
+def _cells(group: GroupPlan, clustered: bool) -> dict[str, str]:
+    def needed(count: int | None) -> str:
+        return "–" if count is None else f"{count:,}" + " (rough)" * group.rough
+
+    return {
+        "Rows now": f"{group.n:,}",
+        "Rows needed": needed(group.n_needed),
+        **({"Clusters needed": needed(group.units_needed)} if clustered else {}),
+        "Detectable now": "–" if group.detectable is None else number(group.detectable),
+    }

@@ -61,6 +61,7 @@ def render(audit: Audit, *, input_hash: str | None = None, source: Mapping[str, 
         confidence=confidence(audit),
         gamma=_gamma(audit),
         groups=groups,
+        guarantees=_guarantees(audit),
         has_joint_finding=any(_rests_on_joint_test(group, margin) for group in groups),
         has_mixed_guarantees=len({group.guarantee for group in audit.groups}) > 1,
         has_unbounded=any(group.guarantee == "none" and not group.hidden for group in groups),
@@ -100,6 +101,13 @@ def _gamma(audit: Audit) -> str:
     return f"{estimate} ({confidence(audit)} lower bound {low}, upper bound {high})"
 
 
+def _guarantees(audit: Audit) -> str:
+    counts = Counter(group.guarantee for group in audit.groups)
+    if len(counts) == 1:
+        return audit.groups[0].guarantee
+    return _listed([f"{kind} for {counted(count, 'group')}" for kind, count in counts.most_common()])
+
+
 def _score(audit: Audit) -> str:
     if audit.settings["loss"] == "auc":
         return "AUC, where higher is better"
@@ -115,7 +123,7 @@ def _rests_on_joint_test(group: GroupResult, margin: float) -> bool:
 
 
 def _listed(names: list[str]) -> str:
-    return " or ".join(filter(None, (", ".join(names[:-1]), names[-1])))
+    return " and ".join(filter(None, (", ".join(names[:-1]), names[-1])))
 
 
 def _record(audit: Audit, input_hash: str | None, source: Mapping[str, str]) -> dict[str, str]:

@@ -1,14 +1,12 @@
-"""What `jbop audit` and `jbop plan` do. Each returns its exit status."""
+"""`jbop audit`."""
 
-import json
 import sys
 from argparse import Namespace
 from collections.abc import Sequence
-from typing import Any
 
 from jbop._errors import InputError
 from jbop.app._file_audit import audit_parts, column_roles
-from jbop.app._output import check_writable
+from jbop.app._output import check_writable, show
 from jbop.app.files import Part, Roles, find_parts, sha256
 from jbop.auditing._files import write_whole
 from jbop.auditing.report import render
@@ -17,18 +15,18 @@ _VERDICTS_THAT_MEET = {"all_benefit": {"all_benefit"}, "none_harmed": {"all_bene
 
 
 def audit(args: Namespace) -> int:
-    roles, parts = column_roles(args), find_parts(args.file, args.format)
+    roles, parts = column_roles(args), find_parts(args.files, args.format)
     if args.html:
         import jinja2  # noqa: F401 (its absence should not come to light after the work)
 
         check_writable(args.html)
         if args.html.exists() and any(args.html.samefile(part.path) for part in parts):
             raise InputError(f"the report would overwrite the input, {args.html}")
-    result = audit_parts(parts, roles, args).hide_small_groups(args.min_cell or 0)
+    result = audit_parts(parts, roles, args, args.epsilon)
     if args.html:
         page = render(result, input_hash=f"SHA-256 {sha256(parts)}", source=_source(parts, roles, args))
         write_whole(args.html, page)
-    _print(result, args.json)
+    show(result, args.json)
     if args.require and result.verdict not in _VERDICTS_THAT_MEET[args.require]:
         hint = " (without --margin, only all_benefit meets it)" * (
             args.require == "none_harmed" and not args.margin
@@ -39,10 +37,6 @@ def audit(args: Namespace) -> int:
         )
         return 1
     return 0
-
-
-def _print(result: Any, as_json: bool) -> None:
-    print(json.dumps(result.to_dict(), indent=2, allow_nan=False) if as_json else result)
 
 
 def _source(parts: Sequence[Part], roles: Roles, args: Namespace) -> dict[str, str]:

@@ -1,0 +1,124 @@
+"""The report says what the audit says, draws it to scale, and needs nothing from outside."""
+
+import re
+import sys
+from dataclasses import replace
+from html.parser import HTMLParser
+
+import numpy as np
+import pytest
+
+import jbop
+from jbop.auditing.report import _forest
+
+LABELS = ["<script>x</script>", "{{ 7 * 7 }}", '"$a_1$" & [red]', "=1+1"]
+
+
+def make(gains, sizes=400, labels=None, **options):
+    ids = np.repeat(np.arange(len(gains)), sizes)
+    benefits = np.take(gains, ids) + np.random.default_rng(0).normal(0, 0.1, len(ids))
+    groups = {"<i>site</i>": ids if labels is None else np.take(labels, ids)}
+    return jbop.audit_losses(benefits, 0 * benefits, groups, **options)
+
+
+class Page(HTMLParser):
+    def __init__(self, html):
+        super().__init__()
+        self.elements, self.text = [], ""
+        self.feed(re.sub("<style>.*</style>", "", html, flags=re.DOTALL))
+
+    def handle_starttag(self, tag, attributes):
+        self.elements.append((tag, dict(attributes)))
+
+    def handle_data(self, data):
+        self.text += data
+
+    def lines(self, kind):
+        """The two ends, in percent, of each line of a class."""
+        found = (a for tag, a in self.elements if tag == "line" and kind in a.get("class", "").split())
+        return np.array([[float(a[end].rstrip("%")) for end in ("x1", "x2")] for a in found])
+
+
+def test_it_holds_every_part_and_users_text_stays_text():
+    audit = make([0.1, 0.0, 0.02, 0.1], labels=LABELS, epsilon=0.03)
+    html = audit.to_html(input_hash="<abc123>")
+    page = Page(html)
+    needed = [f"{group.n_needed:,}" for group in jbop.plan(audit, epsilon=0.03).groups]
+    figures = [f"{group.high:+.4f}" for group in audit.groups]
+    record = [
+        "1,600 rows given, 1,600 used, 0 dropped",
+        "Guarantee: asymptotic",
+        jbop.__version__,
+        "<abc123>",
+    ]
+    for text in audit.summary, *audit.notes, *LABELS, "<i>site</i>", *needed, *figures, *record:
+        assert text in page.text
+    assert not {tag for tag, _ in page.elements} & {"script", "link", "img", "iframe", "object"}
+    assert not re.search(r"https?:|url\(|@import|src=", html)
+
+
+def test_the_plot_is_to_scale_with_zero_and_the_margin():
+    audit = make([0.1, -0.1, 0.0], margin=0.03)
+    page = Page(audit.to_html())
+    zero, margin = page.lines("zero")[0, 0], page.lines("margin")[0, 0]
+    assert margin < zero
+    drawn = (page.lines("range") - zero) * 0.03 / (zero - margin)
+    np.testing.assert_allclose(drawn, [[g.low, g.high] for g in (*audit.groups, audit.overall)], atol=2e-4)
+
+
+@pytest.mark.parametrize(
+    ("gains", "margin", "headline", "need"),
+    [
+        ([0.1, 0.1], 0, "Every group gains", "None for these groups"),
+        ([0.1, -0.1], 0, "At least one group is harmed", "None to reach a verdict"),
+        ([0.1, 0.0], 0.05, "No group is harmed beyond the margin", "about the benefit seen in all rows"),
+        ([-0.002, -0.002], 0, "Undecided", "audit again with an epsilon"),
+    ],
+)
+def test_each_verdict(gains, margin, headline, need):
+    text = Page(make(gains, margin=margin).to_html()).text
+    assert f"Personalization audit: {headline}" in text
+    assert need in text
+
+
+def test_absent_and_hidden_figures():
+    audit = make([0.1, 0.1, 0.777], sizes=[400, 20, 7])
+    html = audit.hide_small_groups(10).to_html()
+    page = Page(html)
+    assert not re.search(r"\b(nan|inf|None)\b", html)
+    assert "no bound" in page.text
+    assert page.lines("unbounded").tolist() == [[0, 100]]
+    assert f"{audit.groups[2].bop:.4f}" not in html
+    assert len(page.lines("range")) == 2  # the overall line would give the hidden group away
+    assert not len(Page(audit.hide_small_groups(1000).to_html()).lines("range"))
+
+
+def test_a_saved_audit_gives_the_same_page():
+    groups = {"a": list("xxyy"), "b": list("uvuu")}
+    audit = jbop.audit([1, 0, 1, None], [1, 1, 0, 0], [1, 0, 1, 1], groups, loss="zero_one", missing="drop")
+    html = audit.to_html()
+    assert jbop.Audit.from_dict(audit.to_dict()).to_html() == html
+    for text in "error rate, where lower", "3 used, 1 dropped", "y / v", "small-sample":
+        assert text in Page(html).text
+
+
+def test_of_too_many_groups_the_harmed_are_kept_and_the_page_says_so():
+    audit = make([0.1, -0.1])
+    many = replace(audit, groups=(audit.groups[0],) * _forest.MOST_GROUPS + audit.groups[1:])
+    assert _forest.groups_to_show(many)[0].verdict == "harmed"
+    assert "shows the 1,000 of 1,001 groups" in Page(many.to_html()).text
+
+
+def test_ticks_are_few_and_include_zero():
+    rng = np.random.default_rng(0)
+    for low, high in 10 ** rng.uniform(-9, 9, (200, 2)):
+        ticks = _forest.Scale(-low, high).ticks()
+        assert 0 in ticks
+        assert 2 <= len(ticks) <= 5
+        assert -low <= ticks[0] < ticks[-1] <= high
+
+
+def test_without_jinja2_the_message_says_what_to_install(monkeypatch):
+    monkeypatch.setitem(sys.modules, "jinja2", None)
+    with pytest.raises(ImportError, match=r"pip install 'jbop\[cli\]'"):
+        make([0.1]).to_html()
