@@ -159,11 +159,13 @@ def _read_matrix(
         raise InputError(f"has {width} columns, but classes lists {len(scoring.classes)}", argument)
     if scoring.loss == "auc" and width != 2:
         raise InputError(f"has {width} columns, but AUC is for two classes", argument)
-    if scoring.classes is None and width == 2 and not actual <= {0, 1}:
+    if scoring.classes is None and width == 2 and not (actual <= {0, 1} and positive in (None, 1)):
         # Without classes=, the second column is the positive class only if sorting the labels says so too.
         last = max(actual | {1 if positive is None else positive}, key=label_order)
         if last == positive or (positive is None and actual <= {-1, 1}):
             return _read_binary(y, actual, probabilities[:, 1], positive)
+        if positive is not None:
+            raise InputError(f"say which of its columns is for {positive!r} with classes=", argument)
     column_of: dict[Label, int] = {
         label: column for column, label in enumerate(scoring.classes or range(width))
     }

@@ -1,0 +1,33 @@
+"""How an in-memory audit's time and memory grow with rows, and its time with groups."""
+
+from functools import partial
+
+import jax
+import numpy as np
+
+import jbop
+from bench.timing import measure, peak_megabytes
+
+
+def columns(rows: int, groups: int) -> tuple[np.ndarray, ...]:
+    rng = np.random.default_rng(0)
+    return (*rng.random((2, rows), np.float32), rng.integers(groups, size=rows, dtype=np.int32))
+
+
+def time_rows(rows: int) -> None:
+    seconds = measure(partial(jbop.audit_losses, *columns(rows, 16)), repeats=2).warm
+    print(f"{rows:,} rows ({12 * rows / 2**20:,.0f} MB of input): {1e9 * seconds / rows:.1f} ns a row")
+
+
+if __name__ == "__main__":
+    for rows in (10**6, 10**7, 10**8):
+        print(
+            f"  peak memory {peak_megabytes(f'from bench.speed.scaling import time_rows; time_rows({rows})'):,.0f} MB"
+        )
+    for groups in (4, 100, 1000, 10_000, 100_000):
+        generic, personalized, ids = columns(10**7, groups)
+        moments = measure(partial(jbop.stats.group_moments, *jax.device_put((generic, ids)), groups))
+        audit = measure(partial(jbop.audit_losses, generic, personalized, ids), repeats=2)
+        print(
+            f"10^7 rows, {groups:,} groups: group_moments {100 * moments.warm:.1f}, audit_losses {100 * audit.warm:.1f} ns a row"
+        )

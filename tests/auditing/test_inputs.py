@@ -1,0 +1,193 @@
+import jax.numpy as jnp
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from numpy.testing import assert_allclose
+
+import jbop
+from jbop.auditing._labels import encode_labels
+from tests.auditing.tables import SMALL, assert_same, bops, classifiers, small_audit
+
+CONTAINERS = {
+    "list": list,
+    "tuple": tuple,
+    "numpy": np.array,
+    "numpy objects": lambda x: np.array(x, object),
+    "column": lambda x: np.array(x)[:, None],
+    "pandas": pd.Series,
+    "pandas objects": lambda x: pd.Series(x, dtype=object),
+    "pandas nullable": lambda x: pd.Series(x).convert_dtypes(),
+    "pandas arrow": lambda x: pd.Series(x).convert_dtypes(dtype_backend="pyarrow"),
+    "pandas category": lambda x: pd.Series(x, dtype="category"),
+    "pandas categorical": pd.Categorical,
+    "pandas index": pd.Index,
+    "polars": pl.Series,
+    "arrow": pa.array,
+    "arrow chunks": lambda x: pa.chunked_array([pa.array(x)[:1], pa.array(x)[1:]]),
+    "arrow dictionary": lambda x: pa.array(x).dictionary_encode(),
+}
+
+
+@pytest.mark.parametrize("container", CONTAINERS.values(), ids=CONTAINERS)
+@pytest.mark.parametrize("labels", [(0, 1), ("no", "yes"), (False, True), (-1, 1), (1.0, 2.0)])
+def test_every_container_and_label_type(container, labels):
+    columns = {name: [labels[i] for i in SMALL[name]] for name in ("y", "generic", "personalized")}
+    columns["groups"] = SMALL["groups"]
+    assert small_audit(**{name: container(values) for name, values in columns.items()}) == small_audit()
+
+
+@pytest.mark.parametrize("container", [c for n, c in CONTAINERS.items() if n not in ("numpy", "column")])
+@pytest.mark.parametrize("argument", ["y", "generic", "personalized", "groups", "weights", "clusters"])
+def test_a_missing_value_is_refused_or_dropped_and_counted(container, argument):
+    whole = SMALL | {"weights": [1, 1, 1, 1]} | ({"clusters": [1, 2, 3, 4]} if argument == "clusters" else {})
+    holed = whole | {argument: container([*whole[argument][:3], None])}
+    with pytest.raises(jbop.InputError, match=rf"^{argument}.*row 3.*1 missing value"):
+        small_audit(**holed)
+    audit = small_audit(**holed, missing="drop")
+    assert (audit.rows, bops(audit)) == ({"given": 4, "used": 3, "dropped": 1}, [0.5, 1])
+
+
+def test_all_kinds_of_missing_label_make_one_group():
+    audit = small_audit(groups=["a", float("nan"), pd.NA, None], missing="group")
+    assert [(group.key, group.n) for group in audit.groups] == [({"group": "a"}, 1), ({"group": None}, 3)]
+    with pytest.raises(jbop.InputError, match=r"^y"):
+        small_audit(y=np.ma.array([1, 0, 1, 0], mask=[0, 0, 1, 0]), missing="group")
+
+
+@pytest.mark.parametrize("frame", [dict, pd.DataFrame, pl.DataFrame, pa.table, pa.record_batch])
+def test_columns_are_intersected_and_never_joined(frame):
+    audit = small_audit(groups=frame({"u": ["a,b", "a,b", "a", "a"], "v": ["c", "c", "b,c", "b,c"]}))
+    assert [group.key for group in audit.groups] == [{"u": "a", "v": "b,c"}, {"u": "a,b", "v": "c"}]
+    assert audit.unobserved == ({"u": "a", "v": "c"}, {"u": "a,b", "v": "b,c"})
+    assert "does not cover 2 combinations" in audit.summary
+
+
+@pytest.mark.parametrize(
+    ("groups", "labels"),
+    [
+        ([10, 10, -1, -1], [-1, 10]),
+        (jnp.array([7, 7, 0, 0]), [0, 7]),
+        (np.array([127, 127, -128, -128], np.int8), [-128, 127]),
+        ([2**62 + 1, 2**62 + 1, 2**62, 2**62], [2**62, 2**62 + 1]),
+        ([True, True, False, False], [False, True]),
+        ([1.5, 1.5, 0.5, 0.5], [0.5, 1.5]),
+        (["1", "1", 1, 1], [1, "1"]),
+        (pd.Categorical(["y", "y", "x", "x"], categories=["z", "y", "x"]), ["x", "y"]),
+        (pl.Series(["y", "y", "x", "x"], dtype=pl.Enum(["z", "y", "x"])), ["x", "y"]),
+        (pl.Series(["y", "y", "x", "x"], dtype=pl.Categorical), ["x", "y"]),
+        (pd.cut(pd.Series([5, 5, 1, 1]), [0, 3, 9]), ["(0, 3]", "(3, 9]"]),
+        (np.array(["2021", "2021", "2020", "2020"], "datetime64[Y]"), ["2020", "2021"]),
+    ],
+)
+def test_group_labels_are_kept_as_typed(groups, labels):
+    audit = small_audit(groups=groups)
+    assert [repr(group.key["group"]) for group in audit.groups] == list(map(repr, labels))
+    assert (bops(audit), audit.unobserved) == ([0, 0.5], ())
+
+
+def test_hashed_text_is_exact_even_when_hashes_collide():
+    texts = np.random.default_rng(0).integers(5000, size=20_000).astype(str)
+    labels = encode_labels(texts, "groups")
+    assert np.array_equal(np.array(labels.levels)[labels.codes], texts)
+    assert len(labels.levels) == len(set(texts))
+
+
+def test_misaligned_pandas_indexes_are_refused():
+    y = pd.Series(SMALL["y"])
+    for changes in (
+        {"generic": pd.Series(SMALL["generic"])[::-1]},
+        {"groups": pd.DataFrame({"g": list("aabb")})[::-1]},
+    ):
+        with pytest.raises(jbop.InputError, match="index differs"):
+            small_audit(y=y, **changes)
+
+
+@pytest.mark.parametrize("loss", ["zero_one", "log", "brier", "auc"])
+def test_probabilities_in_every_form(loss):
+    y, generic, personalized, groups = classifiers(600)
+    words, both = np.array(["no", "yes"])[y], [np.c_[1 - p, p] for p in (generic, personalized)]
+    expected = jbop.audit(y, generic, personalized, groups, loss=loss).to_dict()["groups"]
+    for columns, options in [
+        ((y == 1, generic[:, None], personalized[:, None]), {}),
+        ((2 * y - 1, generic, personalized), {}),
+        ((2 * y - 1, *both), {}),
+        ((y, *map(pd.DataFrame, both)), {}),
+        ((y, *(p.tolist() for p in both)), {}),
+        ((words, generic, personalized), {"positive": "yes"}),
+        ((words, 1 - generic, 1 - personalized), {"positive": "no"}),
+        ((y, 1 - generic, 1 - personalized), {"positive": 0}),
+        ((words, *both), {"positive": "yes"}),
+        ((words, *(p[:, ::-1] for p in both)), {"classes": ["yes", "no"]}),
+    ]:
+        assert_same(jbop.audit(*columns, groups, loss=loss, **options).to_dict()["groups"], expected)
+
+
+HALF, WORDS = [0.5] * 4, ["yes", "no", "yes", "no"]
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"generic": [0.5, -2.5, 3.0, 0.1]}, r"generic \(first at row 1\).*from -2.5 to 3.*logits"),
+        ({"generic": [90, 10, 80, 20], "loss": "log"}, "from 10 to 90; divide percentages"),
+        ({"generic": [90, 10, 80, 20]}, "predictions hold 0, 1, 10, 20, 80, 90"),
+        ({"y": [1, -1, 1, -1]}, "y holds -1, 1"),
+        ({"y": WORDS}, "y holds 'no', 'yes'"),
+        ({"y": WORDS, "generic": HALF, "personalized": HALF}, "positive="),
+        ({"y": [1, 2, 1, 2], "generic": HALF, "personalized": HALF}, "positive="),
+        ({"y": WORDS, "generic": HALF, "personalized": HALF, "positive": "Yes"}, "is 'Yes', but the labels"),
+        ({"y": WORDS, "generic": np.full((4, 2), 0.5), "positive": "no"}, "classes="),
+        ({"generic": np.full((4, 2), 0.5), "positive": 0}, "classes="),
+        ({"y": [0, 1, 2, 0], "generic": HALF}, "3 classes"),
+        ({"y": [0, 1, 3, 0], "generic": np.full((4, 3), 1 / 3)}, r"y \(first at row 2\)"),
+        ({"generic": np.full((4, 3), 0.5)}, "sum to 1"),
+        ({"y": [0.3, 1, 0, 1]}, "class labels"),
+        ({"generic": [1, 0, 1]}, "generic: has 3 rows, but y has 4"),
+        ({"generic": [[1], [0, 1], [1], [0]]}, "different lengths"),
+        ({"generic": ["1", 0, 1, 0], "loss": "squared"}, "must hold numbers"),
+        ({"generic": [None, 0, np.inf, 0], "loss": "squared", "missing": "drop"}, r"row 2.*finite"),
+        ({"generic": [3, 0, 0, 0], "loss": "squared", "loss_range": (0, 1)}, "cost of 4.*loss_range"),
+        ({"groups": "sex"}, "single str"),
+        ({"groups": {}}, "1 to 64 columns"),
+        ({"groups": np.zeros((4, 2))}, "one value a row"),
+        ({"groups": [None] * 4, "missing": "drop"}, "all 4 rows were dropped"),
+        (dict.fromkeys(SMALL, ()), "no rows"),
+        ({"weights": [1, -1, 1, 1]}, r"weights \(first at row 1\).*negative"),
+        ({"weights": [1, np.inf, 1, 1]}, "weights"),
+        ({"loss": "mse"}, "'squared'"),
+        ({"loss": lambda y, p: np.mean(y - p)}, "one cost for each"),
+        ({"alpha": 0.95}, "alpha"),
+        ({"margin": -0.1}, "margin"),
+        ({"epsilon": 0}, "epsilon"),
+        ({"loss_range": (1, 0)}, "loss_range"),
+        ({"method": "bernstein", "loss": "squared"}, "bounded loss"),
+        ({"method": "bernstein", "weights": [1, 2, 3, 4]}, "not proven"),
+        ({"loss": "auc", "weights": [1, 2, 3, 4]}, "no weights"),
+    ],
+)
+def test_bad_input_names_its_cause(changes, message):
+    with pytest.raises(jbop.InputError, match=message):
+        small_audit(**changes)
+
+
+@pytest.mark.parametrize("rows", [3000, 3_000_000])
+def test_a_continuous_group_column_is_refused(rows):
+    with pytest.raises(jbop.InputError, match="bin it"):
+        jbop.audit_losses(np.ones(rows), np.zeros(rows), np.random.default_rng(0).normal(size=rows))
+
+
+def test_a_sure_mistake_is_clipped_and_counted():
+    audit = small_audit(generic=[0.0, 1.0, 0.5, 0.5], personalized=HALF, loss="log")
+    assert audit.clipped == 2
+    assert_allclose(bops(audit), [np.log(0.5 / jbop.losses.LOG_CLIP), 0])
+
+
+def test_large_close_losses_keep_their_digits():
+    base = 1e8 + np.random.default_rng(0).uniform(size=100)
+    assert_allclose(bops(jbop.audit_losses(base + 0.01, base, ["a"] * 100)), 0.01, rtol=1e-6)
+
+
+def test_lookalike_labels_are_pointed_out():
+    assert "'Male' and 'male ' look alike" in small_audit(groups=["Male", "Male", "male ", "male "]).notes[-1]

@@ -1,0 +1,50 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.optimize import approx_fprime
+from scipy.special import logsumexp
+
+from jbop import stats
+
+GENERIC, PERSONALIZED = np.random.default_rng(0).uniform(size=(2, 12))
+IDS = np.arange(12) % 3  # of four groups, one is absent
+
+
+def expected_minimum(personalized, temperature):
+    bop = np.bincount(IDS, GENERIC - personalized) / 4
+    return -temperature * logsumexp(-bop / temperature) if temperature else bop.min()
+
+
+@pytest.mark.parametrize("temperature", [0.0, 0.01, 0.5])
+def test_minimum_and_its_gradient_ignore_an_absent_group(temperature):
+    def minimum(personalized, temperature):
+        return stats.min_group_bop(GENERIC, personalized, IDS, 4, temperature=temperature)
+
+    value, gradient = jax.jit(jax.value_and_grad(minimum))(PERSONALIZED, temperature)
+    assert_allclose(value, expected_minimum(PERSONALIZED, temperature), atol=1e-6)
+    assert_allclose(gradient, approx_fprime(PERSONALIZED, expected_minimum, 1e-8, temperature), atol=1e-5)
+    assert value <= expected_minimum(PERSONALIZED, 0) + 1e-7
+
+
+def test_group_and_overall_bop_under_vmap_and_grad():
+    batches = jax.vmap(lambda p: stats.group_bop(GENERIC, p, IDS, 4))(np.stack([PERSONALIZED, GENERIC]))
+    assert_allclose(batches[0], [*np.bincount(IDS, GENERIC - PERSONALIZED) / 4, np.nan], atol=1e-6)
+    assert_array_equal(batches[1], [0, 0, 0, np.nan])
+    jacobian = jax.jit(jax.jacobian(lambda g: stats.group_bop(g, PERSONALIZED, IDS, 4)))(GENERIC)
+    assert_allclose(jacobian, (np.arange(4)[:, None] == IDS) / 4)
+    assert_allclose(stats.overall_bop(GENERIC, PERSONALIZED), (GENERIC - PERSONALIZED).mean(), atol=1e-6)
+
+
+def test_undefined_minimum_is_nan():
+    assert np.isnan(stats.min_group_bop(GENERIC, PERSONALIZED, IDS - 9, 4))
+    assert np.isnan(stats.min_group_bop(GENERIC, PERSONALIZED, IDS, 4, temperature=-1.0))
+
+
+def test_large_close_losses_are_subtracted_in_float64():
+    assert_allclose(stats.group_bop(1e8 + GENERIC + 0.01, 1e8 + GENERIC, IDS, 4)[:3], 0.01, rtol=1e-6)
+
+
+def test_threshold_test_includes_equality():
+    assert jax.jit(stats.threshold_test)(jnp.array([0.1, 0.25, 0.3]), 0.25).tolist() == [False, True, True]
