@@ -9,7 +9,6 @@ from jbop.app._file_audit import audit_parts, column_roles
 from jbop.app._output import check_writable, show
 from jbop.app.files import Part, Roles, find_parts, sha256
 from jbop.auditing._files import write_whole
-from jbop.auditing.report import render
 
 _VERDICTS_THAT_MEET = {"all_benefit": {"all_benefit"}, "none_harmed": {"all_benefit", "none_harmed"}}
 
@@ -18,6 +17,8 @@ def audit(args: Namespace) -> int:
     roles, parts = column_roles(args), find_parts(args.files, args.format)
     if args.html:
         import jinja2  # noqa: F401 (its absence should not come to light after the work)
+
+        from jbop.auditing.report import render
 
         check_writable(args.html)
         if args.html.exists() and any(args.html.samefile(part.path) for part in parts):

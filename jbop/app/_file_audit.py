@@ -44,7 +44,7 @@ def column_roles(args: Namespace) -> Roles:
 def audit_parts(parts: Sequence[Part], roles: Roles, args: Namespace, epsilon: float | None = None) -> Audit:
     """The audit that the flags ask for, with small groups already hidden."""
     options = Options(**given(args, [field.name for field in fields(Options)]))
-    keywords = given(args, _KEYWORDS) | {"loss": roles.loss, "epsilon": epsilon}
+    keywords: dict[str, Any] = given(args, _KEYWORDS) | {"loss": roles.loss, "epsilon": epsilon}
     with closing(Rows(parts, roles, options, MAX_GROUPS)) as rows, progress(lambda: rows.share_read):
         if args.positive is not None:
             keywords["positive"] = rows.class_named(args.positive, "positive")

@@ -1,5 +1,6 @@
 """Settings that suit a short-lived command, and that a library must not make for its host."""
 
+import atexit
 import gc
 import io
 import os
@@ -21,6 +22,7 @@ def prepare_process(*, reads_files: bool) -> None:
     _keep_compiled_code()
     # Imports make millions of objects and almost no garbage, so frequent collections only cost time.
     gc.set_threshold(100_000)
+    atexit.register(gc.freeze)  # nor is there any use in collecting on the way out
     if reads_files:
         sys.meta_path.insert(0, _WithoutPandas())
     if isinstance(sys.stdout, io.TextIOWrapper):
