@@ -274,7 +274,7 @@ def test_plans_from_rows_a_saved_audit_and_assumptions(run, table):
 
 def test_demo_is_handed_its_flag(run, monkeypatch):
     calls = []
-    monkeypatch.setattr("jbop.app.demo.run", lambda as_json: calls.append(as_json), raising=False)
+    monkeypatch.setattr("jbop.app.demo.run", lambda as_json: calls.append(as_json))
     assert [run("demo").status, run("demo --json").status] == [0, 0]
     assert calls == [False, True]
 

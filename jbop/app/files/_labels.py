@@ -34,13 +34,14 @@ class Labels:
         levels = plain(encoded.dictionary)
         if pa.types.is_floating(levels.type):
             levels = pc.if_else(pc.is_nan(levels), pa.scalar(None, levels.type), levels)
+        if len(levels) > self._limit:  # refuse a continuous column before it becomes Python objects
+            self._check_count(pc.count_distinct(encoded.indices).as_py(), name)
         written = levels.to_pylist()
         if not self._label_of_cell.keys() >= set(written):
             # A stored dictionary may list levels that no row uses, and those must not count.
             used = pc.unique(encoded.indices).drop_null().to_pylist()
             new = [i for i in used if written[i] not in self._label_of_cell]
-            if len(self._label_of_cell) - 1 + len(new) > self._limit:
-                raise InputError(f"it has over {self._limit:,} different values, which is the limit", name)
+            self._check_count(len(self._label_of_cell) - 1 + len(new), name)
             for i in new:
                 try:
                     self._label_of_cell[written[i]] = self._label(written[i], missing)
@@ -54,6 +55,10 @@ class Labels:
         else:
             levels = pa.array(labels, levels.type)
         return levels.dictionary_encode().take(encoded.indices)
+
+    def _check_count(self, count: int, name: str) -> None:
+        if count > self._limit:
+            raise InputError(f"it has over {self._limit:,} different values, which is the limit", name)
 
     def _label(self, cell: Label, missing: Sequence[str]) -> Label | None:
         label = unicodedata.normalize("NFC", cell.strip()) if isinstance(cell, str) else cell

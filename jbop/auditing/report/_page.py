@@ -111,7 +111,8 @@ def _guarantees(audit: Audit) -> str:
 def _score(audit: Audit) -> str:
     if audit.settings["loss"] == "auc":
         return "AUC, where higher is better"
-    return f"{'error rate' if audit.settings['loss'] == 'zero_one' else measure_name(audit)}, where lower is better"
+    measure = measure_name(audit)
+    return f"{'error rate' if measure == 'accuracy' else measure}, where lower is better"
 
 
 def _rests_on_joint_test(group: GroupResult, margin: float) -> bool:
