@@ -5,6 +5,8 @@ from jbop.stats._bop import group_bop, individual_bop, min_group_bop, overall_bo
 from jbop.stats._bounds import Bounds, bernstein_bounds, guarded_bounds, t_bounds
 from jbop.stats._group_moments import group_moments
 from jbop.stats._moments import Moments, empty_moments, merge
+from jbop.stats._penalty import no_harm_penalty
+from jbop.stats._sharded import sharded_bootstrap_means, sharded_group_moments
 
 __all__ = [
     "Bounds",
@@ -18,7 +20,10 @@ __all__ = [
     "individual_bop",
     "merge",
     "min_group_bop",
+    "no_harm_penalty",
     "overall_bop",
+    "sharded_bootstrap_means",
+    "sharded_group_moments",
     "t_bounds",
     "threshold_test",
 ]

@@ -1,0 +1,47 @@
+"""A training penalty for harm to any group."""
+
+import jax
+import jax.numpy as jnp
+from jax.typing import ArrayLike
+
+from jbop.stats._bop import individual_bop, smooth_minimum
+from jbop.stats._group_moments import group_moments
+
+
+def no_harm_penalty(
+    generic_loss: ArrayLike,
+    personalized_loss: ArrayLike,
+    group_ids: ArrayLike,
+    num_groups: int,
+    *,
+    margin: ArrayLike = 0.0,
+    temperature: ArrayLike = 0.0,
+    standard_errors: ArrayLike = 0.0,
+    weights: ArrayLike | None = None,
+) -> jax.Array:
+    """How far the worst-off group's benefit lies below `−margin`: a scalar to add to a training loss.
+
+    It is `max(0, −margin − min_j (bop_j − standard_errors·se_j))` over the groups that have rows, and 0 if none
+    has. A group with one row has no standard error, and counts with its benefit alone. A penalty of 0 on the
+    training rows guarantees nothing: audit other rows.
+
+    Args:
+        generic_loss: `[rows]`. It is differentiated too, so if the generic model is being trained, wrap this
+            in `jax.lax.stop_gradient`, or the penalty will reward making that model worse.
+        personalized_loss: `[rows]`.
+        group_ids: `[rows]` integers. As in `group_moments`, a row with an id out of range is left out.
+        num_groups: Static under `jit`. The other arguments may be traced.
+        margin: A harm up to this size costs nothing. A negative margin asks for a gain.
+        temperature: Above 0, the minimum is the smooth one of `min_group_bop`, which can only raise the penalty.
+        standard_errors: Above 0, each group's lower bound takes the place of its BoP; 2 is about a 95% interval's.
+        weights: `[rows]` sampling weights.
+
+    >>> float(no_harm_penalty([1.0, 1.0, 1.0], [0.5, 1.0, 1.25], [0, 0, 1], 3))
+    0.25
+    """
+    benefits = individual_bop(generic_loss, personalized_loss)
+    moments = group_moments(benefits, group_ids, num_groups, weights=weights)
+    present = moments.count > 0
+    lows = moments.mean - standard_errors * jnp.where(moments.count > 1, moments.standard_error, 0)
+    least = smooth_minimum(lows, present, temperature)
+    return jnp.where(present.any(), jax.nn.relu(-(least + margin)), 0)
