@@ -1,7 +1,7 @@
 import jax
 import numpy as np
 import pytest
-from sklearn.linear_model import LogisticRegression
+from statsmodels.discrete.discrete_model import Logit
 
 from jbop import InputError
 from jbop.datasets import train_mlp, with_groups
@@ -12,7 +12,7 @@ X = np.random.default_rng(0).normal(size=(1000, 2))
 def test_no_hidden_layer_gives_logistic_regression():
     y = X @ [1, -2] + 0.5 + np.random.default_rng(1).logistic(size=1000) > 0
     model = train_mlp(jax.random.key(0), X, y, task="classification")
-    expected = LogisticRegression(C=1e6).fit(X, y).predict_proba(X)[:, 1]
+    expected = Logit(y, np.column_stack([X, np.ones(1000)])).fit(disp=False).predict()
     np.testing.assert_allclose(jax.nn.sigmoid(model(X)), expected, atol=0.01)
 
 
