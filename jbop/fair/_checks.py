@@ -53,6 +53,12 @@ def require_positive(x: Any, argument: str) -> Any:
     return require((x > 0) & (x < np.inf), argument, "must be positive and finite")
 
 
+def require_within(values: Any, low: Any, high: Any, unused: Any, argument: str, cause: str) -> Any:
+    """A value at one of its declared limits may have been rounded past it on its way to float32."""
+    inside = (values >= low - abs(low) * 2.0**-23) & (values <= high + abs(high) * 2.0**-23)
+    return require(inside | unused, argument, cause, by_row=True)
+
+
 def checked_groups(group_ids: Any, num_groups: int, mask: Any, num_rows: int) -> tuple[Any, Any, Any]:
     """The ids, with `num_groups` for rows that are masked out; those rows; and whether all is valid."""
     require_count(num_groups, "num_groups")

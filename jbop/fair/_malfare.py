@@ -43,7 +43,11 @@ class Malfare(ABC):
         weights = jnp.ones_like(like) if self.weights is None else jnp.asarray(self.weights, like.dtype)
         return weights / weights.sum()
 
-    def _with_weights(self, weights: jax.Array) -> Self:
+    def _explicit(self, num_groups: int) -> Self:
+        """With the default weights written out, so that it shares compiled code with a weighted one."""
+        return self._with_weights(np.ones(num_groups)) if self.weights is None else self
+
+    def _with_weights(self, weights: Any) -> Self:
         blank = jax.tree.map(lambda leaf: leaf, self)
         vars(blank)["weights"] = weights
         return blank
@@ -128,7 +132,7 @@ class PowerMean(Malfare):
     def _epigraph(self, risks: jax.Array, witness: jax.Array, level: jax.Array) -> jax.Array:
         # The power cone R_j ≤ r_j^(1/p)·t^(1 − 1/p), Σ w_j r_j ≤ t, stays well behaved up to p = ∞.
         shares, counted = self._shares(risks), self._counted(risks)
-        caps = level * jnp.exp(jnp.log(witness / level) / jnp.asarray(self.p, risks.dtype))
+        caps = level * jnp.exp(jnp.log(jnp.abs(witness) / level) / jnp.asarray(self.p, risks.dtype))
         spent = jnp.sum(jnp.where(counted, shares, 1) * witness)
         return jnp.append(jnp.where(counted, risks - caps, -1), spent - level)
 

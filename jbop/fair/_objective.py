@@ -7,6 +7,7 @@ from jax.typing import ArrayLike
 from jbop._numerics import as_float
 from jbop.fair._checks import as_checkable, checked_groups, nan_unless, require_shape
 from jbop.fair._malfare import Malfare, check_malfare
+from jbop.stats import group_moments
 
 
 def malfare_objective(
@@ -37,8 +38,8 @@ def malfare_objective(
     require_shape(losses, ("rows",), "losses")
     group_ids, _, valid = checked_groups(group_ids, num_groups, mask, len(losses))
     valid &= check_malfare(malfare, num_groups)
-    counts = jnp.bincount(group_ids, length=num_groups)
-    risks = jax.ops.segment_sum(losses, group_ids, num_groups) / jnp.maximum(counts, 1)
+    moments = group_moments(losses, group_ids, num_groups)
+    counts, risks = moments.count, jnp.where(moments.count > 0, moments.mean, 0)
     among = malfare._among(counts > 0)
     # A batch that holds only groups of weight 0 has nothing to teach.
     weighted = among.weights.sum() > 0

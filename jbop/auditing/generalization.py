@@ -1,0 +1,190 @@
+"""Fit one linear model to all groups, and report how far each group's true risk can be from its training risk."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import jax
+import numpy as np
+
+from jbop import fair
+from jbop._errors import InputError
+from jbop.auditing._columns import as_numbers, check_flat
+from jbop.auditing._generalization_result import GeneralizationAudit, GroupBound, plain_key
+from jbop.auditing._groups import Grouping
+from jbop.auditing._rows import check_rows, rows_counted_from
+from jbop.auditing._settings import MISSING, check_choice, check_number
+from jbop.fair._checks import require_count
+from jbop.fair._fit import MAX_STEPS
+from jbop.fair._rows import padded_length
+
+MAX_GROUPS = 64
+MAX_GINI_GROUPS = 16
+MAX_FEATURES = 256
+MAX_DRAWS = 10_000
+
+_NAMED = {"utilitarian": fair.utilitarian, "egalitarian": fair.egalitarian}
+
+
+def audit_generalization(
+    x: Any,
+    y: Any,
+    groups: Any,
+    *,
+    hypotheses: fair.LinearClass,
+    malfare: str | fair.Malfare = "utilitarian",
+    group_weights: str | Mapping[Any, float] | None = None,
+    delta: float = 0.05,
+    simultaneous: bool = False,
+    num_draws: int = 100,
+    method: str = "certified",
+    max_steps: int = MAX_STEPS,
+    missing: str = "raise",
+    seed: int = 0,
+) -> GeneralizationAudit:
+    """Fit the linear model of least malfare, and bound each group's gap between true and training risk.
+
+    This is `jbop.fair.generalization_bounds` with checked inputs, group labels and a table to print. It takes
+    up to 256 features, 64 groups (16 with `Gini`) and 10,000 draws.
+
+    Args:
+        x: `[rows, features]` training rows, as an array or a dataframe, within the class's `feature_bound`.
+        y: `[rows]`: 0 or 1 for logistic loss, and within the class's `label_bound` for squared loss.
+        groups: One column, a dict of columns, or a dataframe. Several columns are intersected.
+        hypotheses: The class of models.
+        malfare: `"utilitarian"`, `"egalitarian"`, a `PowerMean` or a `Gini`. A power mean's own weights go
+            to the groups in the sorted order of their labels.
+        group_weights: For a power mean without weights, which counts all groups alike: `"size"`, or a weight
+            for each label (for each tuple of labels, with several columns).
+        delta: The chance that a group's bound fails.
+        simultaneous: Whether `delta` is the chance that any group's bound fails.
+        num_draws: Random sign vectors.
+        method: `"certified"`, or `"published"`, which does not pay for the finite number of draws.
+        max_steps: The most passes over the rows in each solve. Too few only loosen the bounds.
+        missing: `"raise"`, `"drop"`, or `"group"` to make a missing label a group of its own.
+        seed: For the signs.
+
+    >>> rng = np.random.default_rng(0)
+    >>> x, region = rng.uniform(-1, 1, (4000, 3)), ["north"] * 3000 + ["south"] * 998 + ["west"] * 2
+    >>> y = x[:, 0] + rng.logistic(size=4000) > 0
+    >>> audit = audit_generalization(x, y, region, hypotheses=fair.LinearClass(fair.L2Ball(2)))
+    >>> [(group.key["group"], group.vacuous) for group in audit.groups]
+    [('north', False), ('south', False), ('west', True)]
+    """
+    delta = check_number(delta, "delta", "between 0 and 1, such as 0.05", lambda value: 0 < value < 1)
+    check_choice(method, ("certified", "published"), "method")
+    check_choice(missing, MISSING, "missing")
+    seed = int(
+        check_number(seed, "seed", "that is whole, from 0 to 2³² − 1", lambda n: n % 1 == 0 <= n < 2**32)
+    )
+    require_count(num_draws, "num_draws")
+    _check_limit(num_draws, MAX_DRAWS, "draws", "num_draws")
+    features, labels = as_numbers(x, "x"), check_flat(as_numbers(y, "y"), "y")
+    features = features[:, None] if features.ndim == 1 else features
+    if features.ndim != 2 or not features.size:
+        raise InputError(f"must have shape [rows, features], with some of each, not {features.shape}", "x")
+    _check_limit(features.shape[1], MAX_FEATURES, "features", "x")
+
+    rows = check_rows({"x": x, "y": y}, {"x": features, "y": labels}, groups, missing=missing)
+    if not len(rows):
+        raise InputError("no rows are left once those with missing values are dropped")
+    grouping = rows.grouping.tidied()
+    num_groups = len(grouping.keys)
+    _check_limit(
+        num_groups, MAX_GINI_GROUPS if isinstance(malfare, fair.Gini) else MAX_GROUPS, "groups", "groups"
+    )
+    _check_no_group_was_emptied(groups, rows.kept, grouping)
+    weighted = _weighted_malfare(malfare, group_weights, grouping)
+
+    padding = padded_length(len(rows)) - len(rows)
+    features, labels, group_ids, mask = (
+        np.pad(column, [(0, padding)] + [(0, 0)] * (column.ndim - 1))
+        for column in (rows.columns["x"], rows.columns["y"], grouping.ids, np.ones(len(rows), bool))
+    )
+    with rows_counted_from(0, rows.kept):
+        bounds = fair.generalization_bounds(
+            jax.random.key(seed), hypotheses, weighted, features.astype(float), labels, group_ids, num_groups,
+            delta=delta / num_groups if simultaneous else delta,
+            num_draws=num_draws, method=method, max_steps=max_steps, mask=mask,
+        )  # fmt: skip
+    bounds = jax.device_get(bounds)
+    if not np.isfinite(bounds.local_bound).all():
+        raise InputError(
+            "the losses overflow; scale the features and labels, or lower the radius", "hypotheses"
+        )
+
+    settings = {
+        "loss": hypotheses.loss,
+        "malfare": _malfare_name(weighted),
+        "weights": (weighted.weights / weighted.weights.sum()).tolist(),
+        "delta": delta,
+        "simultaneous": bool(simultaneous),
+        "num_draws": int(num_draws),
+        "method": method,
+        "seed": seed,
+    }
+    counts = {"given": rows.given, "used": len(rows), "dropped": rows.given - len(rows)}
+    return GeneralizationAudit(_group_bounds(bounds, grouping), bounds, counts, settings)
+
+
+def _check_limit(count: int, limit: int, noun: str, argument: str) -> None:
+    if count > limit:
+        raise InputError(f"has {count:,} {noun}, and the limit is {limit:,}", argument)
+
+
+def _check_no_group_was_emptied(groups: Any, kept: np.ndarray | None, grouping: Grouping) -> None:
+    if kept is None:
+        return
+    before = check_rows({}, {}, groups, missing="drop").grouping.tidied()
+    if lost := [key for key in before.keys if key not in grouping.keys]:
+        raise InputError(
+            f"the group {plain_key(lost[0])!r} is empty: all of its rows have missing values", "groups"
+        )
+
+
+def _weighted_malfare(malfare: Any, group_weights: Any, grouping: Grouping) -> fair.Malfare:
+    if not isinstance(malfare, fair.Malfare):
+        malfare = _NAMED[check_choice(malfare, list(_NAMED), "malfare")]()
+    if group_weights is None:
+        if np.shape(malfare.weights) not in ((), (len(grouping.keys),)):
+            cause = f"has {len(malfare.weights)} weights, but {len(grouping.keys)} groups have rows"
+            raise InputError(f"{cause}; an empty group has no risk to weigh", "malfare")
+        return malfare._explicit(len(grouping.keys))
+    if not isinstance(malfare, fair.PowerMean) or malfare.weights is not None:
+        raise InputError("applies only to a power mean that has no weights of its own", "group_weights")
+    if not isinstance(group_weights, Mapping):
+        check_choice(group_weights, ["size"], "group_weights")
+        return fair.PowerMean(malfare.p, np.bincount(grouping.ids))
+    keys = [plain_key(key) for key in grouping.keys]
+    if empty := [key for key in group_weights if key not in keys]:
+        raise InputError(f"the group {empty[0]!r} is empty: no row has that label", "group_weights")
+    if unweighted := [key for key in keys if key not in group_weights]:
+        raise InputError(f"has no weight for the group {unweighted[0]!r}", "group_weights")
+    weights = [
+        check_number(group_weights[key], "group_weights", "0 or more", lambda w: w >= 0) for key in keys
+    ]
+    return fair.PowerMean(malfare.p, weights)
+
+
+def _malfare_name(malfare: fair.Malfare) -> str:
+    if not isinstance(malfare, fair.PowerMean):
+        return "Gini"
+    return {1: "utilitarian", np.inf: "egalitarian"}.get(
+        float(malfare.p), f"power mean (p = {float(malfare.p):g})"
+    )
+
+
+def _group_bounds(bounds: fair.Bounds, grouping: Grouping) -> tuple[GroupBound, ...]:
+    return tuple(
+        GroupBound(
+            key=dict(zip(grouping.columns, key, strict=True)),
+            n=int(bounds.count[group]),
+            risk=float(bounds.fit.risks[group]),
+            gradient=float(bounds.fit.gradient[group]),
+            global_bound=float(bounds.global_bound[group]),
+            local_bound=float(bounds.local_bound[group]),
+            gap=float(bounds.gap[group]),
+            vacuous=bool(bounds.local_bound[group] >= bounds.loss_range),
+            null_risk=float(bounds._basis.null_risks[group]),
+        )
+        for group, key in enumerate(grouping.keys)
+    )

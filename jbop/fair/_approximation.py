@@ -1,0 +1,131 @@
+"""λ at work: a differentiable estimate of the local bounds, and where new rows lower them most."""
+
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+from jax.scipy.linalg import solve_triangular
+from jax.typing import ArrayLike
+
+from jbop._errors import InputError
+from jbop._numerics import HIGHEST, safe_sqrt
+from jbop.fair._bounds import Bounds
+from jbop.fair._checks import as_checkable, nan_unless, require, require_positive, require_shape
+from jbop.fair._records import record
+
+_PORTIONS = 1024
+
+
+@record
+class Allocation:
+    """A split of new rows among the groups.
+
+    Attributes:
+        rows: `[groups]` integers that sum to the budget; all −1 for bad traced input.
+        before: The estimated bound on malfare, `M(R̂ + local bounds)`, at today's sizes.
+        after: The same estimate once the rows are added.
+    """
+
+    rows: jax.Array
+    before: jax.Array
+    after: jax.Array
+
+
+def approximate_bounds(bounds: Bounds, group_sizes: ArrayLike) -> jax.Array:
+    """Estimate the `[groups]` local bounds at other group sizes. It is differentiable, and is no bound.
+
+    Near the fitted model the localized class is an ellipsoid, so
+
+        sup c·θ ≈ c·θ̂ + sqrt(2Δ_i·cᵀH⁻¹c),    Δ_i = 2λ_i(η_i + ε_i),    H = Σ_j λ_j ∇²R_j + Gᵀ∇²M G,
+
+    capped at the supremum over the whole ball, with `c`, η and ε scaled by `sqrt(m_i / size_i)`. It is good
+    for small `p`, and poor for `p = inf`, where λ can jump.
+
+    Args:
+        bounds: From `generalization_bounds` or `bounds_from_signs`.
+        group_sizes: `[groups]`, positive; they need not be whole.
+    """
+    sizes = as_checkable(group_sizes)
+    require_shape(sizes, bounds.count.shape, "group_sizes")
+    valid = require_positive(sizes + (as_checkable(bounds.count) == 0), "group_sizes")
+    return _approximate(bounds, sizes, valid)
+
+
+def allocate_samples(bounds: Bounds, budget: ArrayLike) -> Allocation:
+    """Split `budget` new rows among the groups so as to lower the bound on malfare, `M(R̂ + local bounds)`.
+
+    The bounds are those of `approximate_bounds`, and the training risks are taken to stay as they are. The
+    rows are handed out in 1,024 portions, each to the group where it helps most. A group that has no rows
+    gets none, since nothing is known of it.
+
+    Args:
+        bounds: From `generalization_bounds` or `bounds_from_signs`.
+        budget: A whole number of rows, below 2³¹.
+    """
+    budget = as_checkable(budget)
+    require_shape(budget, (), "budget")
+    if budget.dtype.kind not in "iu":
+        raise InputError(f"must be an integer, not {budget.dtype}", "budget")
+    valid = require((budget >= 0) & (budget <= 2**31 - 1), "budget", "must be from 0 to 2³¹ − 1")
+    return _allocate(bounds, budget.astype("int32"), valid)
+
+
+@jax.jit
+def _approximate(bounds: Bounds, sizes: jax.Array, valid: jax.Array) -> jax.Array:
+    estimates = nan_unless(valid, _estimator(bounds)(sizes))
+    return jnp.where(bounds.count > 0, estimates, jnp.nan)
+
+
+@jax.jit
+def _allocate(bounds: Bounds, budget: jax.Array, valid: jax.Array) -> Allocation:
+    estimate, basis, present = _estimator(bounds), bounds._basis, bounds.count > 0
+    today = bounds.count.astype(basis.lipschitz.dtype)
+
+    def ceilings(rows: jax.Array) -> jax.Array:
+        return jnp.where(present, basis.fitted.risks + estimate(today + rows), 0)
+
+    def hand_out(rows: jax.Array, portion: jax.Array) -> tuple[jax.Array, None]:
+        # Each bound depends on its own group's size alone, so one slope serves all groups. Taken halfway
+        # through the portion, it still ranks them where a portion is large against a group.
+        halfway = rows + portion.astype(today.dtype) / 2
+        values, slopes = jax.jvp(ceilings, (halfway,), (jnp.ones_like(today),))
+        priority = jax.grad(basis.malfare._value)(
+            jnp.where(basis.malfare._is_smooth(), values, ceilings(rows))
+        )
+        return rows.at[jnp.argmin(jnp.where(present, priority * slopes, jnp.inf))].add(portion), None
+
+    portions = budget // _PORTIONS + (jnp.arange(_PORTIONS) < budget % _PORTIONS)
+    none = jnp.zeros(len(today), budget.dtype)
+    rows, _ = jax.lax.scan(hand_out, none, portions)
+    before, after = jax.vmap(lambda rows: basis.malfare._value(ceilings(rows)))(jnp.stack([none, rows]))
+    valid &= jnp.isfinite(before)
+    return nan_unless(valid, Allocation(jnp.where(valid, rows, -1), before, after))
+
+
+def _estimator(bounds: Bounds) -> partial[jax.Array]:
+    basis = bounds._basis
+    fitted, gradient = basis.fitted, jnp.where(bounds.count > 0, bounds.fit.gradient, 0)
+    bend = jnp.where(basis.malfare._is_smooth(), jax.hessian(basis.malfare._value)(fitted.risks), 0)
+    hessian = jnp.sum(gradient[:, None, None] * fitted.hessians, axis=0)
+    hessian += jnp.einsum("ja,jk,kb->ab", fitted.jacobian, bend, fitted.jacobian, precision=HIGHEST)
+
+    # Collinear features make H singular. Along a flat direction the ball's own supremum takes over.
+    precision, width = jnp.finfo(hessian.dtype), len(hessian)
+    ridge = 100 * precision.eps * jnp.trace(hessian) + precision.tiny**0.5
+    factor = jnp.linalg.cholesky(hessian + ridge * jnp.eye(width, dtype=hessian.dtype))
+    whitened = solve_triangular(factor, basis.directions.reshape(-1, width).T, lower=True)
+    spreads = jnp.sum(whitened**2, axis=0).reshape(basis.global_suprema.shape)
+    centres = jnp.matmul(basis.directions, fitted.params, precision=HIGHEST)
+    return partial(_estimate, bounds, gradient, centres, spreads)
+
+
+def _estimate(
+    bounds: Bounds, gradient: jax.Array, centres: jax.Array, spreads: jax.Array, sizes: jax.Array
+) -> jax.Array:
+    basis, present = bounds._basis, bounds.count > 0
+    growth = jnp.where(present, sizes, 1).astype(centres.dtype) / jnp.maximum(bounds.count, 1)
+    shrink = jax.lax.rsqrt(growth)
+    eta = jnp.where(present, bounds.global_bound, 0)
+    room = 2 * gradient * (eta + basis.confidence.epsilon) * shrink + basis.tolerance
+    suprema = jnp.minimum(centres + safe_sqrt(2 * room[:, None] * spreads), basis.global_suprema)
+    return shrink * basis.confidence.bound(jnp.maximum(basis.lipschitz * suprema.mean(axis=1), 0))

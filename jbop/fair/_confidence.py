@@ -1,0 +1,40 @@
+"""The terms of a bound that depend on δ."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+from jbop._errors import InputError
+from jbop.fair._checks import as_checkable, require, require_shape
+from jbop.fair._records import record
+
+
+@record
+class Confidence:
+    """`[groups]` prices of a finite sample (ε) and of a finite number of sign draws."""
+
+    epsilon: jax.Array
+    monte_carlo: jax.Array
+
+    def bound(self, rademacher: jax.Array) -> jax.Array:
+        return 2 * (rademacher + self.monte_carlo + self.epsilon)
+
+
+def confidence_terms(
+    count: jax.Array, num_draws: int, loss_range: jax.Array, reach: jax.Array, delta: Any, certified: Any
+) -> Confidence:
+    """`reach` bounds the size of what one sign multiplies."""
+    dtype = loss_range.dtype
+    rate = (jnp.log(jnp.where(certified, 8, 6).astype(dtype)) - jnp.log(delta).astype(dtype)) / jnp.maximum(
+        count, 1
+    ).astype(dtype)
+    return Confidence(loss_range * jnp.sqrt(rate / 2), certified * reach * jnp.sqrt(2 * rate / num_draws))
+
+
+def check_confidence(delta: Any, method: str) -> Any:
+    if method not in ("certified", "published"):
+        raise InputError(f"must be 'certified' or 'published', not {method!r}", "method")
+    delta = as_checkable(delta)
+    require_shape(delta, (), "delta")
+    return require((delta > 0) & (delta < 1), "delta", "must lie strictly between 0 and 1")
