@@ -1,4 +1,6 @@
-"""The one exception that bad input raises."""
+"""What users are told when jbop cannot go on."""
+
+INSTALL_EXTRA = "Install the extra jbop[cli]: pip install '.[cli]' in a clone of jbop"
 
 
 class InputError(ValueError):

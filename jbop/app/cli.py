@@ -7,7 +7,7 @@ import traceback
 from argparse import Namespace
 from collections.abc import Sequence
 
-from jbop._errors import InputError
+from jbop._errors import INSTALL_EXTRA, InputError
 from jbop.app._arguments import build_parser, flags
 from jbop.app._startup import prepare_process
 
@@ -49,7 +49,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         return _INTERRUPTED
     except Exception as error:
         if isinstance(error, ImportError) and (error.name or "").partition(".")[0] in _EXTRA:
-            return _refuse(f"this needs {error.name}. Install it with: pip install 'jbop[cli]'")
+            return _refuse(f"this needs {error.name}. {INSTALL_EXTRA}")
         traceback.print_exc()
         print("jbop: stopped by an unexpected error, so there is no verdict", file=sys.stderr)
         return _CRASHED

@@ -77,7 +77,7 @@ class Audit:
         verdict: `all_benefit`, `some_harmed`, `none_harmed` or `undecided`.
         gamma: The least BoP of any group.
         overall: All rows as one group, with a plain `1 − alpha` interval.
-        groups: Sorted by key.
+        groups: Sorted by key; the command line puts bins in their own order.
         unobserved: Combinations of labels that have no rows, up to the first 10,000 of `unobserved_count`.
         rows: How many were `given`, `used` and `dropped`.
         clipped: Rows in which log loss raised a probability to `jbop.losses.LOG_CLIP`.

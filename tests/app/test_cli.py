@@ -311,7 +311,7 @@ def test_without_the_extra_the_message_says_what_to_install():
     code = "import sys; sys.modules['pyarrow'] = None; from jbop.app.cli import main; sys.exit(main(sys.argv[1:]))"
     done = python("-c", code, "audit", "rows.csv", *FLAGS.split(), "--loss", "log")
     assert done.returncode == 2
-    assert "pip install 'jbop[cli]'" in done.stderr
+    assert "pip install '.[cli]'" in done.stderr
 
 
 def test_the_program_keeps_compiled_code_and_survives_an_ascii_terminal(tmp_path):

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from jbop import __version__
+from jbop._errors import INSTALL_EXTRA
 from jbop.auditing._result import Audit, GroupResult
 from jbop.auditing._text import counted, group_name, number, printable
 from jbop.auditing._wording import confidence, measure_name
@@ -35,7 +36,7 @@ def render(audit: Audit, *, input_hash: str | None = None, source: Mapping[str, 
     try:
         import jinja2
     except ModuleNotFoundError as error:
-        message = "the HTML report needs jinja2. Install it with: pip install 'jbop[cli]'"
+        message = f"the HTML report needs jinja2. {INSTALL_EXTRA}"
         raise ModuleNotFoundError(message, name="jinja2") from error
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, ""),
