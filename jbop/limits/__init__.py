@@ -1,7 +1,7 @@
 """What no test can do: differentiable bounds on the error of any test of the least group benefit.
 
 Error means type I plus type II error, so 1 is a coin flip. The two worlds to tell apart are "every
-group's benefit is the same" and "one group's is lower by epsilon".
+group's mean benefit is 0" and "one group loses epsilon".
 """
 
 from jbop.limits import published

@@ -1,10 +1,12 @@
 """Scalar roots by bisection, differentiated implicitly."""
 
-from collections.abc import Callable
-from typing import NamedTuple
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+from jax.custom_derivatives import SymbolicZero
 from jax.typing import ArrayLike
 
 from jbop._numerics import safe_divide
@@ -39,16 +41,31 @@ def bisect(f: Scalar, low: jax.Array, high: ArrayLike) -> Crossing:
 
 def positive_root(f: Scalar, low: ArrayLike, high: ArrayLike, dtype: jnp.dtype) -> Crossing:
     """`bisect` on a log scale, with the derivative that the implicit function theorem gives."""
-
-    def solve(g: Scalar, log_low: jax.Array) -> tuple[jax.Array, tuple[jax.Array, jax.Array]]:
-        at, before, after = bisect(g, log_low, jnp.log(jax.lax.stop_gradient(high)))
-        return at, (before, after)
-
-    log_root, (before, after) = jax.lax.custom_root(
-        lambda log_x: f(jnp.exp(log_x)).astype(dtype),
-        jnp.log(jnp.asarray(low, dtype)),
-        solve,
-        lambda linear, y: y * safe_divide(1, linear(jnp.ones_like(y))),
-        has_aux=True,
+    log_low, log_high = (jnp.log(jax.lax.stop_gradient(jnp.asarray(end, dtype))) for end in (low, high))
+    # What f closes over becomes explicit arguments, so that the rule below sees their tangents.
+    traced = jax.make_jaxpr(lambda log_x: f(jnp.exp(log_x)).astype(dtype))(log_low)
+    program = traced.jaxpr
+    root = _implicit_root(
+        lambda x, values: jax.core.eval_jaxpr(program, values, x)[0], log_low, log_high, traced.consts
     )
-    return Crossing(jnp.exp(log_root), before, after)
+    return root._replace(at=jnp.exp(root.at))
+
+
+# `jax.lax.custom_root` does this, but in JAX 0.11 a batched one inside another has no gradient.
+@functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
+def _implicit_root(f: Callable, low: jax.Array, high: jax.Array, values: Sequence[Any]) -> Crossing:
+    return bisect(lambda x: f(x, values), low, high)
+
+
+@functools.partial(_implicit_root.defjvp, symbolic_zeros=True)
+def _implicit_root_jvp(f: Callable, primals: Any, tangents: Any) -> tuple[Crossing, Crossing]:
+    root, values = _implicit_root(f, *primals), primals[2]
+    moving = {i: tangent for i, tangent in enumerate(tangents[2]) if not isinstance(tangent, SymbolicZero)}
+
+    def at_root(moved: dict[int, jax.Array]) -> jax.Array:
+        return f(root.at, [moved.get(i, value) for i, value in enumerate(values)])
+
+    rise = jax.jvp(at_root, ({i: values[i] for i in moving},), (moving,))[1]
+    slope = jax.jvp(lambda x: f(x, values), (root.at,), (jnp.ones_like(root.at),))[1]
+    still = jnp.zeros_like(root.at)
+    return root, Crossing(rise * safe_divide(-1, slope), still, still)

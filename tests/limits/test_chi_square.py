@@ -6,7 +6,13 @@ from scipy import optimize, special, stats
 
 from jbop import InputError, limits
 from jbop.limits import Empirical, FromLogMGF, Gamma, Gaussian, Laplace, Ternary, error_bound, tv_bound
-from tests.limits.cases import FAMILIES, REFERENCE, assert_gradients_match_differences, gamma_log_mgf
+from tests.limits.cases import (
+    FAMILIES,
+    REFERENCE,
+    assert_gradients_match_differences,
+    gamma_log_mgf,
+    jit_once,
+)
 
 
 def brute_tv(log_rho, sizes):
@@ -25,7 +31,8 @@ def test_reference_values():
     for case in REFERENCE["tv_bound"]:
         arguments = getattr(limits, case["family"])(**case["params"]), case["epsilon"], case["group_sizes"]
         assert tv_bound(*arguments) == pytest.approx(case["tv"], rel=1e-4)
-        assert error_bound(*arguments) == pytest.approx(1 - case["tv"], rel=1e-4, abs=0)
+        if len(case["group_sizes"]) == 4:  # These include errors down to 6e-9, which `1 − tv` would lose.
+            assert error_bound(*arguments) == pytest.approx(1 - case["tv"], rel=1e-4, abs=0)
 
 
 def test_equal_groups_in_every_spelling():
@@ -53,7 +60,7 @@ def test_log_mgf_matches_the_closed_form_at_any_epsilon():
 def test_log_mgf_with_a_pole():
     # At ε = 0.1 twice the tilt is inside Laplace's pole. At ε = 5 it is not, and χ² is infinite.
     laplace = FromLogMGF(lambda theta: -jnp.log1p(-(theta**2)))
-    f = jax.jit(jax.value_and_grad(lambda epsilon: tv_bound(laplace, epsilon, 50, 4)))
+    f = jit_once(jax.value_and_grad(lambda epsilon: tv_bound(laplace, epsilon, 50, 4)))
     theta = (1 - np.sqrt(1.01)) / 0.1
     log_rho = 2 * np.log1p(-(theta**2)) - np.log1p(-4 * theta**2)
     assert f(0.1)[0] == pytest.approx(brute_tv(log_rho, [50] * 4), rel=1e-4)
@@ -129,7 +136,7 @@ def test_finite_over_the_whole_range(name):
     most = {"gaussian": 5.0, "laplace": 5.0, "ternary": 0.3, "empirical": 1.0}.get(name, 0.89)
     grid = np.meshgrid(np.geomspace(1e-6, most, 15), np.geomspace(1, 1e10, 6), [1.0, 3, 2**10, 2**30])
     f = jax.value_and_grad(lambda p, *rest: error_bound(build(p), *rest), (0, 1, 2, 3))
-    value, gradients = jax.jit(jax.vmap(f, (None, 0, 0, 0)))(np.array(parameters), *map(np.ravel, grid))
+    value, gradients = jit_once(jax.vmap(f, (None, 0, 0, 0)))(np.array(parameters), *map(np.ravel, grid))
     assert value.dtype == jnp.float32
     assert np.all((value >= 0) & (value <= 1))
     assert all(np.isfinite(gradient).all() for gradient in gradients)
@@ -142,7 +149,7 @@ def test_no_information_is_a_coin_flip():
 
 
 def test_a_family_is_a_pytree():
-    gradient = jax.jit(jax.grad(tv_bound))(Gaussian(0.5), 0.02, 284, 4)
+    gradient = jit_once(jax.grad(tv_bound))(Gaussian(0.5), 0.02, 284, 4)
     assert isinstance(gradient, Gaussian)
     assert gradient.sigma < 0
 
@@ -195,4 +202,4 @@ def test_traced_arguments_outside_the_domain_give_nan():
             ]
         )
 
-    assert np.isnan(jax.jit(lambda x: jax.jvp(all_bounds, (x,), (x,)))(0.3)).all()
+    assert np.isnan(jit_once(lambda x: jax.jvp(all_bounds, (x,), (x,)))(0.3)).all()

@@ -5,7 +5,7 @@ import pytest
 
 from jbop import InputError, limits
 from jbop.limits import Gaussian, Ternary, max_attributes, min_epsilon, min_samples
-from tests.limits.cases import FAMILIES, assert_gradients_match_differences
+from tests.limits.cases import FAMILIES, assert_gradients_match_differences, jit_once
 
 
 def test_gaussian_inverses_have_closed_forms():
@@ -35,30 +35,38 @@ def test_exact_and_achievable_pin_the_sample_size():
     assert np.all(enough / published > 2)
 
 
-def all_inverses(family, x, bound, sizes):
-    epsilon, error, count, m, n = x
-    return (
-        min_samples(family, epsilon, count, error=error, bound=bound) / 100
-        + min_epsilon(family, *sizes(m, count), error=error, bound=bound) * 10
-        + max_attributes(family, epsilon, n, error=error, bound=bound)
-    )
+INVERSES = {  # scaled to a like size, so that none hides in their sum
+    "samples": lambda family, x, **options: min_samples(family, x[0], x[1], **options) / 100,
+    "epsilon": lambda family, x, **options: min_epsilon(family, [x[0] * 4000, x[1] * 50], **options) * 10,
+    "attributes": lambda family, x, **options: max_attributes(family, x[0], x[1] * 1e5, **options),
+}
 
 
-@pytest.mark.parametrize("name", FAMILIES)
-def test_gradients_for_every_family(name, x64):
+# Loops within loops are slow to compile, so those families and bounds share the inverses between them.
+@pytest.mark.parametrize(
+    ("name", "bound", "inverses"),
+    [
+        *((name, limits.error_bound, INVERSES) for name in ("gaussian", "laplace", "ternary", "gamma")),
+        ("log_mgf", limits.error_bound, ["epsilon"]),
+        ("empirical", limits.error_bound, ["samples", "attributes"]),
+        ("gaussian", limits.exact_error_bound, ["attributes"]),
+        ("gaussian", limits.achievable_error, ["samples"]),
+    ],
+)
+def test_gradients(name, bound, inverses, x64):
     build, parameters = FAMILIES[name]
     assert_gradients_match_differences(
-        lambda x: all_inverses(build(x[5:]), x[:5], limits.error_bound, lambda m, d: ([m, m * d],)),
-        [0.05, 0.3, 5.5, 200.0, 1e5, *parameters],
+        lambda x: sum(INVERSES[key](build(x[3:]), x, error=x[2], bound=bound) for key in inverses),
+        [0.05, 5.5, 0.3, *parameters],
     )
 
 
-@pytest.mark.parametrize("bound", [limits.exact_error_bound, limits.achievable_error])
-def test_gradients_for_the_gaussian_bounds(bound, x64):
-    assert_gradients_match_differences(
-        lambda x: all_inverses(Gaussian(x[5]), x[:5], bound, lambda m, d: (m, d)),
-        [0.05, 0.3, 5.5, 200.0, 1e6, 0.5],
-    )
+def test_second_derivatives_through_a_batch():
+    # m = ln(1 + d)/ε², so m″ = 6·ln(1 + d)/ε⁴.
+    rows = jax.vmap(lambda epsilon: min_samples(Gaussian(1.0), epsilon, 4))
+    epsilon = np.array([0.1, 0.2])
+    hessian = jit_once(jax.hessian(lambda x: rows(x).sum()))(epsilon)
+    np.testing.assert_allclose(hessian, np.diag(6 * np.log(5) / epsilon**4), rtol=1e-4)
 
 
 def test_finite_over_the_whole_range():
@@ -69,7 +77,7 @@ def test_finite_over_the_whole_range():
         )
 
     grid = np.meshgrid([1.0], np.geomspace(1e-6, 10, 8), np.geomspace(1, 1e10, 6), [1.0, 2**10, 2**30])
-    value, gradients = jax.jit(jax.vmap(jax.value_and_grad(total, (0, 1, 2, 3))))(*map(np.ravel, grid))
+    value, gradients = jit_once(jax.vmap(jax.value_and_grad(total, (0, 1, 2, 3))))(*map(np.ravel, grid))
     assert np.isfinite([value, *gradients]).all()
 
 
