@@ -48,7 +48,8 @@ class Plan:
 
     Attributes:
         groups: In the pilot's order.
-        least_error: A lower bound on the type I plus type II error of any test at today's sizes.
+        least_error: A lower bound on the type I plus type II error of any test at today's sizes, in
+            telling "no group gains or loses" from "one group loses `epsilon`".
         family: The family of `jbop.limits` for which that bound holds: `"Ternary"` or `"Gaussian"`.
         max_attributes: The most binary attributes for which today's rows, split evenly, give the audit this power.
         max_attributes_any_test: With more than these, every test has an error over ½.
@@ -153,7 +154,7 @@ class Plan:
             )
             lines.append(
                 f"Split evenly, today's rows {supported}; with more than "
-                f"{counted(self.max_attributes_any_test, 'attribute')}, every test has an error over 0.5."
+                f"{counted(self.max_attributes_any_test, 'attribute')}, every such test has an error over 0.5."
             )
         return [*lines, *self.notes]
 
@@ -166,9 +167,11 @@ def _cell(value: float | None) -> str:
 
 def least_error_sentence(error: float, epsilon: float, family: str) -> str:
     benefits = "benefits of -1, 0 or 1" if family == "Ternary" else "Gaussian benefits"
+    # Not "a gain of ε from none": for ternary benefits that is an easier question, and the bound would not hold.
+    task = f"telling no effect in any group from a loss of {epsilon:g} in one ({benefits})"
     if error < 0.01:
-        return f"At today's sizes, the floor on any test's error for a gain of {epsilon:g} is under 0.01 ({benefits})."
+        return f"At today's sizes, the floor on any test's error in {task} is under 0.01."
     return (
-        f"At today's sizes, any test for a gain of {epsilon:g} has a type I plus type II error of at least "
-        f"{math.floor(100 * error) / 100:.2f}, where 1 is a coin flip ({benefits})."
+        f"At today's sizes, any test's type I plus type II error in {task} is at least "
+        f"{math.floor(100 * error) / 100:.2f}, where 1 is a coin flip."
     )
