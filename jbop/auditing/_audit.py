@@ -10,7 +10,7 @@ from jbop.auditing._auc import auc_findings
 from jbop.auditing._costs import Outcomes, read_outcomes
 from jbop.auditing._digest import Digest, start_digest
 from jbop.auditing._findings import RowBenefits, find, has_unequal_weights
-from jbop.auditing._groups import check_not_continuous
+from jbop.auditing._groups import check_group_sizes
 from jbop.auditing._result import Audit
 from jbop.auditing._settings import Inference, Loss, Scoring
 from jbop.auditing._verdict import Source, decide
@@ -75,10 +75,7 @@ def audit(
             "AUC takes no weights or clusters; audit the Brier score or log loss instead", "loss"
         )
     outcomes = read_outcomes(scoring, y, generic, personalized, groups, weights, clusters)
-    if loss == "auc":
-        return _audit_auc(outcomes, inference)
-    digest = start_digest(outcomes)()
-    return audit_digest(digest, inference, _row_benefits(outcomes) if method == "bootstrap" else None)
+    return _audit_auc(outcomes, inference) if loss == "auc" else audit_outcomes(outcomes, inference)
 
 
 def audit_losses(
@@ -120,8 +117,13 @@ def audit_losses(
     return audit(None, generic_loss, personalized_loss, groups, **options)
 
 
+def audit_outcomes(outcomes: Outcomes, inference: Inference) -> Audit:
+    rows = _row_benefits(outcomes) if inference.method == "bootstrap" else None
+    return audit_digest(start_digest(outcomes)(), inference, rows)
+
+
 def audit_digest(digest: Digest, inference: Inference, rows: RowBenefits | None = None) -> Audit:
-    _check_group_sizes(digest.tally.moments.count, digest.given)
+    check_group_sizes(digest.tally.moments.count, digest.given)
     digest = digest.sorted()
     weighted, clustered = has_unequal_weights(digest), digest.clusters is not None
     source = Source(
@@ -139,7 +141,7 @@ def audit_digest(digest: Digest, inference: Inference, rows: RowBenefits | None 
 
 def _audit_auc(outcomes: Outcomes, inference: Inference) -> Audit:
     grouping = outcomes.rows.grouping.tidied()
-    _check_group_sizes(np.bincount(grouping.ids), outcomes.rows.given)
+    check_group_sizes(np.bincount(grouping.ids), outcomes.rows.given)
     is_event, (generic, personalized) = outcomes.targets[0] == 1, outcomes.predictions
     if not np.array_equal(is_event, outcomes.targets[1] == 1):
         raise InputError("scores another class than generic does; give both in the same form", "personalized")
@@ -155,13 +157,3 @@ def _row_benefits(outcomes: Outcomes) -> RowBenefits:
     rows = outcomes.rows
     weights = np.ones(len(rows)) if rows.weights is None else rows.weights
     return RowBenefits(rows.grouping.tidied().ids, weights, outcomes.benefits())
-
-
-def _check_group_sizes(counts: np.ndarray, given: int) -> None:
-    if not counts.sum():
-        raise InputError(
-            f"all {given:,} rows were dropped, so there is nothing to audit"
-            if given
-            else "there are no rows to audit"
-        )
-    check_not_continuous(counts)

@@ -18,8 +18,7 @@ def limits_at(audit: Audit, epsilon: float) -> dict[str, Any]:
     """Plain JSON for `Audit.limits`.
 
     `summary` is printed under the table. `shortfall`, if there is one, is the clause of an undecided verdict's
-    sentence that says what is missing. Nothing here may hold a single group's figures, since
-    `Audit.hide_small_groups` keeps it.
+    sentence that says what is missing.
     """
     pilot = measured(audit)
     passed, error = bool(threshold_test(audit.gamma.estimate, epsilon)), least_error(pilot, epsilon)

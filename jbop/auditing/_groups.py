@@ -96,7 +96,9 @@ def check_group_count(groups: int, argument: str = "groups") -> None:
         raise InputError(f"makes more than the limit of {MAX_GROUPS:,} groups; {_BINNING}", argument)
 
 
-def check_not_continuous(counts: np.ndarray) -> None:
+def check_group_sizes(counts: np.ndarray, given: int) -> None:
+    if not counts.sum():
+        raise InputError(f"all {given:,} rows were dropped" if given else "there are no rows to audit")
     lone = int((counts == 1).sum())
     if lone > _MOST_LONE_ROWS and lone > len(counts) / 2:
         raise InputError(f"{lone:,} of the {len(counts):,} groups have a single row; {_BINNING}", "groups")

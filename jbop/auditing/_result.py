@@ -14,6 +14,13 @@ from jbop.auditing._settings import check_number
 from jbop.auditing._wording import verdict_sentence
 
 SCHEMA = 1
+# The least error and the missing rows are mostly those of the smallest group.
+_HIDDEN_LIMITS = {
+    "least_error": None,
+    "shortfall": None,
+    "reason": "it would give away the size of a hidden group",
+    "summary": "The least error of any test is hidden, since it would give away the size of a hidden group.",
+}
 
 
 @dataclass(frozen=True)
@@ -147,8 +154,8 @@ class Audit:
     def hide_small_groups(self, min_cell: int) -> "Audit":
         """A copy without the figures of groups that have fewer than `min_cell` rows.
 
-        They keep their names and verdicts, and still count in the audit's. γ and the overall figures are hidden
-        too where they would give a hidden figure away.
+        They keep their names and verdicts, and still count in the audit's. γ, the overall figures and the limits
+        are hidden too where they would give a hidden figure away.
         """
         check_number(min_cell, "min_cell", "of rows, 0 or more", lambda x: x >= 0 and x.is_integer())
         small = [group for group in self.groups if group.n is not None and group.n < min_cell]
@@ -171,6 +178,7 @@ class Audit:
             overall=self.overall if hidden_rows >= min_cell else _hidden(self.overall),
             groups=groups,
             settings=self.settings | {"min_cell": int(min_cell)},
+            limits=self.limits and self.limits | _HIDDEN_LIMITS,
         )
 
     def to_html(self, path: str | os.PathLike[str] | None = None, *, input_hash: str | None = None) -> str:

@@ -8,11 +8,13 @@ import jbop
 from tests.auditing.tables import classifiers, small_audit
 
 
-def with_a_small_group(benefit):
+def with_a_small_group(benefit, **options):
     benefits = np.r_[
         np.linspace(0.1, 0.3, 200), np.linspace(0.2, 0.4, 200), benefit + np.linspace(-0.01, 0.01, 37)
     ]
-    return jbop.audit_losses(benefits + 5, np.full(437, 5), np.repeat(["a", "b", "small"], [200, 200, 37]))
+    return jbop.audit_losses(
+        benefits + 5, np.full(437, 5), np.repeat(["a", "b", "small"], [200, 200, 37]), **options
+    )
 
 
 @pytest.mark.parametrize(
@@ -51,11 +53,12 @@ def test_users_text_stays_text():
 
 
 def test_hidden_groups_count_in_the_verdict_and_leak_no_figure():
-    hidden = with_a_small_group(-0.4321).hide_small_groups(50)
+    hidden = with_a_small_group(-0.4321, epsilon=0.01).hide_small_groups(50)
     assert (hidden.verdict, [group.n for group in hidden.groups]) == ("some_harmed", [200, 200, None])
     assert not any(
         "-0.4" in text for text in (str(hidden), json.dumps(hidden.to_dict()), hidden._repr_html_())
     )
+    assert hidden.limits["least_error"] is None
     assert hidden.overall.hidden  # it would give the one hidden group away by subtraction
 
 

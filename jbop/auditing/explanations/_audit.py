@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 from jbop._errors import InputError
-from jbop.auditing._audit import _check_group_sizes, _row_benefits, audit_digest
+from jbop.auditing._audit import audit_outcomes
 from jbop.auditing._classes import ClassesSeen
 from jbop.auditing._costs import MODELS, Outcomes
-from jbop.auditing._digest import start_digest
+from jbop.auditing._groups import check_group_sizes
 from jbop.auditing._result import Audit
 from jbop.auditing._rows import Rows, check_rows, rows_counted_from
 from jbop.auditing._settings import Inference, Scoring
@@ -132,8 +132,7 @@ class _Metric:
     def audit(self, inference: Inference, generic: np.ndarray, personalized: np.ndarray) -> Audit:
         scoring = replace(self.scoring, loss_range=self.scoring.loss_range and self.cost_range)
         outcomes = Outcomes(self.rows, scoring, MODELS, (None, None), (generic, personalized), ClassesSeen())
-        benefits = _row_benefits(outcomes) if inference.method == "bootstrap" else None
-        return audit_digest(start_digest(outcomes)(), inference, benefits)
+        return audit_outcomes(outcomes, inference)
 
 
 @contextmanager
@@ -183,7 +182,7 @@ def _usable_rows(
             originals[f"{name}.{field}"] = getattr(model, field)
             columns[f"{name}.{field}"] = np.where(is_missing, np.nan, 0)
     rows = check_rows(originals, columns, groups, weights=weights, clusters=clusters, missing=missing)
-    _check_group_sizes(np.bincount(rows.grouping.ids), rows.given)  # Before the models are run.
+    check_group_sizes(np.bincount(rows.grouping.ids), rows.given)  # Before the models are run.
     return rows
 
 

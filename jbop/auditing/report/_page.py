@@ -1,5 +1,7 @@
 """Filling in the report's template."""
 
+import hashlib
+import json
 import math
 from collections import Counter
 from collections.abc import Mapping
@@ -137,5 +139,8 @@ def _record(audit: Audit, input_hash: str | None, source: Mapping[str, str]) -> 
         for name, value in audit.settings.items()
         if value is not None and (name != "seed" or audit.settings["method"] == "bootstrap")
     }
-    facts = {"Version": f"jbop {__version__}", **source, "Hash of the input": input_hash or "not recorded"}
+    if input_hash is None:
+        figures = hashlib.sha256(json.dumps(audit.to_dict(), sort_keys=True).encode()).hexdigest()
+        input_hash = f"{figures} (SHA-256 of this audit's JSON; the rows themselves were not hashed)"
+    facts = {"Version": f"jbop {__version__}", **source, "Hash of the input": input_hash}
     return {name: written(value) for name, value in (facts | settings).items()}
