@@ -29,7 +29,7 @@ def auc_findings(
     error = np.hypot(samples[0].standard_error, samples[1].standard_error)
     error = np.where(error > _ROUNDING, error, 0)
     has_bound = (fewer >= least_of_each_class(method)) & ((error > 0) | (method == "guarded"))
-    lower = _side(*samples, error, method)
+    lower = _side(samples[0], samples[1], error, method)
     mirrored = _side(samples[0].mirrored(), samples[1].mirrored(), error, method)
     generic_auc, personalized_auc = (
         sample_of(p[0][is_event], ids[is_event], groups).mean for p in (before, after)

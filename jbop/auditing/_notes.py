@@ -10,10 +10,12 @@ from jbop.auditing._auc import least_of_each_class
 from jbop.auditing._groups import lookalikes
 from jbop.auditing._intervals import ASYMPTOTIC, MIN_UNITS, NO_BOUND, PROVEN, SMALL_SAMPLE
 from jbop.auditing._result import GroupResult
+from jbop.auditing._settings import GIVEN
 from jbop.auditing._text import counted
 from jbop.losses import LOG_CLIP
 
 _UNITS_PER_SQUARED_SKEWNESS = 25  # Cochran's rule
+_LEAST_ACCURATE_LEVEL = 1e-3  # below it, three moments can understate the tail severalfold
 
 
 def audit_notes(groups: tuple[GroupResult, ...], settings: dict[str, Any], clipped: int) -> list[str]:
@@ -32,16 +34,14 @@ def audit_notes(groups: tuple[GroupResult, ...], settings: dict[str, Any], clipp
         notes.append(
             f"The guarantee{scope(SMALL_SAMPLE)} is small-sample: it rests on the known range of the loss."
         )
+        if settings["alpha"] / (2 * len(groups)) < _LEAST_ACCURATE_LEVEL:
+            notes.append(
+                "With this many groups or this small an alpha, the groups' intervals can be a little narrow "
+                "where the models seldom disagree; the bernstein method is wider, and proven."
+            )
     if guarantees[ASYMPTOTIC]:
         notes.append(f"The guarantee{scope(ASYMPTOTIC)} is asymptotic{_asymptotic_assumption(settings)}.")
-    figures = (
-        np.array([getattr(group, name) for group in groups]) for name in ("skewness", "units", "guarantee")
-    )
-    if skewed := int(is_too_skewed(*figures, settings).sum()):
-        notes.append(
-            f"The benefit is very skewed in {counted(skewed, 'group')} for the number of {units}, so the bounds "
-            f"may be too narrow: add {units}, or cap the loss and declare its range."
-        )
+    notes += _skew_notes(groups, settings, units)
     if guarantees[NO_BOUND]:
         notes.append(
             f"There is no bound for {counted(guarantees[NO_BOUND], 'group')}: {_needs(settings, units)}."
@@ -53,6 +53,19 @@ def audit_notes(groups: tuple[GroupResult, ...], settings: dict[str, Any], clipp
     if pair := lookalikes([tuple(group.key.values()) for group in groups]):
         notes.append(f"The labels {pair[0]!r} and {pair[1]!r} look alike, but were kept as different groups.")
     return notes
+
+
+def _skew_notes(groups: tuple[GroupResult, ...], settings: dict[str, Any], units: str) -> list[str]:
+    figures = ([getattr(group, name) for group in groups] for name in ("skewness", "units", "guarantee"))
+    skewness, counts, guarantee = map(np.array, figures)
+    skewed = int(is_too_skewed(skewness, counts, guarantee, settings).sum())
+    note = (
+        f"The benefit is very skewed in {counted(skewed, 'group')} for the number of {units}, so the bounds "
+        f"may be too narrow: add {units}, or declare a loss range (cap the loss if it has none)."
+    )
+    if settings["loss"] == GIVEN:
+        note += " If these are log losses or Brier scores, audit the predictions instead."
+    return [note] if skewed else []
 
 
 def is_too_skewed(

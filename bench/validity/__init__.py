@@ -1,0 +1,1 @@
+"""How often an audit is wrong, by simulation: `python -m bench.validity`."""

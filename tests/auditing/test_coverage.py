@@ -1,0 +1,141 @@
+"""γ's interval holds its level, by simulation. `python -m bench.validity` is the full study."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import jbop
+from bench.validity import populations as pop
+from bench.validity.batch import check_against_audit, simulate
+from bench.validity.exact import greatest_miss
+from bench.validity.sampling import draw_audits, true_bops
+from bench.validity.table import exceeds
+from jbop.auditing._auc import MIN_OF_EACH_CLASS
+
+
+def audits(layout, repetitions, **options):
+    rng = np.random.default_rng(0)
+    return [jbop.audit(**(draw_audits(rng, layout, 1) | options)) for _ in range(repetitions)]
+
+
+def holds_its_level(layout, repetitions, **options):
+    """Each end may miss 2.5% of the time, within Monte Carlo error. Having no bound does not count."""
+    gamma = true_bops(layout).min()
+    low, high = np.transpose([(a.gamma.low, a.gamma.high) for a in audits(layout, repetitions, **options)])
+    assert np.isfinite(high - low).mean() > 0.95
+    return not (exceeds(low > gamma, 0.025) or exceeds(high < gamma, 0.025))
+
+
+def notes(layout, **options):
+    return " ".join(audits(layout, 1, **options)[0].notes)
+
+
+def test_sixteen_tied_groups_of_100():
+    assert holds_its_level([(pop.zero_one(0.2), 100, 16)], 400)
+
+
+def test_groups_of_10_beside_groups_of_10_000():
+    assert holds_its_level([(pop.zero_one(0.5), 10, 2), (pop.zero_one(0.5), 10_000, 2)], 300)
+
+
+@pytest.mark.parametrize(("method", "holds"), [("guarded", True), ("t", False)])
+def test_log_loss_on_rare_events_where_the_t_method_fails(method, holds):
+    rare = pop.risks("log", 0.05)
+    assert holds_its_level([(rare, 100, 1)], 400, method=method) == holds
+    assert holds_its_level([(rare.swapped(), 100, 8)], 100, method=method) == holds
+
+
+def test_a_clear_gain_or_harm_is_found():
+    gaining = pop.zero_one(0.3, gain=0.15)
+    assert {audit.verdict for audit in audits([(gaining, 500, 4)], 30)} == {"all_benefit"}
+    harmed = audits([(gaining.swapped(), 500, 1), (gaining, 500, 3)], 30)
+    assert {(audit.verdict, audit.groups[0].verdict) for audit in harmed} == {("some_harmed", "harmed")}
+
+
+def test_clusters_with_a_correlation_of_one_half():
+    layout = [(pop.clustered_costs("normal", 5), 30, 1)]
+    assert holds_its_level(layout, 300)
+    assert not holds_its_level(layout, 100, clusters=None)
+
+
+def test_weights():
+    layout = [(pop.weighted(pop.zero_one(0.5, gain=0.3), 0.5, tilt=1.5), 100, 1)]
+    assert holds_its_level(layout, 300)
+    assert not holds_its_level(layout, 50, weights=None)
+
+
+@pytest.mark.parametrize("population", [pop.undersampled(0.05, 10), pop.harmed_clusters(0.05, 4, 10)])
+def test_a_range_gives_no_bound_for_a_few_weighted_or_clustered_units(population):
+    audit = audits([(population, 29, 8), (population, 30, 1)], 1, loss_range=(0, 1))[0]
+    assert [group.guarantee for group in audit.groups] == ["none"] * 8 + ["asymptotic"]
+    assert [np.isfinite(group.low) for group in audit.groups] == [False] * 8 + [True]
+    assert "it takes 30" in " ".join(audit.notes)
+
+
+def test_auc_at_its_least_class_count():
+    unequal = pop.scores((0.5, 0.995), 0, event_share=0.5)
+    assert holds_its_level([(unequal, 2 * MIN_OF_EACH_CLASS, 1)], 600)
+    assert audits([(unequal, 2 * MIN_OF_EACH_CLASS - 2, 1)], 1)[0].gamma.low == -np.inf
+
+
+def test_auc_of_a_model_that_fails_on_rare_events_where_delong_fails():
+    layout = [(pop.scores((0.85, 0.85), 0.99, event_share=0.2, missed=0.02), 300, 1)]
+    assert holds_its_level(layout, 300)
+    assert not holds_its_level(layout, 100, method="t")
+
+
+def test_a_hidden_harm_needs_a_declared_range_and_the_result_says_so():
+    hidden = pop.hidden_harm()
+
+    def false_gains(**options):
+        rng = np.random.default_rng(0)
+        samples = rng.integers(len(hidden.generic), size=(60, 100))
+        results = [
+            jbop.audit_losses(hidden.generic[rows], hidden.personalized[rows], 0 * rows, **options)
+            for rows in samples
+        ]
+        return np.array([result.verdict == "all_benefit" for result in results])
+
+    assert exceeds(false_gains(), 0.025)
+    assert not exceeds(false_gains(loss_range=(0, 1)), 0.025)
+    assert "no rare row is far worse" in notes([(hidden, 100, 1)])
+
+
+def test_a_skewed_loss_is_seldom_missed_without_a_warning_and_a_gaussian_one_seldom_warns():
+    rng = np.random.default_rng(0)
+    skewed, gaussian = (
+        simulate(rng, [(pop.regression("squared", noise).swapped(), 30, 16)], 60)["guarded"]
+        for noise in ("lognormal", "normal")
+    )
+    assert exceeds(skewed.high < 0, 0.025)
+    assert not exceeds((skewed.high < 0) & ~skewed.warned, 0.025)
+    assert gaussian.warned.mean() < 0.1
+
+
+def test_the_exact_chance_of_a_false_gain_under_zero_one_loss():
+    assert 0.015 < greatest_miss(9, 0.025, bop=0.0) <= 0.025
+    assert greatest_miss(5, 0.025) < 0.028
+
+
+def test_many_groups_get_a_note_on_the_far_tail():
+    errors = pop.zero_one(0.2)
+    assert "this many groups" in notes([(errors, 10, 64)])
+    assert "this many groups" not in notes([(errors, 10, 16)])
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: pop.risks("brier", 0.05),
+        lambda: pop.weighted(pop.clustered_zero_one(0.2, 3), 0.5),
+        lambda: pop.scores((0.7, 0.8), 0.5, event_share=0.5),
+    ],
+)
+def test_the_batches_of_the_study_equal_single_audits(make):
+    layout = [(make(), 60, 2), (make(), 12, 1)]
+    samples, truth = draw_audits(np.random.default_rng(1), layout, 5), true_bops(layout)
+    for method, batch in simulate(np.random.default_rng(1), layout, 5, ["guarded", "t"]).items():
+        check_against_audit(batch, samples, truth, method)
+        with pytest.raises(AssertionError):
+            check_against_audit(replace(batch, high=batch.high + 1e-4), samples, truth, method)
