@@ -16,7 +16,7 @@ from jbop.fair._localization import localize
 from jbop.fair._malfare import Malfare, check_malfare
 from jbop.fair._rademacher import signed_means
 from jbop.fair._records import record
-from jbop.fair._risks import Expansion, Sample, rounding
+from jbop.fair._risks import Expansion, Sample
 from jbop.fair._rows import sort_by_group
 
 
@@ -170,7 +170,6 @@ def _bounds(
     rows = sort_by_group(hypotheses._design(x), y, group_ids, num_groups)
     sample, present = Sample.of(hypotheses, rows), rows.count > 0
     malfare = malfare._among(present)
-    round_up = 1 + rounding(x)
 
     largest_score, lipschitz, loss_range = hypotheses._constants(x)
     directions = signed_means(rows, key_or_signs, num_draws)
@@ -179,7 +178,7 @@ def _bounds(
     )
     whole = hypotheses.constraint._support(directions)
     global_rademacher = lipschitz * whole.mean(axis=1)
-    global_bound = confidence.bound(global_rademacher) * round_up
+    global_bound = confidence.bound(global_rademacher)
 
     local = localize(
         sample,
@@ -191,13 +190,8 @@ def _bounds(
         max_steps,
     )
     suprema, model = jnp.minimum(local.certified, whole), local.optimum.as_fit(malfare, present)
-    # The true average is never negative, though that of a few draws may be.
-    local_rademacher = jnp.clip(lipschitz * suprema.mean(axis=1), 0, global_rademacher)
-    by_group = {
-        "global_bound": global_bound,
-        "local_bound": jnp.minimum(confidence.bound(local_rademacher) * round_up, global_bound),
-        "global_rademacher": global_rademacher,
-        "local_rademacher": local_rademacher,
+    local_rademacher = lipschitz * suprema.mean(axis=1)
+    by_group = confidence.figures(global_rademacher, local_rademacher) | {
         "gap": safe_divide(jnp.maximum(suprema - local.attained, 0), whole).max(axis=1),
         "threshold": local.thresholds,
     }

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jbop._errors import InputError
 from jbop.fair._checks import as_checkable, require, require_shape
 from jbop.fair._records import record
+from jbop.fair._risks import rounding
 
 
 @record
@@ -18,7 +19,23 @@ class Confidence:
     monte_carlo: jax.Array
 
     def bound(self, rademacher: jax.Array) -> jax.Array:
-        return 2 * (rademacher + self.monte_carlo + self.epsilon)
+        return 2 * (rademacher + self.monte_carlo + self.epsilon) * (1 + rounding(rademacher))
+
+    def figures(self, global_rademacher: jax.Array, local_rademacher: jax.Array) -> dict[str, jax.Array]:
+        """Both averages and both bounds, by their field names, with `0 ≤ local ≤ global` to the last bit."""
+        # The true average is never negative, though that of a few draws may be.
+        local = jnp.clip(local_rademacher, 0, global_rademacher)
+        averages = jnp.stack([local, global_rademacher])
+        # Compiled code may round one formula in two ways, so only a sort settles the order for good.
+        (local, whole), (local_bound, global_bound) = jnp.sort(
+            jnp.stack([averages, jax.vmap(self.bound)(averages)]), axis=1
+        )
+        return {
+            "global_rademacher": whole,
+            "local_rademacher": local,
+            "global_bound": global_bound,
+            "local_bound": local_bound,
+        }
 
 
 def confidence_terms(

@@ -13,8 +13,11 @@ from jbop.fair._malfare import Malfare
 from jbop.fair._records import record
 from jbop.fair._risks import Expansion, Sample, rounding
 
-_PATIENCE = 5
-_QUICK_STEPS = 5
+# The relative gaps to reach, as powers of the float epsilon: 1e-5 and 8e-5 in float32.
+_FIT_DIGITS, _SUPREMUM_DIGITS = 0.72, 0.59
+# Steps that may get nowhere, and steps before the Hessians are taken from all rows.
+_PATIENCE, _QUICK_STEPS = 5, 5
+# The gap at which to leave a supremum's first model, which is built far from its solution.
 _ROUGHNESS = 1e-3
 
 
@@ -68,7 +71,6 @@ def descend(
         blend = jax.tree.map(
             lambda warm, cold: warm + now.retreat * (cold - warm), now.iterate, program.cold_start()
         )
-        # A model that is still far off is not worth solving exactly.
         iterate, prices = program.solve(
             blend, now.open, jnp.where(steps == 0, _ROUGHNESS, 0) * ~problem.minimises
         )
@@ -104,8 +106,9 @@ def descend(
         bracket = Bracket(attained, ceiling, allowance, scale)
         advanced = (bracket.gap < 0.9 * old.gap) | (gain > 0.01 * old.gap + new.allowance)
         stalls = jnp.where(advanced, 0, now.stalls + 1)
+        wanted = jnp.where(problem.minimises, eps**_FIT_DIGITS, eps**_SUPREMUM_DIGITS) * scale
         enough = jnp.where(
-            problem.minimises, eps**0.72 * scale + allowance / 16, eps**0.62 * scale + allowance / 2
+            problem.minimises, wanted + allowance / 16, jnp.maximum(wanted - allowance, allowance / 2)
         )
         return Progress(
             evidence=Evidence(bracket, prices, price, value),

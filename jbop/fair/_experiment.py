@@ -21,7 +21,7 @@ from jbop.fair._rows import padded_length
 
 SHARES = (0.7, 0.25, 0.05)
 # Each group's labels follow its own logistic model of three features, uniform on [−1, 1].
-TRUTH = ((1.2, -0.8, 0.4), (0.8, -1.0, 0.0), (0.4, -0.6, 1.0))
+TRUTH = ((2.4, -1.6, 0.8), (1.6, -2.0, 0.0), (0.8, -1.2, 2.0))
 _RADIUS = 2.0
 _NODES = 12
 
@@ -85,8 +85,9 @@ def localization_experiment(
         sample_sizes, jax.random.split(key, (len(sample_sizes), 2)), strict=True
     ):
         group_ids = np.searchsorted(np.round(size * np.cumsum(SHARES[:-1])), position, side="right")
+        x, y = _draw(rows_key, group_ids)
         bounds = generalization_bounds(
-            signs_key, hypotheses, malfare, *_draw(rows_key, group_ids), group_ids, len(SHARES),
+            signs_key, hypotheses, malfare, x, y, group_ids, len(SHARES),
             delta=delta, num_draws=num_draws, method=method, mask=position < size,
         )  # fmt: skip
         trials.append(Trial(int(size), bounds, _true_risks(bounds.fit.params)))

@@ -127,7 +127,7 @@ def _bounds(
 ) -> FiniteBounds:
     rows = sort_by_group(losses, losses[:, 0], group_ids, num_groups)
     present, (low, high) = rows.count > 0, ends.astype(losses.dtype)
-    malfare, round_up = malfare._among(present), 1 + rounding(losses)
+    malfare = malfare._among(present)
     malfares_of = jax.vmap(malfare._value)
     risks = group_means(rows, lambda block: block.x.sum(axis=1)).T
 
@@ -140,20 +140,14 @@ def _bounds(
 
     def members_of(shifts: tuple[jax.Array, jax.Array]) -> jax.Array:
         pessimism, optimism = shifts
-        threshold = malfares_of(risks + pessimism[None, :]).min() * round_up**2
+        threshold = malfares_of(risks + pessimism[None, :]).min() * (1 + 2 * rounding(losses))
         return malfares_of(jnp.maximum(risks - optimism[None, :], 0)) <= threshold
 
     global_rademacher = average(jnp.ones(risks.T.shape, bool))
-    global_bound = confidence.bound(global_rademacher) * round_up
+    global_bound = confidence.bound(global_rademacher)
     shifts = (jnp.diag(2 * confidence.epsilon * present), jnp.diag(2 * global_bound * present))
     members = jax.lax.map(members_of, shifts)
-    local_rademacher = jnp.minimum(average(members), global_rademacher)
-    by_group = {
-        "global_bound": global_bound,
-        "local_bound": jnp.minimum(confidence.bound(local_rademacher) * round_up, global_bound),
-        "global_rademacher": global_rademacher,
-        "local_rademacher": local_rademacher,
-    }
+    by_group = confidence.figures(global_rademacher, average(members))
     malfares = malfares_of(risks)
     valid &= jnp.isfinite(malfares).all()
     return FiniteBounds(

@@ -121,4 +121,5 @@ class Sample:
 
 
 def _error(hypotheses: LinearClass, risks: jax.Array, reach: jax.Array) -> jax.Array:
-    return rounding(risks) * (risks + hypotheses._typical_slope(risks) * reach)
+    # An error in the Jacobian acts across the whole diameter of the ball.
+    return rounding(risks) * (risks + 2 * hypotheses._typical_slope(risks) * reach)

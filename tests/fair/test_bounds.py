@@ -31,7 +31,7 @@ def test_reference_values(case):
         np.testing.assert_allclose(getattr(bounds, name), case[name], rtol=1e-4)
     for name in ("local_rademacher", "local_bound"):
         assert_just_above(getattr(bounds, name), np.array(case[name]), by=1e-3)
-    assert bounds.gap.max() < 2e-4
+    assert bounds.gap.max() < 1e-4
     assert bounds.fit.converged
 
 
@@ -44,7 +44,7 @@ def test_stopping_early_only_loosens_a_bound(case, max_steps):
     assert bounds.fit.steps <= max_steps
     if max_steps == 0:
         assert not bounds.fit.converged
-        np.testing.assert_array_equal(bounds.local_bound, bounds.global_bound)
+        np.testing.assert_allclose(bounds.local_bound, bounds.global_bound, rtol=1e-6)
 
 
 @each_case

@@ -1,6 +1,7 @@
 import jax
 import numpy as np
 import pytest
+from scipy.special import expit
 
 from jbop import InputError, fair
 from tests.fair.oracle import GROUP_IDS, Oracle, X
@@ -41,20 +42,22 @@ def test_without_steps_it_admits_how_far_off_it_may_be():
 
 
 @pytest.mark.parametrize("loss", ["logistic", "squared"])
-def test_the_solvers_loss_and_derivatives_match_autodiff(loss):
+def test_the_losses_and_their_derivatives_are_exact_to_float32(loss):
     hypotheses = fair.LinearClass(fair.Box(1), loss)
-    scores, y = np.linspace(-40, 40, 2001), np.arange(2001) % 2 * 1.0
-    found = jax.jit(hypotheses._loss_and_derivatives)(scores, y)
-
-    def of_row(score, label):
-        return hypotheses.losses(score[None], np.ones((1, 1)), label[None])[0]
-
-    with jax.enable_x64(True):
-        rounded = scores.astype(np.float32).astype(float)
-        exact = np.logaddexp(0, (1 - 2 * y) * rounded) if loss == "logistic" else (rounded - y) ** 2
-        np.testing.assert_allclose(found[0], exact, rtol=4e-7)
-        for value, function in zip(found, (of_row, jax.grad(of_row), jax.hessian(of_row)), strict=True):
-            np.testing.assert_allclose(value, jax.jit(jax.vmap(function))(rounded, y), rtol=2e-6, atol=1e-15)
+    scores, y = np.arange(-1280, 1281) / 32, np.arange(2561) % 2 * 1.0
+    sign = 1 - 2 * y
+    exact = {
+        "logistic": (
+            np.logaddexp(0, sign * scores),
+            sign * expit(sign * scores),
+            expit(scores) * expit(-scores),
+        ),
+        "squared": ((scores - y) ** 2, 2 * (scores - y), 2 + 0 * scores),
+    }[loss]
+    np.testing.assert_allclose(jax.jit(hypotheses._loss_and_derivatives)(scores, y), exact, rtol=5e-7)
+    np.testing.assert_allclose(
+        jax.jit(hypotheses.losses)(np.ones(1), scores[:, None], y), exact[0], rtol=5e-7
+    )
 
 
 @pytest.mark.parametrize(

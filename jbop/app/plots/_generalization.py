@@ -60,5 +60,6 @@ def bounds_against_sample_size(trials: Sequence[Trial], *, ax: Axes | None = Non
             Line2D([], [], color=f"C{group}", linewidth=6, label=f"Group {group + 1} ({share:.0%})")
         )
     ax.set(xlabel="Rows in all groups", ylabel="|true risk − training risk|")
-    ax.legend(handles=legend, loc="lower left", ncols=2, fontsize="small")
+    by_column = [handle for pair in zip(legend[:3], legend[3:], strict=True) for handle in pair]
+    ax.legend(handles=by_column, loc="upper center", bbox_to_anchor=(0.5, -0.17), ncols=3, frameon=False)
     return ax
