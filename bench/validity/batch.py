@@ -85,7 +85,7 @@ def _findings(
             weights = np.ones(len(ids)) if samples["weights"] is None else samples["weights"]
             rows = RowBenefits(ids, weights, outcomes.benefits())
         # Here alpha only sets the bootstrap's number of draws, which must be that of a single audit.
-        yield find(digest, Inference(ALPHA * repetitions, 0.0, None, method, 0), rows)[0]
+        yield find(digest, Inference(ALPHA * repetitions, 0.0, None, method, 0), rows, repetitions)[0]
 
 
 def _audits(findings: Findings, samples: dict[str, Any], truth: np.ndarray, method: str) -> Audits:

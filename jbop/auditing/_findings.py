@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from jbop._numerics import safe_divide
+from jbop.auditing._borrowing import with_borrowed_tails
 from jbop.auditing._clusters import ClusterTotals
 from jbop.auditing._digest import Digest
 from jbop.auditing._evidence import gather_evidence, unit_values
@@ -37,8 +38,10 @@ def has_unequal_weights(digest: Digest) -> bool:
     return bool(moments.max_weight.max() * moments.count.sum() > moments.weight.sum() * (1 + 1e-11))
 
 
-def find(digest: Digest, inference: Inference, rows: RowBenefits | None) -> tuple[Findings, Findings]:
-    """The findings of the groups, and of all rows together."""
+def find(
+    digest: Digest, inference: Inference, rows: RowBenefits | None, audits: int = 1
+) -> tuple[Findings, Findings]:
+    """The findings of the groups, and of all rows together. A simulation may lay several `audits` end to end."""
     scoring = digest.scoring
     has_design = digest.clusters is not None or has_unequal_weights(digest)
     inference.check_suits(scoring, has_design=has_design)
@@ -46,6 +49,8 @@ def find(digest: Digest, inference: Inference, rows: RowBenefits | None) -> tupl
     def findings(tally: Tally, clusters: ClusterTotals | None, ids: np.ndarray | None) -> Findings:
         moments = tally.moments
         evidence = gather_evidence(tally, clusters, scoring, has_design)
+        if has_design or not (scoring.worst_is_known or scoring.loss in ("log", "brier")):
+            evidence = with_borrowed_tails(evidence, max(1, len(moments.count) // audits))
         sample = evidence.sample
         if rows is None or ids is None:
             intervals = moment_intervals(evidence, scoring, inference.method)

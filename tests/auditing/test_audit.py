@@ -156,3 +156,24 @@ def test_another_row_count_compiles_nothing_and_the_configuration_is_untouched(c
         jax.jit(lambda x: x + 1)(0)
         assert "Compiling" in caplog.text
     assert not jax.config.jax_enable_x64
+
+
+def test_small_groups_that_lack_the_rare_gains_do_not_look_harmed():
+    """Every group's true BoP is 0: it loses a little on 95% of rows, and gains much on the rest."""
+    rng, ids = np.random.default_rng(0), np.arange(16 * 30) % 16
+    samples = (rng.random((100, len(ids))) < 0.05) - 0.05 + rng.normal(0, 0.01, (100, len(ids)))
+    harmed = {
+        method: sum(jbop.audit_losses(x, 0 * x, ids, method=method).verdict == "some_harmed" for x in samples)
+        for method in ("guarded", "t")
+    }
+    assert harmed["guarded"] <= scipy.stats.binom.ppf(0.999, 100, 0.025)
+    assert harmed["t"] > 90
+
+
+def test_a_harmed_group_is_still_found_beside_skewed_ones():
+    ids = np.arange(16 * 60) % 16
+    benefits = (
+        (np.random.default_rng(0).random(len(ids)) < 0.05) - 0.5 * (ids == 3) + np.linspace(0, 0.01, len(ids))
+    )
+    verdicts = [group.verdict for group in jbop.audit_losses(benefits, 0 * benefits, ids).groups]
+    assert [group for group, verdict in enumerate(verdicts) if verdict == "harmed"] == [3]
