@@ -1,6 +1,6 @@
 """The cells of the study, by section.
 
-γ's lower bound is hardest pressed when one group alone is the worst, and groups that clearly gain do not move
+γ's lower bound is hardest pressed when one group alone is the worst, and groups that clearly gain can only lower
 it: so a cell of one group stands for that group beside any number of them. γ's upper bound is hardest pressed
 when all groups tie, and the rare rows are gains.
 """
@@ -14,10 +14,10 @@ from bench.validity.sampling import Layout, Population
 Shapes = Sequence[tuple[int, int]]
 """Pairs of a number of groups and the units in each."""
 
-_USUAL: Shapes = [(1, 30), (1, 100), (1, 1000), (2, 100), (16, 30), (16, 100)]
+_USUAL: Shapes = [(1, 30), (1, 100), (1, 1000), (2, 30), (2, 100), (16, 30), (16, 100)]
 _TINY: Shapes = [(1, 5), (1, 10), (16, 5), (256, 5)]
 _LARGE: Shapes = [(2, 10_000), (256, 30)]
-_DESIGN: Shapes = [(1, 15), (1, 30), (1, 100), (16, 30)]
+_DESIGN: Shapes = [(1, 15), (1, 30), (1, 100), (2, 30), (16, 30)]
 _BOOTSTRAPPED: Shapes = [(1, 30)]
 
 

@@ -102,14 +102,14 @@ def test_a_hidden_harm_needs_a_declared_range_and_the_result_says_so():
     assert "no rare row is far worse" in notes([(hidden, 100, 1)])
 
 
-def test_a_skewed_loss_is_seldom_missed_without_a_warning_and_a_gaussian_one_seldom_warns():
+def test_a_skewed_loss_holds_its_level_and_warns_and_a_gaussian_one_seldom_warns():
     rng = np.random.default_rng(0)
     skewed, gaussian = (
         simulate(rng, [(pop.regression("squared", noise).swapped(), 30, 16)], 60)["guarded"]
         for noise in ("lognormal", "normal")
     )
-    assert exceeds(skewed.high < 0, 0.025)
-    assert not exceeds((skewed.high < 0) & ~skewed.warned, 0.025)
+    assert not exceeds(skewed.high < 0, 0.025)
+    assert skewed.warned.mean() > 0.9
     assert gaussian.warned.mean() < 0.1
 
 

@@ -120,5 +120,5 @@ def test_ticks_are_few_and_include_zero():
 
 def test_without_jinja2_the_message_says_what_to_install(monkeypatch):
     monkeypatch.setitem(sys.modules, "jinja2", None)
-    with pytest.raises(ImportError, match=r"pip install 'jbop\[cli\]'"):
+    with pytest.raises(ImportError, match=r"pip install '\.\[cli\]'"):
         make([0.1]).to_html()
