@@ -5,7 +5,6 @@ and the signed means. It skips a supremum whose maximiser over the whole ball is
 fastest of several settings whose median error is under 1e-4 of the global supremum.
 """
 
-import itertools
 import time
 from dataclasses import dataclass
 from functools import lru_cache, partial
@@ -19,6 +18,7 @@ from jbop import fair
 
 FEATURES, DRAWS, SHARES = 15, 100, np.array([0.6, 0.3, 0.1])
 ACCURACY = 1e-4
+SETTINGS = (("f4", 1e-3), ("f4", 1e-4), ("f8", 1e-3), ("f8", 1e-4), ("f8", 1e-5), ("f8", 1e-6))
 BALLS = (fair.L2Ball(2.0), fair.L1Ball(4.0))
 
 
@@ -31,10 +31,12 @@ def make_rows(num_rows: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     return x, (rng.logistic(size=num_rows) < logits).astype(np.float32), group_ids
 
 
-def run_jbop(ball: fair.L1Ball | fair.L2Ball, *rows: np.ndarray) -> fair.Bounds:
+def run_jbop(
+    ball: fair.L1Ball | fair.L2Ball, x: np.ndarray, y: np.ndarray, group_ids: np.ndarray
+) -> fair.Bounds:
     hypotheses, malfare = fair.LinearClass(ball), fair.utilitarian(SHARES)
     return fair.generalization_bounds(
-        jax.random.key(0), hypotheses, malfare, *rows, 3, delta=0.1, num_draws=DRAWS
+        jax.random.key(0), hypotheses, malfare, x, y, group_ids, 3, delta=0.1, num_draws=DRAWS
     )
 
 
@@ -70,7 +72,9 @@ class Slsqp:
 
         def slope(params: np.ndarray) -> np.ndarray:
             parts = zip(SHARES, at(params.tobytes()), strict=True)
-            return -sum(w * (risk > 0) * (rows @ (e / (1 + e))) / len(e) for w, (rows, e, risk) in parts)
+            return -np.sum(
+                [w * (r > 0) * (rows @ (e / (1 + e))) / len(e) for w, (rows, e, r) in parts], axis=0
+            )
 
         if room(radius * corner) >= 0:
             return 1.0
@@ -110,7 +114,7 @@ def race(ball: fair.L1Ball | fair.L2Ball, num_rows: int, peer_draws: int) -> Non
         return np.array(values), (time.perf_counter() - begun) * DRAWS / draws
 
     exact, _ = solve("f8", 1e-10, 5)
-    trials = {s: solve(*s, 5) for s in itertools.product(("f4", "f8"), (1e-3, 1e-4, 1e-5, 1e-6))}
+    trials = {setting: solve(*setting, 5) for setting in SETTINGS}
     accurate = [
         s for s, (values, _) in trials.items() if np.median(abs(values - exact)[exact < 1]) < ACCURACY
     ]

@@ -44,6 +44,12 @@ def approximate_bounds(bounds: Bounds, group_sizes: ArrayLike) -> jax.Array:
     Args:
         bounds: From `generalization_bounds` or `bounds_from_signs`.
         group_sizes: `[groups]`, positive; they need not be whole.
+
+    >>> from jbop.fair import localization_experiment, utilitarian
+    >>> (trial,) = localization_experiment(jax.random.key(0), utilitarian(), [4000])
+    >>> estimates = approximate_bounds(trial.bounds, 4 * trial.bounds.count)
+    >>> print(estimates < 0.55 * trial.bounds.local_bound)
+    [ True  True  True]
     """
     sizes = as_checkable(group_sizes)
     require_shape(sizes, bounds.count.shape, "group_sizes")
@@ -61,6 +67,11 @@ def allocate_samples(bounds: Bounds, budget: ArrayLike) -> Allocation:
     Args:
         bounds: From `generalization_bounds` or `bounds_from_signs`.
         budget: A whole number of rows, below 2³¹.
+
+    >>> from jbop.fair import egalitarian, localization_experiment
+    >>> (trial,) = localization_experiment(jax.random.key(0), egalitarian(), [4000])
+    >>> print(trial.bounds.count, allocate_samples(trial.bounds, 300).rows)
+    [2800 1000  200] [  0   0 300]
     """
     budget = as_checkable(budget)
     require_shape(budget, (), "budget")

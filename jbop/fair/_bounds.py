@@ -1,5 +1,6 @@
 """Global and localized generalization bounds for the linear model of least malfare."""
 
+from dataclasses import field
 from functools import partial
 from typing import Any
 
@@ -47,7 +48,7 @@ class Bounds:
         global_rademacher: Of the whole class, without the Monte Carlo term.
         local_rademacher: Of the localized class: an upper bound, without the Monte Carlo term.
         gap: The largest duality gap over the draws, as a share of the global supremum.
-        threshold: The most optimistic malfare that a member of the localized class may have.
+        threshold: `T_i`, the largest optimistic malfare that a member of the localized class may have.
         count: The rows in each group.
         loss_range: The most that two losses can differ. A bound as large as this says nothing.
         fit: The fitted model.
@@ -62,7 +63,7 @@ class Bounds:
     count: jax.Array
     loss_range: jax.Array
     fit: Fit
-    _basis: Basis
+    _basis: Basis = field(repr=False)
 
 
 def generalization_bounds(
@@ -189,10 +190,10 @@ def _bounds(
         certified,
         max_steps,
     )
-    suprema, model = jnp.minimum(local.certified, whole), local.optimum.as_fit(malfare, present)
+    suprema, model = jnp.minimum(local.suprema.certified, whole), local.optimum.as_fit(malfare, present)
     local_rademacher = lipschitz * suprema.mean(axis=1)
     by_group = confidence.figures(global_rademacher, local_rademacher) | {
-        "gap": safe_divide(jnp.maximum(suprema - local.attained, 0), whole).max(axis=1),
+        "gap": safe_divide(jnp.maximum(suprema - local.suprema.attained, 0), whole).max(axis=1),
         "threshold": local.thresholds,
     }
     basis = Basis(

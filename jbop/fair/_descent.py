@@ -48,6 +48,7 @@ def descend(
     sample: Sample, malfare: Malfare, problems: Problem, start: Expansion, max_steps: jax.Array
 ) -> tuple[Progress, jax.Array]:
     """Each problem's final state, and the number of passes over the rows, from a start that all share."""
+    sample, malfare, problems = _refusing_derivatives((sample, malfare, problems))
     ball, eps = sample.hypotheses.constraint, float(jnp.finfo(start.risks.dtype).eps)
 
     def program_of(problem: Problem, bracket: Bracket, model: Expansion) -> Program:
@@ -118,7 +119,9 @@ def descend(
             retreat=jnp.fmin(jnp.maximum(safe_divide(new.gap, scale), 1e-3), 1),
             length=jnp.where(accepted, jnp.minimum(3 * now.length, 1), now.length / 3),
             stalls=stalls,
-            open=now.open & (bracket.gap > enough) & (stalls < _PATIENCE),
+            open=now.open
+            & (bracket.gap > enough)
+            & (stalls < jnp.where(bracket.gap < 4 * enough, 1, _PATIENCE)),
         )
 
     def advance(state: tuple[Progress, jax.Array]) -> tuple[Progress, jax.Array]:
@@ -142,3 +145,16 @@ def descend(
 
 def choose(condition: jax.Array, if_true: Any, if_false: Any) -> Any:
     return jax.tree.map(lambda a, b: jnp.where(condition, a, b), if_true, if_false)
+
+
+@jax.custom_jvp
+def _refusing_derivatives(inputs: Any) -> Any:
+    """Forward mode would otherwise differentiate the iterations, and give a plausible wrong answer."""
+    return inputs
+
+
+@_refusing_derivatives.defjvp
+def _refuse(primals: Any, tangents: Any) -> Any:
+    raise TypeError(
+        "fit and the generalization bounds are not differentiable; use malfare_objective or approximate_bounds"
+    )

@@ -89,11 +89,13 @@ class Program:
         floor = jnp.maximum(jnp.maximum(self.eps**0.75, self.eps * self.level / 8), roughness)
 
         def advance(state: tuple) -> tuple:
-            iterations, _, now, length = state
-            new, length, finished = self._newton_step(now, length, floor)
-            return iterations + 1, ~finished & (iterations < _MAX_ITERATIONS), new, length
+            iterations, _, now, length, was_settled = state
+            new, length, settled = self._newton_step(now, length, floor)
+            # One more step squares the error that the multipliers pass on to the certificate.
+            finished = settled & (was_settled | (roughness > 0))
+            return iterations + 1, ~finished & (iterations < _MAX_ITERATIONS), new, length, settled
 
-        state = (jnp.int32(0), wanted, start, jnp.asarray(0.5, floor.dtype))
+        state = (jnp.int32(0), wanted, start, jnp.asarray(0.5, floor.dtype), jnp.bool_(False))
         end = jax.lax.while_loop(lambda state: state[1], advance, state)[2]
         epigraph, pull_back = jax.vjp(lambda risks: self._epigraph(risks, end.extras), self.risks)
         return end, pull_back(end.multipliers[-len(epigraph) :])[0]
@@ -116,7 +118,7 @@ class Program:
     def _newton_step(
         self, now: Iterate, last_length: jax.Array, floor: jax.Array
     ) -> tuple[Iterate, jax.Array, jax.Array]:
-        """The next iterate, the share of the full step that it took, and whether to stop."""
+        """The next iterate, the share of the full step that it took, and whether more steps would gain little."""
         slacks, multipliers = now.slacks, now.multipliers
         risks, slopes = self._risks_and_slopes(now.point)
         terms, is_limit = self._terms(now.point, now.ball_witness, now.extras, risks)

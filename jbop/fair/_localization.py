@@ -3,7 +3,7 @@
 import jax
 import jax.numpy as jnp
 
-from jbop.fair._certificate import Problem
+from jbop.fair._certificate import Bracket, Problem
 from jbop.fair._descent import Progress, choose, descend
 from jbop.fair._fit import TOLERANCE, Optimum
 from jbop.fair._malfare import Malfare
@@ -16,12 +16,11 @@ _MAX_HESSIAN_ENTRIES = 2**23
 
 @record
 class Localized:
-    """The fit; each group's threshold; and `[groups, draws]` values attained and certified in its class."""
+    """The fit; each group's threshold; and `[groups, draws]` brackets of the suprema over its class."""
 
     optimum: Optimum
     thresholds: jax.Array
-    attained: jax.Array
-    certified: jax.Array
+    suprema: Bracket
 
 
 def localize(
@@ -61,35 +60,24 @@ def localize(
         optimum, own = Optimum.first_of(minima, steps), slice(1, num_groups + 1)
         # Any point's malfare is a safe stand-in for the least, and a class must hold the model that is
         # returned, however far from the least that is.
-        tolerance = jnp.where(
-            certified, jnp.maximum(TOLERANCE, optimum.gap), optimum.gap * ~optimum.converged
-        )
+        shortfall = jnp.where(certified | ~optimum.converged, optimum.gap, 0)
+        tolerance = jnp.maximum(shortfall, certified * TOLERANCE)
         lowest = jnp.maximum(optimum.model.risks[None, :] + lowered, 0)
-        needed, errors = jax.vmap(malfare._value)(jnp.concatenate([lowest, minima.base.error[own]])).reshape(
-            2, -1
-        )
+        needed, errors = jax.vmap(jax.vmap(malfare._value))(jnp.stack([lowest, minima.base.error[own]]))
         least = jnp.maximum(minima.evidence.malfare[own] + tolerance, needed)
         thresholds = least * (1 + rounding(least)) + errors + jnp.finfo(least.dtype).tiny ** 0.25
         return optimum, thresholds, thresholds - needed
 
-    def solve(
-        classes: tuple, batch: tuple[jax.Array, jax.Array]
-    ) -> tuple[tuple, tuple[jax.Array, jax.Array]]:
+    def solve(classes: tuple, batch: tuple[jax.Array, jax.Array]) -> tuple[tuple, Bracket]:
         (optimum, thresholds, rooms), (is_first, slot) = classes, batch
-        group = slot // num_draws
+        group, draw = jnp.divmod(slot, num_draws)
         members = jnp.broadcast_to(optimum.model.params, (size, width))
-        suprema = Problem(
-            directions.reshape(-1, width)[slot], lowered[group], thresholds[group], members, rooms[group]
-        )
-        end, steps = descend(
-            sample, malfare, choose(is_first, minimisations, suprema), optimum.model, max_steps
-        )
-        return choose(is_first, classes_from(end, steps), classes), (
-            end.evidence.bracket.attained,
-            end.evidence.bracket.certified,
-        )
+        suprema = Problem(directions[group, draw], lowered[group], thresholds[group], members, rooms[group])
+        problems = choose(is_first, minimisations, suprema)
+        end, steps = descend(sample, malfare, problems, optimum.model, max_steps)
+        return choose(is_first, classes_from(end, steps), classes), end.evidence.bracket
 
     start = (Optimum.unsolved(sample.origin), jnp.zeros_like(optimism), jnp.zeros_like(optimism))
     (optimum, thresholds, _), ends = jax.lax.scan(solve, start, (jnp.arange(num_batches + 1) == 0, slots))
-    attained, ceilings = (end[1:].ravel()[:total].reshape(num_groups, num_draws) for end in ends)
-    return Localized(optimum, thresholds, attained, ceilings)
+    ends = jax.tree.map(lambda end: end[1:].ravel()[:total].reshape(num_groups, num_draws), ends)
+    return Localized(optimum, thresholds, ends)

@@ -1,5 +1,6 @@
 import jax
 import numpy as np
+import pytest
 
 from jbop import fair
 
@@ -27,3 +28,26 @@ def test_everything_maps_and_lowers_for_gpus_and_tpus():
     export = jax.export.export(jax.jit(jax.vmap(everything)), platforms=["cuda", "tpu"])
     exported = export(jax.random.split(jax.random.key(0), 5), *rows)
     assert [output.shape for output in exported.out_avals] == [(5, 2)] * 7
+
+
+def test_float32_rows_stay_float32_when_float64_is_enabled(x64):
+    def bound(x, y):
+        hypotheses = fair.LinearClass(fair.Box(np.float64(2)), "squared", np.ones(3))
+        return fair.generalization_bounds(
+            jax.random.key(0), hypotheses, fair.PowerMean(2, [1, 2]), x, y, np.arange(9) % 2, 2, delta=0.1
+        )
+
+    bounds = jax.eval_shape(bound, np.zeros((9, 3), "f4"), np.zeros(9, "f8"))
+    assert {array.dtype.name for array in (bounds.local_bound, bounds.gap, bounds.fit.gradient)} == {
+        "float32"
+    }
+
+
+@pytest.mark.parametrize("derivative", [jax.grad, jax.jacfwd])
+def test_a_fit_refuses_to_be_differentiated(derivative):
+    def least_malfare(p):
+        hypotheses = fair.LinearClass(fair.Box(1))
+        return fair.fit(hypotheses, fair.PowerMean(p), np.ones((2, 1)), [0, 1], [0, 1], 2).malfare
+
+    with pytest.raises(TypeError, match="not differentiable"):
+        jax.eval_shape(derivative(least_malfare), 2.0)

@@ -1,6 +1,7 @@
 """Global against local generalization bounds."""
 
 from collections.abc import Sequence
+from typing import Literal
 
 import numpy as np
 from matplotlib import pyplot
@@ -12,7 +13,11 @@ from jbop.auditing._generalization_result import GeneralizationAudit
 from jbop.auditing._text import group_name
 from jbop.fair import Trial
 
-_CURVES = (("Global bound", "--"), ("Local bound", "-"), ("True |R − R̂|", ":"))
+_CURVES: tuple[tuple[str, Literal["--", "-", ":"]], ...] = (
+    ("Global bound", "--"),
+    ("Local bound", "-"),
+    ("True |R − R̂|", ":"),
+)
 
 
 def global_against_local(audit: GeneralizationAudit, *, ax: Axes | None = None) -> Axes:
