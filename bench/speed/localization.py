@@ -12,6 +12,7 @@ from functools import lru_cache, partial
 import jax
 import numpy as np
 from scipy import optimize
+from threadpoolctl import threadpool_limits
 
 from bench.timing import Timing, compare, measure, peak_megabytes
 from jbop import fair
@@ -102,6 +103,8 @@ def race(ball: fair.L1Ball | fair.L2Ball, num_rows: int, peer_draws: int) -> Non
     margins = [((1 - 2 * y[group_ids == j]) * x[group_ids == j].T) for j in range(3)]
     shifts = -2 * np.diag(bounds.global_bound).astype(float)
 
+    # NumPy's and SciPy's BLAS threads fight over the cores, which slows SLSQP many times over.
+    @threadpool_limits.wrap(limits=1)
     def solve(dtype: str, tolerance: float, draws: int) -> tuple[np.ndarray, float]:
         peer = Slsqp(ball, [np.ascontiguousarray(m, dtype) for m in margins], bounds.fit.params, tolerance)
         begun = time.perf_counter()
