@@ -12,7 +12,7 @@ from functools import lru_cache, partial
 import jax
 import numpy as np
 from scipy import optimize
-from threadpoolctl import threadpool_limits
+from threadpoolctl import threadpool_limits  # type: ignore[import-untyped]
 
 from bench.timing import Timing, compare, measure, peak_megabytes
 from jbop import fair
