@@ -109,4 +109,4 @@ def _add_tile(tally: Tally, values: jax.Array, ids: jax.Array, weights: jax.Arra
     worst, best = jnp.full(groups, jnp.inf), jnp.full(groups, -jnp.inf)
     if extremes:
         worst, best = worst.at[ids].min(extremes[0], mode="drop"), best.at[ids].max(extremes[1], mode="drop")
-    return tally.merge(Tally(moments, totals[0], totals[1], worst, best))
+    return tally.merge(Tally(moments, totals[:, 0], totals[:, 1], worst, best))

@@ -5,15 +5,14 @@ from functools import partial
 import chex
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax.typing import ArrayLike
 
-from jbop._numerics import as_float, safe_divide
+from jbop._numerics import as_float
 from jbop.stats._group_sums import group_sums
-from jbop.stats._moments import Moments, offset
-from jbop.stats._rows import bounded_ids, checked_ids, fold_blocks, look_up
+from jbop.stats._moments import Moments, central_sums, offset
+from jbop.stats._rows import checked_ids, fold_blocks, look_up
 
-_BLOCK = 1 << 17
+_BLOCK = 1 << 18
 
 
 def group_moments(
@@ -49,64 +48,76 @@ def _group_moments(
     if weights is not None:
         group_ids = jnp.where(weights == 0, -1, group_ids)
         weights = jnp.where(weights < 0, jnp.nan, weights)
-    about = partial(_moments_about, values, group_ids, weights)
-    sample_size = max(1 << 12, 16 * num_groups)
-    if len(values) <= max(_BLOCK, sample_size):
-        return about(_means(values, group_ids, weights, num_groups))
+    about = partial(_moments_about, values, group_ids, weights, num_groups)
 
-    # Centers from a sample save a pass over the rows. Golden-ratio steps cannot lock onto periodic ids.
-    sample = (np.arange(sample_size) * 0.6180339887498949 % 1 * len(values)).astype(np.int32)
-    sampled_weights = None if weights is None else weights[sample]
-    moments = about(_means(values[sample], group_ids[sample], sampled_weights, num_groups))
-    # A center far from its mean (the sample missed the group, say) cancels digits: then pass again.
-    missed_by = jax.lax.stop_gradient(offset(moments))
-    is_poor = (missed_by**2 > 16 * moments.variance) | jnp.isinf(moments.sums).any((1, 2))
-    return jax.lax.cond(is_poor.any(), lambda: about(moments.center + missed_by), lambda: moments)
+    def recenter(moments: Moments, _: None) -> tuple[Moments, None]:
+        fixed = jax.lax.stop_gradient(moments)
+        mean = fixed.center + offset(fixed)
+        return jax.lax.cond(
+            _is_off_center(fixed), lambda: about(jnp.where(jnp.isfinite(mean), mean, 0)), lambda: moments
+        ), None
+
+    # Benefits mostly lie around 0, where one pass is enough. Values far from 0 take a second pass about their
+    # means, and equal values a third, which gives them a variance of exactly 0.
+    return jax.lax.scan(recenter, about(None), length=2)[0]
 
 
-def _means(values: jax.Array, group_ids: jax.Array, weights: jax.Array | None, num_groups: int) -> jax.Array:
-    ids = bounded_ids(group_ids, num_groups)
-    x, w = jax.lax.stop_gradient((values, jnp.ones_like(values) if weights is None else weights))
+def _is_off_center(moments: Moments) -> jax.Array:
+    """Whether some group's mean is so far from its center that its variance loses digits."""
+    tolerated = 4 if moments.center.dtype == jnp.float32 else 1000
+    spread = central_sums(moments)[:, 0, 2]
+    is_far = moments.weight * offset(moments) ** 2 > tolerated * jnp.maximum(spread, 0)
+    return jnp.any(is_far | jnp.isinf(moments.sums).any((1, 2)))
 
-    def refine(center: jax.Array) -> jax.Array:
-        total, deviation = group_sums([w, w * (x - look_up(center, ids))], ids, num_groups)
-        return center + safe_divide(deviation, total)
 
-    center = refine(jnp.zeros(num_groups, values.dtype))
-    # In float32 it takes a second round for equal values to get a variance of exactly 0.
-    center = refine(center) if values.dtype == jnp.float32 else center
-    return jnp.where(jnp.isfinite(center), center, 0)
+@jax.custom_jvp
+def _powers(x: jax.Array, counts: jax.Array) -> list[jax.Array]:
+    """Rows that do not count are masked in the derivative alone: masking the values would slow every row."""
+    return [x, x**2, x**3]
+
+
+@_powers.defjvp
+def _powers_jvp(primals: tuple, tangents: tuple) -> tuple[list[jax.Array], list[jax.Array]]:
+    masked, tangent = jnp.where(primals[1], primals[0], 0), tangents[0]
+    return [masked, masked**2, masked**3], [tangent, 2 * masked * tangent, 3 * masked**2 * tangent]
 
 
 def _moments_about(
-    values: jax.Array, group_ids: jax.Array, weights: jax.Array | None, center: jax.Array
+    values: jax.Array,
+    group_ids: jax.Array,
+    weights: jax.Array | None,
+    num_groups: int,
+    center: jax.Array | None,
 ) -> Moments:
-    num_groups = len(center)
-
     def add_block(totals: tuple, block: tuple, ids: jax.Array, _: jax.Array) -> tuple:
         count, heaviest, sums, lost = totals
         x, w = block
-        deviation = jnp.where(ids < num_groups, x - look_up(center, ids), 0)
-        ones = jnp.ones_like(x)
-        columns = [ones, deviation, deviation**2, deviation**3]
-        if w is not None:
+        deviation = x if center is None else x - look_up(center, ids)
+        columns = [jnp.ones_like(x), *_powers(deviation, ids < num_groups)]
+        if w is None:
+            added = group_sums(columns, ids, num_groups)[:, None]
+            rows = added[:, 0, 0]
+        else:
             w = jnp.where(ids < num_groups, w, 0)
-            columns = [ones, *(w**power * column for power in (1, 2, 3) for column in columns), ones]
+            added = jnp.stack(
+                [group_sums([w**power * c for c in columns], ids, num_groups) for power in (1, 2, 3)], 1
+            )
+            rows = group_sums(columns[:1], ids, num_groups)[:, 0]
             heaviest = heaviest.at[ids].max(jax.lax.stop_gradient(w), mode="drop")
-        added = group_sums(columns, ids, num_groups)
         # Kahan's summation over the blocks.
         corrected = added - lost
         total = sums + corrected
         lost = jnp.where(jnp.isfinite(total), (total - sums) - corrected, 0)
-        return count + added[0].astype(count.dtype), heaviest, total, jax.lax.stop_gradient(lost)
+        return count + rows.astype(count.dtype), heaviest, total, jax.lax.stop_gradient(lost)
 
-    # Zeros that derive from the center vary over a mesh as the rows do, which shard_map asks of a carry.
-    zero = jnp.zeros_like(center)
-    zeros = jnp.stack([zero] * (4 if weights is None else 14))
+    # Zeros like the values vary over a mesh as the rows do, which shard_map asks of a carry.
+    zero = jnp.zeros_like(values, shape=num_groups)
+    zeros = jnp.zeros_like(values, shape=(num_groups, 1 if weights is None else 3, 4))
     initial = (zero.astype(int), zero, zeros, zeros)
     count, heaviest, sums, _ = fold_blocks(
         add_block, initial, (values, weights), group_ids, num_groups, _BLOCK
     )
-    if weights is None:
-        return Moments(count, (count > 0).astype(values.dtype), center, jnp.stack([sums.T] * 3, 1))
-    return Moments(count, heaviest, center, sums[1:13].T.reshape(num_groups, 3, 4))
+    heaviest = (count > 0).astype(values.dtype) if weights is None else heaviest
+    return Moments(
+        count, heaviest, zero if center is None else center, jnp.broadcast_to(sums, (num_groups, 3, 4))
+    )

@@ -4,40 +4,32 @@ from functools import partial
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from jbop._numerics import HIGHEST
 
 # With more groups than this, few rows contend for one address and a one-hot matrix is mostly waste.
 _MOST_GROUPS_FOR_PRODUCT = 128
+_LEAST_ROWS_TO_SPLIT = 1 << 18
 
 
 def group_sums(columns: list[jax.Array], group_ids: jax.Array, num_groups: int) -> jax.Array:
-    """`[columns, groups]` sums of an even number of columns. Ids run to `num_groups`, which means no group."""
-    on_accelerator = by_product if num_groups <= _MOST_GROUPS_FOR_PRODUCT else by_row_scatter
-    return jax.lax.platform_dependent(
-        columns,
-        group_ids,
-        cpu=partial(by_paired_scatter, num_groups=num_groups),
-        default=partial(on_accelerator, num_groups=num_groups),
+    """`[groups, columns]` sums. Ids run to `num_groups`, which means no group."""
+    scatter = partial(by_scatter, num_groups=num_groups)
+    if num_groups > _MOST_GROUPS_FOR_PRODUCT:
+        return scatter(columns, group_ids)
+    product = partial(by_product, num_groups=num_groups)
+    return jax.lax.platform_dependent(columns, group_ids, cpu=scatter, default=product)
+
+
+def by_scatter(columns: list[jax.Array], group_ids: jax.Array, num_groups: int) -> jax.Array:
+    """A CPU adds a whole row of columns in one instruction. A scatter has one thread, so large ones are split."""
+    rows = len(group_ids)
+    parts = [slice(rows)] if rows < _LEAST_ROWS_TO_SPLIT else [slice(rows // 2), slice(rows // 2, rows)]
+    first, *rest = (
+        _scatter([column[part] for column in columns], group_ids[part], num_groups) for part in parts
     )
-
-
-def by_paired_scatter(columns: list[jax.Array], group_ids: jax.Array, num_groups: int) -> jax.Array:
-    """On a CPU, a complex scatter adds two columns for the price of one, and the pairs run in parallel."""
-    slots, size = _slots(group_ids, num_groups)
-    sums = []
-    for real, imaginary in zip(columns[::2], columns[1::2], strict=True):
-        pair = jax.lax.complex(real, imaginary)
-        runs = jnp.zeros(size, pair.dtype).at[slots].add(pair, mode="promise_in_bounds")
-        total = runs.reshape(-1, num_groups + 1).sum(0)
-        sums += [total.real, total.imag]
-    return jnp.stack(sums)[:, :num_groups]
-
-
-def by_row_scatter(columns: list[jax.Array], group_ids: jax.Array, num_groups: int) -> jax.Array:
-    slots, size = _slots(group_ids, num_groups)
-    runs = jax.ops.segment_sum(jnp.stack(columns, 1), slots, size)
-    return runs.reshape(-1, num_groups + 1, len(columns)).sum(0).T[:, :num_groups]
+    return sum(rest, first)
 
 
 def by_product(columns: list[jax.Array], group_ids: jax.Array, num_groups: int) -> jax.Array:
@@ -48,12 +40,23 @@ def by_product(columns: list[jax.Array], group_ids: jax.Array, num_groups: int) 
     terms = jnp.concatenate([jnp.where(finite, values, 0), (~finite).astype(values.dtype)])
     members = jax.nn.one_hot(group_ids, num_groups, dtype=values.dtype)
     sums, bad_rows = jnp.split(jnp.matmul(terms, members, precision=HIGHEST), 2)
-    return jnp.where(bad_rows > 0, jnp.nan, sums)
+    return jnp.where(bad_rows > 0, jnp.nan, sums).T
 
 
-def _slots(group_ids: jax.Array, num_groups: int) -> tuple[jax.Array, int]:
-    """Give each short run of rows its own accumulators, since a long running sum loses float32 digits."""
-    run = min(max(1 << 10, 1 << (8 * num_groups - 1).bit_length()), 1 << 16)
-    rows = len(group_ids)
-    run_of_row = jax.lax.div(jnp.arange(rows, dtype=jnp.int32), jnp.int32(run))
-    return run_of_row * (num_groups + 1) + group_ids, max(1, -(-rows // run)) * (num_groups + 1)
+def _scatter(columns: list[jax.Array], group_ids: jax.Array, num_groups: int) -> jax.Array:
+    # Rows take turns among several sets of accumulators. That keeps each float32 sum short, and so accurate,
+    # and spares an addition from waiting for the one before.
+    rows_per_lane = min(max(1 << 10, 16 * num_groups), 1 << 16)
+    lanes = 1 << (max(0, len(group_ids) - 1) // rows_per_lane).bit_length()
+    slots = (jnp.arange(len(group_ids), dtype=jnp.int32) & (lanes - 1)) * (num_groups + 1) + group_ids
+    sums = jnp.zeros((lanes * (num_groups + 1), len(columns)), columns[0].dtype)
+    sums = sums.at[slots].add(_side_by_side(columns), mode="promise_in_bounds", wrap_negative_indices=False)
+    return sums.reshape(lanes, num_groups + 1, -1).sum(0)[:num_groups]
+
+
+def _side_by_side(columns: list[jax.Array]) -> jax.Array:
+    """`jnp.stack(columns, 1)`, in a form that XLA vectorizes on a CPU: several times as fast."""
+    position, table = np.arange(len(columns))[None], columns[0][:, None]
+    for index, column in enumerate(columns[1:], 1):
+        table = jnp.where(position == index, column[:, None], table)
+    return table

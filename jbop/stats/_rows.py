@@ -46,7 +46,8 @@ def fold_blocks(
         # The last block overlaps the one before, and leaves out the rows that they share.
         start = jnp.minimum(first_new, rows - block)
         part, ids = jax.tree.map(
-            lambda x: jax.lax.dynamic_slice_in_dim(x, start, block), (columns, group_ids)
+            lambda x: jax.lax.dynamic_slice_in_dim(x, start, block, allow_negative_indices=False),
+            (columns, group_ids),
         )
         ids = jnp.where(jnp.arange(block, dtype=jnp.int32) >= first_new - start, ids, -1)
         return add_block(carry, part, bounded_ids(ids, num_groups), start), None

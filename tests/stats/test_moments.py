@@ -8,7 +8,7 @@ from jbop import stats
 from jbop.stats import _group_sums
 from jbop.stats._one_sided import Sample
 
-MANY = 300_001  # several blocks, the last one partial
+MANY = 600_001  # several blocks, the last one partial
 
 
 def brute_force(values, ids, groups, weights=None):
@@ -40,7 +40,7 @@ def test_moments_equal_a_float64_brute_force(rows, is_weighted):
     assert_allclose(figures(moments), brute_force(values, ids, 5, weights), rtol=2e-5)
 
 
-def test_a_group_that_the_sample_misses_is_still_accurate():
+def test_a_small_group_far_from_the_others_is_still_accurate():
     ids, values = np.zeros(MANY, int), np.random.default_rng(0).normal(size=MANY).astype(np.float32)
     ids[1:4], values[1:4] = 1, [1e6, 1e6 + 1, 1e6 + 2]
     assert stats.group_moments(values, ids, 5).variance[1] == 1
@@ -118,14 +118,12 @@ def test_gradients_through_several_blocks():
     assert_allclose(gradient * (own.sum() - 1), 2 * own * (values - values[own].mean(dtype=float)), atol=1e-5)
 
 
-@pytest.mark.parametrize(
-    "path", [_group_sums.by_paired_scatter, _group_sums.by_row_scatter, _group_sums.by_product]
-)
+@pytest.mark.parametrize("path", [_group_sums.by_scatter, _group_sums.by_product])
 def test_every_platforms_path_gives_the_same_sums(path):
     rng = np.random.default_rng(0)
     columns, ids = rng.uniform(size=(4, 5000)).astype(np.float32), rng.integers(8, size=5000, dtype=np.int32)
     columns[0, ids == 7], columns[1, (ids == 3).argmax()] = np.nan, np.nan  # id 7 is no group
-    expected = np.array([np.bincount(ids, column)[:7] for column in columns])
+    expected = np.array([np.bincount(ids, column)[:7] for column in columns]).T
     assert_allclose(jax.jit(path, static_argnums=2)(list(columns), ids, 7), expected, rtol=1e-5)
 
 
@@ -136,3 +134,11 @@ def test_accelerators_get_the_product_and_cpus_the_scatter():
 
     assert "stablehlo.scatter" not in lowered("cuda")
     assert "stablehlo.dot_general" not in lowered("cpu")
+
+
+def test_nan_padding_has_a_zero_gradient():
+    def spread(values, weights):
+        return stats.group_moments(values, jnp.array([0, 0, -1]), 1, weights=weights).variance[0]
+
+    by_value, by_weight = jax.grad(spread, (0, 1))(jnp.array([-1.0, 1.0, np.nan]), jnp.ones(3))
+    assert_allclose([by_value, by_weight], [[-2, 2, 0], [0, 0, 0]], atol=1e-6)
