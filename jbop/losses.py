@@ -32,7 +32,7 @@ def zero_one(y: AnyArray, prediction: AnyArray) -> AnyArray:
     if prediction.ndim > y.ndim:
         prediction = prediction.argmax(-1)
     elif xp.issubdtype(prediction.dtype, xp.floating):
-        return xp.where(xp.isnan(prediction), xp.nan, (prediction >= 0.5) != y).astype(float)
+        return ((prediction >= 0.5) != y) + 0 * _floating(prediction)  # a NaN stays NaN
     return (prediction != y).astype(float)
 
 
@@ -119,7 +119,7 @@ def probability_of_label(y: AnyArray, prediction: AnyArray) -> AnyArray:
     prediction = _floating(prediction)
     if prediction.ndim == y.ndim:
         # Exact for labels 0 and 1, and without the branch that makes `where` slow on random labels.
-        return y * prediction + (y == 0) * (1 - prediction)
+        return abs((y == 0) - prediction)
     return (_is_label(y, prediction) * prediction).sum(-1)
 
 

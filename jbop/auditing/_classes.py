@@ -8,7 +8,7 @@ import numpy as np
 
 from jbop._errors import InputError
 from jbop.auditing._columns import as_array, as_numbers, first_row
-from jbop.auditing._labels import Label, Labels, encode_labels, label_order
+from jbop.auditing._labels import Label, Labels, encode_labels, holds_text, label_order
 from jbop.auditing._settings import Scoring
 
 # Probabilities that were rounded to two decimals, or computed in half precision, miss 1 by about this much.
@@ -68,7 +68,7 @@ def convert_predictions(values: Any, argument: str, scoring: Scoring) -> np.ndar
     """Numbers, or for 0-1 loss labels where they are not numbers."""
     if scoring.loss != "zero_one":
         return as_numbers(values, argument)
-    if _holds_text(values):
+    if holds_text(values):
         return encode_labels(values, argument)
     array = as_array(values, argument)
     try:
@@ -101,12 +101,6 @@ def read_predictions(
 def listed(labels: Iterable[Label]) -> str:
     ordered = [repr(label) for label in sorted(labels, key=label_order)]
     return ", ".join(ordered if len(ordered) <= 6 else [*ordered[:4], "…", ordered[-1]])
-
-
-def _holds_text(values: Any) -> bool:
-    """Whether the column's type alone says so, which spares turning it into Python objects."""
-    kind = str(getattr(values, "dtype", getattr(values, "type", ""))).lower()
-    return kind.startswith(("str", "large_string", "dictionary<values=string", "<u"))
 
 
 def _are_labels(predictions: np.ndarray, actual: frozenset[Label], scoring: Scoring) -> bool:

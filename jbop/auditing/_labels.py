@@ -1,6 +1,8 @@
 """A column of labels as small integer codes. This costs more than the statistics, so each container has its way."""
 
 import math
+import os
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -14,6 +16,8 @@ Label: TypeAlias = str | int | float | bool | None
 
 _DIRECT_RANGE = 1 << 20
 _HASH_BITS = 16
+_LEAST_ROWS_FOR_THREADS = 1 << 17
+_THREADS = min(4, os.cpu_count() or 1)
 
 
 @dataclass(frozen=True)
@@ -54,12 +58,27 @@ class Labels:
 
 
 def encode_labels(column: Any, argument: str) -> Labels:
-    codes, found = _factorize(column, argument)
-    levels = [plain_label(level) for level in found]
-    code_of = {level: code for code, level in enumerate(dict.fromkeys(levels))}
-    if len(code_of) < len(levels):  # None beside NaN, say
-        codes = np.array([code_of[level] for level in levels], np.int32).take(codes)
-    return Labels(codes, list(code_of))
+    if holds_text(column) and len(column) >= _LEAST_ROWS_FOR_THREADS:
+        step = -(-len(column) // _THREADS)
+        pieces = [
+            getattr(column, "iloc", column)[start : start + step] for start in range(0, len(column), step)
+        ]
+        with ThreadPoolExecutor(_THREADS) as threads:
+            found = list(threads.map(_factorize, pieces, [argument] * len(pieces)))
+    else:
+        found = [_factorize(column, argument)]
+    # Levels may repeat: between pieces, or as None beside NaN.
+    parts = [Labels(codes, [plain_label(level) for level in levels]) for codes, levels in found]
+    levels = dict.fromkeys(level for part in parts for level in part.levels)
+    code_of = {level: code for code, level in enumerate(levels)}
+    codes = [part.mapped(code_of) for part in parts]
+    return Labels(codes[0] if len(codes) == 1 else np.concatenate(codes), list(code_of))
+
+
+def holds_text(column: Any) -> bool:
+    """Whether the column's type alone says so, which spares turning it into Python objects."""
+    kind = str(getattr(column, "dtype", getattr(column, "type", ""))).lower()
+    return kind.startswith(("str", "large_string", "<u"))
 
 
 def plain_label(value: Any) -> Label:
@@ -95,6 +114,8 @@ def _factorize(column: Any, argument: str) -> tuple[np.ndarray, list[Any]]:
     if nw.dependencies.is_pandas_like_series(column) and not _is_numpy_number(column.dtype):
         if column.dtype == "category":
             return _with_missing(column.array.codes, column.array.categories.tolist())
+        if getattr(column.dtype, "storage", None) == "pyarrow":
+            return _factorize_arrow(column.array.__arrow_array__())
         codes, levels = column.array.factorize()
         return _with_missing(codes, levels.tolist())
     if hasattr(column, "dictionary_encode"):
@@ -105,6 +126,8 @@ def _factorize(column: Any, argument: str) -> tuple[np.ndarray, list[Any]]:
         if column.has_nulls() or not column.dtype.is_numeric():
             levels = column.unique().sort()
             return levels.search_sorted(column).to_numpy().astype(np.int32), levels.to_list()
+    if isinstance(column, list) and column and isinstance(column[0], str):
+        return _factorize_objects(column, argument)
     array = check_flat(as_array(column, argument), argument)
     if array.dtype.kind in "OT":
         return _factorize_objects(array.tolist(), argument)

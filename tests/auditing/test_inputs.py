@@ -94,6 +94,14 @@ def test_hashed_text_is_exact_even_when_hashes_collide():
     assert len(labels.levels) == len(set(texts))
 
 
+@pytest.mark.parametrize("container", [np.array, pd.Series, pl.Series, pa.array])
+def test_text_encoded_in_threads_keeps_every_row(container):
+    texts = np.repeat(["c", "a", "b", "a"], [50_000, 30_001, 60_000, 2]).tolist()
+    labels = encode_labels(container(texts), "groups")
+    assert np.array(labels.levels)[labels.codes].tolist() == texts
+    assert sorted(labels.levels) == ["a", "b", "c"]
+
+
 def test_misaligned_pandas_indexes_are_refused():
     y = pd.Series(SMALL["y"])
     for changes in (
