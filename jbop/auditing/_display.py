@@ -5,7 +5,7 @@ import textwrap
 from typing import TYPE_CHECKING
 
 from jbop.auditing._text import counted, group_name, html_table, label_text, number, printable, text_table
-from jbop.auditing._wording import confidence, measure_name
+from jbop.auditing._wording import confidence, measure_name, rests_on_joint_test
 
 if TYPE_CHECKING:
     from jbop.auditing._result import Audit, GroupResult
@@ -68,6 +68,10 @@ def _footer(audit: "Audit") -> list[str]:
     if len(audit.groups) > _MOST_GROUPS_SHOWN:
         lines.append(
             f"Shown: the {_MOST_GROUPS_SHOWN} of {len(audit.groups):,} groups most at risk; the JSON has all."
+        )
+    if any(rests_on_joint_test(group, settings["margin"]) for group in audit.groups):
+        lines.append(
+            "Some verdicts rest on gamma's lower bound, which covers every group and is tighter than low."
         )
     if "min_cell" in settings:
         lines.append(

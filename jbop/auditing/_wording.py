@@ -28,6 +28,13 @@ def confidence(audit: "Audit") -> str:
     return f"{100 * (1 - audit.settings['alpha']):.10g}%"
 
 
+def rests_on_joint_test(group: "GroupResult", margin: float) -> bool:
+    """Whether the group's verdict comes from γ's lower bound, and not from its own wider interval."""
+    if group.verdict == "benefits":
+        return group.low <= 0
+    return group.verdict == "not_harmed" and group.low < -margin
+
+
 def verdict_sentence(audit: "Audit") -> str:
     clauses = [_what_is_shown(audit)]
     if audit.verdict == "undecided":

@@ -11,7 +11,7 @@ from jbop import __version__
 from jbop._errors import INSTALL_EXTRA
 from jbop.auditing._result import Audit, GroupResult
 from jbop.auditing._text import counted, group_name, number, printable
-from jbop.auditing._wording import confidence, measure_name
+from jbop.auditing._wording import confidence, measure_name, rests_on_joint_test
 from jbop.auditing.report._forest import COLOURS, VERDICTS, Scale, groups_to_show
 from jbop.auditing.report._needs import data_needs
 
@@ -65,7 +65,7 @@ def render(audit: Audit, *, input_hash: str | None = None, source: Mapping[str, 
         gamma=_gamma(audit),
         groups=groups,
         guarantees=_guarantees(audit),
-        has_joint_finding=any(_rests_on_joint_test(group, margin) for group in groups),
+        has_joint_finding=any(rests_on_joint_test(group, margin) for group in groups),
         has_mixed_guarantees=len({group.guarantee for group in audit.groups}) > 1,
         has_unbounded=any(group.guarantee == "none" and not group.hidden for group in groups),
         headline=headline,
@@ -116,14 +116,6 @@ def _score(audit: Audit) -> str:
         return "AUC, where higher is better"
     measure = measure_name(audit)
     return f"{'error rate' if measure == 'accuracy' else measure}, where lower is better"
-
-
-def _rests_on_joint_test(group: GroupResult, margin: float) -> bool:
-    return (
-        group.low <= 0
-        if group.verdict == "benefits"
-        else group.verdict == "not_harmed" and group.low < -margin
-    )
 
 
 def _listed(names: list[str]) -> str:
