@@ -8,7 +8,7 @@ demo: $(VENV)/with-core
 	@$(BIN)/jbop demo
 
 test: lint notebooks
-	$(BIN)/pytest -q -n 2
+	$(BIN)/pytest -q -n 2 --dist loadfile
 
 lint: $(VENV)/with-test
 	$(BIN)/ruff check .

@@ -29,5 +29,6 @@ if __name__ == "__main__":
         moments = measure(partial(jbop.stats.group_moments, *jax.device_put((generic, ids)), groups))
         audit = measure(partial(jbop.audit_losses, generic, personalized, ids), repeats=2)
         print(
-            f"10^7 rows, {groups:,} groups: group_moments {100 * moments.warm:.1f}, audit_losses {100 * audit.warm:.1f} ns a row"
+            f"10^7 rows, {groups:,} groups: group_moments {100 * moments.warm:.1f}, "
+            f"audit_losses {100 * audit.warm:.1f} ns a row"
         )
