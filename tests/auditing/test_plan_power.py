@@ -108,3 +108,16 @@ def test_whole_audits_of_unlike_groups():
         return jbop.audit(**columns, groups=np.repeat(np.arange(3), sizes), loss="zero_one").verdict
 
     assert np.mean([verdict() == "all_benefit" for _ in range(400)]) == pytest.approx(0.8, abs=0.05)
+
+
+def test_a_plan_allows_for_the_rare_losses_that_small_groups_borrow():
+    rng = np.random.default_rng(3)
+
+    def audit(steady, skewed):
+        noise = np.concatenate([rng.normal(size=steady), 3 * (1 - rng.chisquare(1, skewed))])
+        return jbop.audit_losses(0.5 + noise, 0 * noise, np.repeat([0, 1], [steady, skewed]))
+
+    sizes = [group.n_needed for group in jbop.plan(audit(20_000, 20_000), epsilon=0.5).groups]
+    assert 0.75 < np.mean([audit(*sizes).verdict == "all_benefit" for _ in range(300)]) < 0.93
+    # Alone, 60 steady rows would show a gain of 0.5.
+    assert jbop.plan(audit(60, 20_000), epsilon=0.5).groups[0].detectable > 1

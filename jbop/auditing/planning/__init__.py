@@ -1,4 +1,4 @@
-"""How much data an audit needs. Its public names are exported by `jbop`."""
+"""How much data an audit needs. `jbop` exports `plan` and `Plan`."""
 
 from jbop.auditing.planning._plan import plan
 from jbop.auditing.planning._result import GroupPlan, Plan

@@ -7,11 +7,13 @@ from typing import Any
 import numpy as np
 
 from jbop import limits
+from jbop.auditing.planning._borrowing import with_borrowing
 from jbop.auditing.planning._pilot import Pilot
 from jbop.auditing.planning._population import Population, Rules
 from jbop.auditing.planning._power import MOST_UNITS, allowed_miss, detectable_gain, units_needed
 
 _NO_SIZES = "no group sizes were given"
+_BORROWING_ROUNDS = 3
 
 
 @dataclass(frozen=True)
@@ -28,10 +30,22 @@ def needed_units(pilot: Pilot, epsilon: float, power: float) -> Figure:
         return Figure(units, np.full(len(units), impossible))
     known = np.flatnonzero(pilot.obstacle == "")
     if len(known):
-        units[known] = units_needed(
+        units[known] = _needed_together(
             pilot.rules, pilot.population.take(known), epsilon, allowed_miss(power, len(units))
         )
     return _explained(units, pilot.obstacle, f"it would need more than {MOST_UNITS:.0e} rows")
+
+
+def _needed_together(rules: Rules, population: Population, epsilon: float, miss: np.ndarray) -> np.ndarray:
+    """What small groups borrow depends on all the sizes, which in turn depend on it."""
+    units = units_needed(rules, population, epsilon, miss)
+    for _ in range(_BORROWING_ROUNDS):
+        borrowing = with_borrowing(rules, population, epsilon, units)
+        if not (units < borrowing.borrows_below).any():
+            break
+        # The sizes only ever grow, so the rounds cannot cycle.
+        units = np.maximum(units, units_needed(rules, borrowing, epsilon, miss))
+    return units
 
 
 def in_rows(pilot: Pilot, units: np.ndarray) -> np.ndarray:
@@ -44,7 +58,8 @@ def detectable_gains(pilot: Pilot, power: float) -> Figure:
     known = np.flatnonzero(obstacle == "")
     if len(known):
         miss = allowed_miss(power, len(gains))
-        gains[known] = detectable_gain(pilot.rules, pilot.population.take(known), pilot.units[known], miss)
+        population = with_borrowing(pilot.rules, pilot.population.take(known), 0.0, pilot.units[known])
+        gains[known] = detectable_gain(pilot.rules, population, pilot.units[known], miss)
     return _explained(gains, obstacle, "it is too small to show any gain")
 
 
@@ -69,7 +84,9 @@ def most_attributes(pilot: Pilot, epsilon: float, power: float) -> tuple[Figure,
     total = pilot.units[known].sum()
     typical = pilot.population.take(known).typical(pilot.units[known] / total)
     groups = 2.0 ** np.arange(math.floor(math.log2(total)) + 1)
-    repeated = typical.take(np.zeros(len(groups), int))
+    repeated = with_borrowing(pilot.rules, typical, epsilon, np.array([total])).take(
+        np.zeros(len(groups), int)
+    )
     fitting = np.flatnonzero(
         groups * units_needed(pilot.rules, repeated, epsilon, allowed_miss(power, groups)) <= total
     )

@@ -80,7 +80,7 @@ def measured(audit: Audit) -> Pilot:
             rules, mean, column("worst"), spread if is_ternary else relative, units, is_reliable
         )
         units_per_row = np.where(units > 0, units / rows, 0.5)
-        population = Population(
+        population = Population.of(
             relative, np.where(is_reliable, skewness, 0), disagreement, reach, tail, units_per_row
         )
 
@@ -177,7 +177,7 @@ def assumed(
     else:
         require(values <= width, values, name, f"at most {width:g} for this loss_range")
         reach = zeros + width if rules.worst_is_fixed else values
-        population = Population(values, zeros, zeros, reach, zeros + 1, zeros + 1)
+        population = Population.of(values, zeros, zeros, reach, zeros + 1, zeros + 1)
     keys: list[dict[str, Label]] = [{"group": number} for number in range(1, count + 1)]
     return Pilot(rules, population, keys, sizes, sizes, zeros > 0, np.full(count, ""))
 

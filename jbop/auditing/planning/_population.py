@@ -42,6 +42,12 @@ class Rules:
         scoring = self.scoring
         return scoring.loss_range is not None or (scoring.loss in ("zero_one", "auc") and not self.clustered)
 
+    @property
+    def borrows(self) -> bool:
+        """Whether a small group's added unit can come from another group."""
+        has_own_worst = self.scoring.worst_is_known or self.scoring.loss in ("log", "brier", "auc")
+        return self.method == "guarded" and (self.has_design or not has_own_worst)
+
     def lower_bound(self, sample: Sample, added: np.ndarray) -> np.ndarray:
         """The bound that must be above 0 in every group for the verdict `all_benefit`."""
         level, varies = self.alpha / 2, (sample.squares > 0) & (sample.size > 1)
@@ -76,12 +82,20 @@ class Population:
     tail: np.ndarray
     """The worst of `n` units lies `reach · gaussian_extreme(n)^tail` below the mean, or if fixed at `−reach`."""
     units_per_row: np.ndarray
+    borrows_below: np.ndarray
+    borrowed_reach: np.ndarray
+    """With fewer units than `borrows_below`, the worst unit lies at least this far off."""
+
+    @classmethod
+    def of(cls, *columns: np.ndarray) -> "Population":
+        """From the fields up to `units_per_row`, with nothing borrowed."""
+        return cls(*columns, *np.zeros((2, len(columns[0]))))
 
     @classmethod
     def of_errors(cls, disagreement: np.ndarray) -> "Population":
         """Unweighted, independent rows under 0-1 loss."""
         ones = np.ones(len(disagreement))
-        return cls(ones, 0 * ones, disagreement, ones, 0 * ones, ones)
+        return cls.of(ones, 0 * ones, disagreement, ones, 0 * ones, ones)
 
     def map(self, f: Callable[[np.ndarray], Any]) -> "Population":
         return Population(*(f(column) for column in vars(self).values()))
@@ -141,12 +155,14 @@ class Population:
 
     def worst_seen(self, rules: Rules, gain: np.ndarray, mean: np.ndarray, units: np.ndarray) -> np.ndarray:
         """The added unit in the typical sample whose mean came out as `mean`."""
+        borrowed = np.where(units < self.borrows_below, self.borrowed_reach, 0)
         if rules.worst_is_fixed:
-            return -self.reach
+            return -np.maximum(self.reach, borrowed)
         usual = self.reach * gaussian_extreme(units) ** self.tail
         # A low mean makes a far unit likelier, as if the sample were larger.
         tilt = np.clip(safe_divide((gain - mean) * usual, self.shape_at(rules, gain)[0]), 0, 3)
         worst = gain - self.reach * gaussian_extreme(units * np.exp(tilt)) ** self.tail
+        worst = np.minimum(worst, mean - borrowed)
         return worst if rules.has_design else np.maximum(worst, -rules.scoring.known_width)
 
 
