@@ -23,13 +23,12 @@ if TYPE_CHECKING:
         audit_explanations,
     )
     from jbop.auditing.generalization import audit_generalization
-    from jbop.auditing.planning import GroupPlan, Plan, plan
+    from jbop.auditing.planning import Plan, plan
 
 __version__ = "0.1.0"
 
 _SUBPACKAGES = ("datasets", "explain", "fair", "limits", "losses", "stats")
 _MODULE_OF = {
-    "GroupPlan": "jbop.auditing.planning",
     "Plan": "jbop.auditing.planning",
     "plan": "jbop.auditing.planning",
     "Audit": "jbop.auditing._result",
@@ -53,7 +52,6 @@ __all__ = [
     "Comparison",
     "ExplanationAudit",
     "GeneralizationAudit",
-    "GroupPlan",
     "InputError",
     "JaxModel",
     "PartialAudit",

@@ -8,6 +8,7 @@ import jbop
 PACKAGE = Path(jbop.__file__).parent
 LAYERS = [
     "_errors",
+    "_checks",
     "_numerics",
     "losses",
     "stats",

@@ -34,7 +34,7 @@ def make_rows(num_rows: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
 def run_jbop(
     ball: fair.L1Ball | fair.L2Ball, x: np.ndarray, y: np.ndarray, group_ids: np.ndarray
-) -> fair.Bounds:
+) -> fair.GeneralizationBounds:
     hypotheses, malfare = fair.LinearClass(ball), fair.utilitarian(SHARES)
     return fair.generalization_bounds(
         jax.random.key(0), hypotheses, malfare, x, y, group_ids, 3, delta=0.1, num_draws=DRAWS

@@ -58,7 +58,7 @@ class GeneralizationAudit:
     """
 
     groups: tuple[GroupBound, ...]
-    bounds: fair.Bounds
+    bounds: fair.GeneralizationBounds
     rows: dict[str, int]
     settings: dict[str, Any]
 

@@ -7,13 +7,13 @@ import jax
 import numpy as np
 
 from jbop import fair
+from jbop._checks import check_count
 from jbop._errors import InputError
 from jbop.auditing._columns import as_numbers, check_flat
 from jbop.auditing._generalization_result import GeneralizationAudit, GroupBound, plain_key
 from jbop.auditing._groups import Grouping
 from jbop.auditing._rows import check_rows, rows_counted_from
 from jbop.auditing._settings import MISSING, check_choice, check_number
-from jbop.fair._checks import require_count
 from jbop.fair._fit import MAX_STEPS
 from jbop.fair._rows import padded_length
 
@@ -76,7 +76,7 @@ def audit_generalization(
     seed = int(
         check_number(seed, "seed", "that is whole, from 0 to 2³² − 1", lambda n: n % 1 == 0 <= n < 2**32)
     )
-    require_count(num_draws, "num_draws")
+    check_count(num_draws, "num_draws")
     _check_limit(num_draws, MAX_DRAWS, "draws", "num_draws")
     features, labels = as_numbers(x, "x"), check_flat(as_numbers(y, "y"), "y")
     features = features[:, None] if features.ndim == 1 else features
@@ -173,7 +173,7 @@ def _malfare_name(malfare: fair.Malfare) -> str:
     )
 
 
-def _group_bounds(bounds: fair.Bounds, grouping: Grouping) -> tuple[GroupBound, ...]:
+def _group_bounds(bounds: fair.GeneralizationBounds, grouping: Grouping) -> tuple[GroupBound, ...]:
     return tuple(
         GroupBound(
             key=dict(zip(grouping.columns, key, strict=True)),

@@ -5,12 +5,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
+from jbop._checks import check_count
 from jbop._numerics import as_float
 from jbop.explain._rows import (
     Baseline,
     Model,
     check_attributions,
-    check_count,
     explained_output,
     map_rows,
     resolve_targets,

@@ -63,7 +63,7 @@ def sufficiency(
         feature_ids: One label for each column. Columns that share a label are one feature.
 
     Returns:
-        `[rows]`, with NaN for a row that has NaN among its attributions or outputs.
+        `[rows]`, with NaN for a row that has NaN among its attributions or outputs, and for a traced `r` below 0.
 
     >>> x = jnp.array([[1.0, -3.0]])
     >>> sufficiency(jnp.sum, x, x, 1, baseline="zero", loss="squared").tolist()
@@ -184,7 +184,8 @@ def _masked_losses(
             kept = (ranks < size) == keep
             # With nothing changed the outputs are equal, however the two calls were rounded.
             unchanged = jnp.all(kept | (row == start))
-            return cost(full, jnp.where(unchanged, full, output_of(model, jnp.where(kept, row, start))))
+            masked = jnp.where(unchanged, full, output_of(model, jnp.where(kept, row, start)))
+            return jnp.where(size < 0, jnp.nan, cost(full, masked))
 
         return jnp.where(jnp.isnan(attributions).any(), jnp.nan, jax.lax.map(loss, cases))
 

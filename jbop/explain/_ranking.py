@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
+from jbop._checks import as_checkable, is_traced
 from jbop._errors import InputError
 from jbop._numerics import as_float
 
@@ -43,7 +44,7 @@ def number_features(feature_ids: FeatureIds, columns: int) -> np.ndarray:
     """`[columns]`: each column's feature, numbered from 0 in order of first appearance."""
     if feature_ids is None:
         return np.arange(columns)
-    if isinstance(feature_ids, jax.core.Tracer):
+    if is_traced(feature_ids):
         raise InputError(
             "cannot be traced: close over it, or pass a tuple as a static argument", "feature_ids"
         )
@@ -57,13 +58,12 @@ def number_features(feature_ids: FeatureIds, columns: int) -> np.ndarray:
 
 
 def as_r(r: ArrayLike, ndim: int, argument: str = "r") -> jax.Array:
-    is_traced = any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(r))
-    array = jnp.asarray(r) if is_traced else np.asarray(r)
+    array = as_checkable(r, argument)
     if array.ndim != ndim or array.size == 0 or not jnp.issubdtype(array.dtype, jnp.integer):
         expected = "a list of whole numbers" if ndim else "a whole number"
         raise InputError(f"must be {expected} of features, not {r!r}", argument)
-    if not is_traced and array.min() < 0:
-        raise InputError(f"cannot be negative, but is {array.min()}", argument)
+    if not is_traced(array) and not 0 <= array.min() <= array.max() < 2**31:
+        raise InputError(f"cannot be negative or reach 2³¹, but is {array}", argument)
     return jnp.asarray(array)
 
 

@@ -5,9 +5,9 @@ from typing import Any, Literal, TypeAlias
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax.typing import ArrayLike
 
+from jbop._checks import as_checkable, is_traced, nan_unless
 from jbop._errors import InputError
 from jbop._numerics import as_float
 
@@ -20,12 +20,13 @@ EVALUATIONS_PER_BLOCK = 2048
 
 def rows_and_baselines(x: ArrayLike, baseline: Baseline) -> tuple[jax.Array, jax.Array]:
     """Both as `[rows, columns]` floats, so that integer features never truncate a baseline."""
-    x = as_float(x)
+    x = as_float(as_checkable(x, "x"))
     check_rows(x.shape)
     if isinstance(baseline, str):
         baseline = x.mean(axis=0) if is_mean(baseline) else 0.0
-    check_baseline(np.shape(baseline), x.shape)
-    return x, jnp.broadcast_to(jnp.asarray(baseline, x.dtype), x.shape)
+    values = as_checkable(baseline, "baseline")
+    check_baseline(values.shape, x.shape)
+    return x, jnp.broadcast_to(jnp.asarray(values, x.dtype), x.shape)
 
 
 def check_rows(shape: tuple[int, ...]) -> None:
@@ -49,11 +50,6 @@ def check_attributions(shape: tuple[int, ...], x_shape: tuple[int, ...]) -> None
         raise InputError(f"must have the shape of x, {x_shape}, not {shape}", "attributions")
 
 
-def check_count(count: int, argument: str) -> None:
-    if not isinstance(count, int | np.integer) or count < 1:
-        raise InputError(f"must be a whole number of at least 1, not {count!r}", argument)
-
-
 def output_of(model: Model, row: jax.Array) -> jax.Array:
     """The model's output as a float scalar, or as `[classes]` if it has two entries or more."""
     output = as_float(model(row))
@@ -66,14 +62,13 @@ def resolve_targets(model: Model, x: jax.Array, target: ArrayLike | None) -> jax
     """`[rows]` indexes of the output to explain, or None for each row's largest output."""
     if target is None:
         return None
-    if np.shape(target) not in ((), x.shape[:1]) or not jnp.issubdtype(
-        jnp.asarray(target).dtype, jnp.integer
-    ):
+    index = as_checkable(target, "target")
+    if index.shape not in ((), x.shape[:1]) or index.dtype.kind not in "iu":
         raise InputError("must be the index of an output, or one index for each row", "target")
     size = jax.eval_shape(lambda row: output_of(model, row), x[0]).size
-    if not isinstance(target, jax.core.Tracer) and not 0 <= np.min(target) <= np.max(target) < size:
+    if not is_traced(index) and not 0 <= index.min() <= index.max() < size:
         raise InputError(f"must be from 0 to {size - 1}, as the model has {size} output(s)", "target")
-    return jnp.broadcast_to(jnp.asarray(target), x.shape[:1])
+    return jnp.broadcast_to(index, x.shape[:1])
 
 
 def explained_output(
@@ -84,7 +79,8 @@ def explained_output(
     if target is None and full.size == 1:
         return lambda point: output_of(model, point)
     index = jnp.argmax(full) if target is None else target
-    return lambda point: jnp.take(jnp.atleast_1d(output_of(model, point)), index, fill_value=jnp.nan)
+    exists = (index >= 0) & (index < full.size)
+    return lambda point: nan_unless(exists, jnp.atleast_1d(output_of(model, point)))[index]
 
 
 def map_rows(function: Callable[..., Any], *arrays: Any, evaluations: int = 1) -> Any:

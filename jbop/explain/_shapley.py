@@ -5,11 +5,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
+from jbop._checks import check_count
 from jbop.explain._ranking import FeatureIds, number_features
 from jbop.explain._rows import (
     Baseline,
     Model,
-    check_count,
     explained_output,
     map_rows,
     resolve_targets,

@@ -1,7 +1,7 @@
 """Train one model for several groups, and bound how far each group's true risk is from its training risk."""
 
 from jbop.fair._approximation import Allocation, allocate_samples, approximate_bounds
-from jbop.fair._bounds import Bounds, bounds_from_signs, generalization_bounds
+from jbop.fair._bounds import GeneralizationBounds, bounds_from_signs, generalization_bounds
 from jbop.fair._constraints import Box, L1Ball, L2Ball
 from jbop.fair._experiment import Trial, localization_experiment
 from jbop.fair._finite import FiniteBounds, finite_class_bounds
@@ -14,10 +14,10 @@ from jbop.fair._rademacher import rademacher_averages
 
 __all__ = [
     "Allocation",
-    "Bounds",
     "Box",
     "FiniteBounds",
     "Fit",
+    "GeneralizationBounds",
     "Gini",
     "L1Ball",
     "L2Ball",

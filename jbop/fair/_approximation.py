@@ -7,10 +7,11 @@ import jax.numpy as jnp
 from jax.scipy.linalg import solve_triangular
 from jax.typing import ArrayLike
 
+from jbop._checks import as_checkable, nan_unless
 from jbop._errors import InputError
 from jbop._numerics import HIGHEST, safe_sqrt
-from jbop.fair._bounds import Bounds
-from jbop.fair._checks import as_checkable, nan_unless, require, require_positive, require_shape
+from jbop.fair._bounds import GeneralizationBounds
+from jbop.fair._checks import require, require_positive, require_shape
 from jbop.fair._records import record
 
 _PORTIONS = 1024
@@ -31,7 +32,7 @@ class Allocation:
     after: jax.Array
 
 
-def approximate_bounds(bounds: Bounds, group_sizes: ArrayLike) -> jax.Array:
+def approximate_bounds(bounds: GeneralizationBounds, group_sizes: ArrayLike) -> jax.Array:
     """Estimate the `[groups]` local bounds at other group sizes. It is differentiable, and is no bound.
 
     Near the fitted model the localized class is an ellipsoid, so
@@ -51,13 +52,13 @@ def approximate_bounds(bounds: Bounds, group_sizes: ArrayLike) -> jax.Array:
     >>> print(estimates < 0.55 * trial.bounds.local_bound)
     [ True  True  True]
     """
-    sizes = as_checkable(group_sizes)
+    sizes = as_checkable(group_sizes, "group_sizes")
     require_shape(sizes, bounds.count.shape, "group_sizes")
-    valid = require_positive(sizes + (as_checkable(bounds.count) == 0), "group_sizes")
+    valid = require_positive(sizes + (as_checkable(bounds.count, "count") == 0), "group_sizes")
     return _approximate(bounds, sizes, valid)
 
 
-def allocate_samples(bounds: Bounds, budget: ArrayLike) -> Allocation:
+def allocate_samples(bounds: GeneralizationBounds, budget: ArrayLike) -> Allocation:
     """Split `budget` new rows among the groups so as to lower the bound on malfare, `M(R̂ + local bounds)`.
 
     The bounds are those of `approximate_bounds`, and the training risks are taken to stay as they are. The
@@ -73,7 +74,7 @@ def allocate_samples(bounds: Bounds, budget: ArrayLike) -> Allocation:
     >>> print(trial.bounds.count, allocate_samples(trial.bounds, 300).rows)
     [2800 1000  200] [  0   0 300]
     """
-    budget = as_checkable(budget)
+    budget = as_checkable(budget, "budget")
     require_shape(budget, (), "budget")
     if budget.dtype.kind not in "iu":
         raise InputError(f"must be an integer, not {budget.dtype}", "budget")
@@ -82,13 +83,13 @@ def allocate_samples(bounds: Bounds, budget: ArrayLike) -> Allocation:
 
 
 @jax.jit
-def _approximate(bounds: Bounds, sizes: jax.Array, valid: jax.Array) -> jax.Array:
+def _approximate(bounds: GeneralizationBounds, sizes: jax.Array, valid: jax.Array) -> jax.Array:
     estimates = nan_unless(valid, _estimator(bounds)(sizes))
     return jnp.where(bounds.count > 0, estimates, jnp.nan)
 
 
 @jax.jit
-def _allocate(bounds: Bounds, budget: jax.Array, valid: jax.Array) -> Allocation:
+def _allocate(bounds: GeneralizationBounds, budget: jax.Array, valid: jax.Array) -> Allocation:
     estimate, basis, present = _estimator(bounds), bounds._basis, bounds.count > 0
     today = bounds.count.astype(basis.lipschitz.dtype)
 
@@ -113,7 +114,7 @@ def _allocate(bounds: Bounds, budget: jax.Array, valid: jax.Array) -> Allocation
     return nan_unless(valid, Allocation(jnp.where(valid, rows, -1), before, after))
 
 
-def _estimator(bounds: Bounds) -> partial[jax.Array]:
+def _estimator(bounds: GeneralizationBounds) -> partial[jax.Array]:
     basis = bounds._basis
     fitted, gradient = basis.fitted, jnp.where(bounds.count > 0, bounds.fit.gradient, 0)
     bend = jnp.where(basis.malfare._is_smooth(), jax.hessian(basis.malfare._value)(fitted.risks), 0)
@@ -131,7 +132,11 @@ def _estimator(bounds: Bounds) -> partial[jax.Array]:
 
 
 def _estimate(
-    bounds: Bounds, gradient: jax.Array, centres: jax.Array, spreads: jax.Array, sizes: jax.Array
+    bounds: GeneralizationBounds,
+    gradient: jax.Array,
+    centres: jax.Array,
+    spreads: jax.Array,
+    sizes: jax.Array,
 ) -> jax.Array:
     basis, present = bounds._basis, bounds.count > 0
     growth = jnp.where(present, sizes, 1).astype(centres.dtype) / jnp.maximum(bounds.count, 1)

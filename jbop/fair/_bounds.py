@@ -8,8 +8,9 @@ import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 
+from jbop._checks import as_checkable, check_count, nan_unless
 from jbop._numerics import safe_divide
-from jbop.fair._checks import as_checkable, as_parameter, nan_unless, require, require_count, require_shape
+from jbop.fair._checks import as_parameter, require, require_shape
 from jbop.fair._confidence import Confidence, check_confidence, confidence_terms
 from jbop.fair._fit import MAX_STEPS, TOLERANCE, Fit, check_steps, checked_rows
 from jbop.fair._linear import LinearClass
@@ -37,7 +38,7 @@ class Basis:
 
 
 @record
-class Bounds:
+class GeneralizationBounds:
     """How far each group's true risk can be from its training risk. Arrays are `[groups]`.
 
     A group with no rows has NaN throughout, and is left out of the malfare.
@@ -80,7 +81,7 @@ def generalization_bounds(
     method: str = "certified",
     max_steps: ArrayLike = MAX_STEPS,
     mask: ArrayLike | None = None,
-) -> Bounds:
+) -> GeneralizationBounds:
     """Fit the model of least malfare, and bound `|R_i − R̂_i|` for each group with probability `1 − delta`.
 
     With `ε_i = r·sqrt(ln(6/δ)/(2 m_i))` for a loss of range `r`, the published bounds are
@@ -115,10 +116,10 @@ def generalization_bounds(
     >>> print(bounds.fit.converged, bounds.local_bound[2] < 0.9 * bounds.global_bound[2])
     True True
     """
-    require_count(num_draws, "num_draws")
+    check_count(num_draws, "num_draws")
     x, y, group_ids, valid = checked_rows(hypotheses, x, y, group_ids, num_groups, mask, bounded=True)
     valid &= check_malfare(malfare, num_groups) & check_confidence(delta, method) & check_steps(max_steps)
-    settings = (as_parameter(delta), method == "certified", max_steps, valid)
+    settings = (as_parameter(delta, "delta"), method == "certified", max_steps, valid)
     return _bounds(
         key, hypotheses, malfare._explicit(num_groups), x, y, group_ids, num_groups, num_draws, *settings
     )
@@ -137,17 +138,17 @@ def bounds_from_signs(
     method: str = "certified",
     max_steps: ArrayLike = MAX_STEPS,
     mask: ArrayLike | None = None,
-) -> Bounds:
+) -> GeneralizationBounds:
     """`generalization_bounds` with given `[draws, rows]` signs, each −1 or 1.
 
     The guarantee needs the signs to be fair, independent of each other, and independent of the rows.
     """
     x, y, group_ids, valid = checked_rows(hypotheses, x, y, group_ids, num_groups, mask, bounded=True)
     valid &= check_malfare(malfare, num_groups) & check_confidence(delta, method) & check_steps(max_steps)
-    signs = as_checkable(signs)
+    signs = as_checkable(signs, "signs")
     require_shape(signs, ("draws", len(x)), "signs")
     valid &= require((abs(signs) == 1).all(axis=0), "signs", "must be −1 or 1", by_row=True)
-    settings = (as_parameter(delta), method == "certified", max_steps, valid)
+    settings = (as_parameter(delta, "delta"), method == "certified", max_steps, valid)
     return _bounds(
         signs, hypotheses, malfare._explicit(num_groups), x, y, group_ids, num_groups, None, *settings
     )
@@ -167,7 +168,7 @@ def _bounds(
     certified: jax.Array,
     max_steps: jax.Array,
     valid: jax.Array,
-) -> Bounds:
+) -> GeneralizationBounds:
     rows = sort_by_group(hypotheses._design(x), y, group_ids, num_groups)
     sample, present = Sample.of(hypotheses, rows), rows.count > 0
     malfare = malfare._among(present)
@@ -208,7 +209,7 @@ def _bounds(
         certified * TOLERANCE,
     )
     valid &= jnp.isfinite(model.malfare + global_bound.sum() + local_rademacher.sum())
-    return Bounds(
+    return GeneralizationBounds(
         **nan_unless(valid & present, by_group),
         count=rows.count,
         loss_range=nan_unless(valid, loss_range),

@@ -1,32 +1,24 @@
 """Checks that raise on concrete values. On traced ones they return a flag, which turns results into NaN."""
 
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jbop._checks import as_checkable, check_count, is_traced
 from jbop._errors import InputError
 
-T = TypeVar("T")
 
-
-def as_checkable(x: Any) -> Any:
-    """`x` as a NumPy array, unless it is traced: conditions on it then stay concrete, also under `jit`."""
-    if any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(x)):
-        return jnp.asarray(x)
-    return np.asarray(x)
-
-
-def as_parameter(x: Any) -> Any:
+def as_parameter(x: Any, argument: str) -> Any:
     """`x` as a single float leaf of a pytree, so that `2` and `2.0` share their compiled code."""
-    x = as_checkable(x) * 1.0
+    x = as_checkable(x, argument) * 1.0
     return x if isinstance(x, jax.Array) or x.ndim else float(x)
 
 
 def require(holds: Any, argument: str, cause: str, *, by_row: bool = False) -> Any:
     """Whether `holds` is true throughout. Where it is known to be false, raise instead."""
-    if isinstance(holds, jax.core.Tracer):
+    if is_traced(holds):
         return jnp.all(holds)
     if not np.all(holds):
         raise InputError(cause, argument, int(np.argwhere(~np.asarray(holds))[0, 0]) if by_row else None)
@@ -43,13 +35,8 @@ def require_shape(array: Any, shape: tuple[int | str, ...], argument: str) -> No
         raise InputError(f"must have shape [{', '.join(map(str, shape))}], not {list(found)}", argument)
 
 
-def require_count(count: Any, argument: str) -> None:
-    if not isinstance(count, int | np.integer) or count < 1:
-        raise InputError(f"must be a positive integer, static under jit, not {count!r}", argument)
-
-
 def require_positive(x: Any, argument: str) -> Any:
-    x = as_checkable(x)
+    x = as_checkable(x, argument)
     return require((x > 0) & (x < np.inf), argument, "must be positive and finite")
 
 
@@ -61,12 +48,12 @@ def require_within(values: Any, low: Any, high: Any, unused: Any, argument: str,
 
 def checked_groups(group_ids: Any, num_groups: int, mask: Any, num_rows: int) -> tuple[Any, Any, Any]:
     """The ids, with `num_groups` for rows that are masked out; those rows; and whether all is valid."""
-    require_count(num_groups, "num_groups")
-    group_ids = as_checkable(group_ids)
+    check_count(num_groups, "num_groups")
+    group_ids = as_checkable(group_ids, "group_ids")
     require_shape(group_ids, (num_rows,), "group_ids")
     if group_ids.dtype.kind not in "iub":
         raise InputError(f"must be integers, not {group_ids.dtype}", "group_ids")
-    mask = np.ones(num_rows, bool) if mask is None else as_checkable(mask)
+    mask = np.ones(num_rows, bool) if mask is None else as_checkable(mask, "mask")
     require_shape(mask, (num_rows,), "mask")
     if mask.dtype != bool:
         raise InputError(f"must be booleans, not {mask.dtype}", "mask")
@@ -74,18 +61,6 @@ def checked_groups(group_ids: Any, num_groups: int, mask: Any, num_rows: int) ->
     valid = require(in_range | ~mask, "group_ids", f"must lie in [0, {num_groups})", by_row=True)
     valid &= require(mask.any(), "mask", "leaves no rows")
     return group_ids.astype(np.int32) * mask + np.int32(num_groups) * ~mask, ~mask, valid
-
-
-def nan_unless(valid: Any, tree: T) -> T:
-    """`tree` with every float NaN, gradients included, and every flag false, unless `valid`."""
-
-    def spoil(leaf: jax.Array) -> jax.Array:
-        leaf = jnp.asarray(leaf)
-        if jnp.issubdtype(leaf.dtype, jnp.floating):
-            return leaf * jnp.where(valid, 1, jnp.nan).astype(leaf.dtype)
-        return leaf & valid if leaf.dtype == bool else leaf
-
-    return jax.tree.map(spoil, tree)
 
 
 def _largest(dtype: np.dtype) -> int:

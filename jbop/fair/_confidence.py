@@ -5,8 +5,9 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
+from jbop._checks import as_checkable
 from jbop._errors import InputError
-from jbop.fair._checks import as_checkable, require, require_shape
+from jbop.fair._checks import require, require_shape
 from jbop.fair._records import record
 from jbop.fair._risks import rounding
 
@@ -52,6 +53,6 @@ def confidence_terms(
 def check_confidence(delta: Any, method: str) -> Any:
     if method not in ("certified", "published"):
         raise InputError(f"must be 'certified' or 'published', not {method!r}", "method")
-    delta = as_checkable(delta)
+    delta = as_checkable(delta, "delta")
     require_shape(delta, (), "delta")
     return require((delta > 0) & (delta < 1), "delta", "must lie strictly between 0 and 1")

@@ -21,7 +21,7 @@ class Ball(ABC):
     radius: Any
 
     def __post_init__(self) -> None:
-        vars(self)["radius"] = as_parameter(self.radius)
+        vars(self)["radius"] = as_parameter(self.radius, "radius")
         require_positive(self.radius, "radius")
 
     def _support(self, direction: jax.Array) -> jax.Array:

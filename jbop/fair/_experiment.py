@@ -9,10 +9,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jbop._checks import check_count
 from jbop._errors import InputError
 from jbop._numerics import HIGHEST
-from jbop.fair._bounds import Bounds, generalization_bounds
-from jbop.fair._checks import require_count
+from jbop.fair._bounds import GeneralizationBounds, generalization_bounds
 from jbop.fair._constraints import L2Ball
 from jbop.fair._linear import LinearClass
 from jbop.fair._malfare import Malfare
@@ -37,7 +37,7 @@ class Trial:
     """
 
     num_rows: int = field(metadata={"static": True})
-    bounds: Bounds
+    bounds: GeneralizationBounds
     true_risks: jax.Array
 
     @property
@@ -73,7 +73,7 @@ def localization_experiment(
     [2800 1000  200] [ True  True  True]
     """
     for size in sample_sizes:
-        require_count(size, "sample_sizes")
+        check_count(size, "sample_sizes")
     if not len(sample_sizes) or min(sample_sizes) < 20:
         raise InputError(
             "must be one or more sizes of at least 20, so that each group has a row", "sample_sizes"

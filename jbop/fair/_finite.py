@@ -9,17 +9,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
+from jbop._checks import as_checkable, check_count, nan_unless
 from jbop._numerics import as_float
-from jbop.fair._checks import (
-    as_checkable,
-    as_parameter,
-    checked_groups,
-    nan_unless,
-    require,
-    require_count,
-    require_shape,
-    require_within,
-)
+from jbop.fair._checks import as_parameter, checked_groups, require, require_shape, require_within
 from jbop.fair._confidence import check_confidence, confidence_terms
 from jbop.fair._malfare import Malfare, check_malfare
 from jbop.fair._rademacher import signed_means
@@ -95,8 +87,8 @@ def finite_class_bounds(
     >>> print(bounds.best, bounds.members[:, 0])
     1 [False  True]
     """
-    require_count(num_draws, "num_draws")
-    losses, ends = as_checkable(losses), as_parameter(loss_range)
+    check_count(num_draws, "num_draws")
+    losses, ends = as_checkable(losses, "losses"), as_parameter(loss_range, "loss_range")
     require_shape(losses, ("rows", "models"), "losses")
     require_shape(ends, (2,), "loss_range")
     group_ids, unused, valid = checked_groups(group_ids, num_groups, mask, len(losses))
@@ -108,7 +100,7 @@ def finite_class_bounds(
         losses, low, high, unused[:, None], "losses", "lies outside the declared loss_range"
     )
     valid &= check_malfare(malfare, num_groups) & check_confidence(delta, method)
-    settings = (ends, as_parameter(delta), method == "certified", valid)
+    settings = (ends, as_parameter(delta, "delta"), method == "certified", valid)
     return _bounds(key, malfare, as_float(losses), group_ids, num_groups, num_draws, *settings)
 
 

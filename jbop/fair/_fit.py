@@ -8,10 +8,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
+from jbop._checks import as_checkable, nan_unless
 from jbop._errors import InputError
 from jbop._numerics import as_float
 from jbop.fair._certificate import Problem
-from jbop.fair._checks import as_checkable, checked_groups, nan_unless, require, require_shape
+from jbop.fair._checks import checked_groups, require, require_shape
 from jbop.fair._descent import Progress, descend
 from jbop.fair._linear import LinearClass
 from jbop.fair._malfare import Malfare, check_malfare
@@ -127,9 +128,9 @@ def checked_rows(
     """`x`, `y`, the ids with the mask folded in, and whether they are valid. With `y=None`, labels are 0."""
     if not isinstance(hypotheses, LinearClass):
         raise InputError(f"must be a LinearClass, not {type(hypotheses).__name__}", "hypotheses")
-    x = as_checkable(x)
+    x = as_checkable(x, "x")
     require_shape(x, ("rows", "features"), "x")
-    y = np.zeros(len(x)) if y is None else as_checkable(y)
+    y = np.zeros(len(x)) if y is None else as_checkable(y, "y")
     require_shape(y, (len(x),), "y")
     group_ids, unused, valid = checked_groups(group_ids, num_groups, mask, len(x))
     valid &= hypotheses._check_features(x, unused, bounded=bounded)
@@ -140,7 +141,7 @@ def checked_rows(
 
 def check_steps(max_steps: Any) -> Any:
     require_shape(max_steps, (), "max_steps")
-    return require(as_checkable(max_steps) >= 0, "max_steps", "must not be negative")
+    return require(as_checkable(max_steps, "max_steps") >= 0, "max_steps", "must not be negative")
 
 
 @partial(jax.jit, static_argnames="num_groups")

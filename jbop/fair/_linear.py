@@ -9,16 +9,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
+from jbop._checks import as_checkable
 from jbop._errors import InputError
 from jbop._numerics import HIGHEST, as_float
-from jbop.fair._checks import (
-    as_checkable,
-    as_parameter,
-    require,
-    require_positive,
-    require_shape,
-    require_within,
-)
+from jbop.fair._checks import as_parameter, require, require_positive, require_shape, require_within
 from jbop.fair._constraints import Ball
 from jbop.fair._records import record
 
@@ -54,12 +48,12 @@ class LinearClass:
         if self.loss not in ("logistic", "squared"):
             raise InputError(f"must be 'logistic' or 'squared', not {self.loss!r}", "loss")
         for name in ("feature_bound", "label_bound"):
-            vars(self)[name] = as_parameter(getattr(self, name))
+            vars(self)[name] = as_parameter(getattr(self, name), name)
             require_positive(getattr(self, name), name)
 
     def predict(self, params: ArrayLike, x: ArrayLike) -> jax.Array:
         """`[rows]` scores `θ·x` for `[rows, features]`. Under logistic loss they are logits."""
-        x = as_checkable(x)
+        x = as_checkable(x, "x")
         require_shape(x, ("rows", "features"), "x")
         design = self._design(as_float(x))
         require_shape(params, design.shape[1:], "params")
@@ -67,7 +61,7 @@ class LinearClass:
 
     def losses(self, params: ArrayLike, x: ArrayLike, y: ArrayLike) -> jax.Array:
         """`[rows]` losses of one model."""
-        scores, y = self.predict(params, x), as_checkable(y)
+        scores, y = self.predict(params, x), as_checkable(y, "y")
         require_shape(y, scores.shape, "y")
         if self.loss == "squared":
             return (scores - y) ** 2
@@ -105,7 +99,7 @@ class LinearClass:
         valid = require_positive(self.constraint.radius, "radius")
         valid &= require((abs(x) < np.inf) | unused[:, None], "x", "must be finite", by_row=True)
         if bounded:
-            bound = as_checkable(self.feature_bound)
+            bound = as_checkable(self.feature_bound, "feature_bound")
             require_shape(bound, x.shape[1:] if bound.ndim else (), "feature_bound")
             valid &= require_positive(bound, "feature_bound")
             valid &= _require_within(x, bound.reshape(1, -1), unused[:, None], "x", "feature_bound")
@@ -118,7 +112,9 @@ class LinearClass:
         if bounded:
             require_shape(self.label_bound, (), "label_bound")
             valid &= require_positive(self.label_bound, "label_bound")
-            valid &= _require_within(y, as_checkable(self.label_bound), unused, "y", "label_bound")
+            valid &= _require_within(
+                y, as_checkable(self.label_bound, "label_bound"), unused, "y", "label_bound"
+            )
         return valid
 
 

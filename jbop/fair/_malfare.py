@@ -8,9 +8,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
+from jbop._checks import as_checkable, is_traced, nan_unless
 from jbop._errors import InputError
 from jbop._numerics import as_float, safe_divide
-from jbop.fair._checks import as_checkable, as_parameter, nan_unless, require, require_shape
+from jbop.fair._checks import as_parameter, require, require_shape
 from jbop.fair._records import record
 
 
@@ -21,7 +22,7 @@ class Malfare(ABC):
 
     def __call__(self, risks: ArrayLike) -> jax.Array:
         """The malfare of `[groups]` risks. A negative risk is an error, or NaN where it is traced."""
-        risks = as_checkable(risks)
+        risks = as_checkable(risks, "risks")
         require_shape(risks, ("groups",), "risks")
         valid = self._check(risks.shape[0]) & require(~(risks < 0), "risks", "must not be negative")
         risks = as_float(risks)
@@ -35,7 +36,7 @@ class Malfare(ABC):
     def _check_parameters(self) -> Any:
         if self.weights is None:
             return np.True_
-        weights = as_checkable(self.weights)
+        weights = as_checkable(self.weights, "weights")
         valid = require((weights >= 0) & (weights < np.inf), "weights", "must be finite and not negative")
         return valid & require((weights > 0).any(), "weights", "must not all be 0")
 
@@ -98,17 +99,32 @@ class PowerMean(Malfare):
     weights: Any = None
 
     def __post_init__(self) -> None:
-        vars(self)["p"] = as_parameter(self.p)
+        vars(self)["p"] = as_parameter(self.p, "p")
         if self.weights is not None:
-            vars(self)["weights"] = as_parameter(self.weights)
+            vars(self)["weights"] = as_parameter(self.weights, "weights")
         self._check_parameters()
+
+    def __call__(self, risks: ArrayLike) -> jax.Array:
+        """The malfare of `[groups]` risks. A negative risk is an error, or NaN where it is traced."""
+        value = super().__call__(risks)
+        if not is_traced(self.p):
+            return value
+        # At p = 1 the value is a plain mean, which hides its slope in p: Σ w_j R_j log(R_j/M).
+        risks, mean = jax.lax.stop_gradient((as_float(risks), value))
+        logs = jnp.log(jnp.where((risks > 0) & (mean > 0), risks / mean, 1))
+        slope = jnp.nan_to_num(jnp.sum(self._shares(risks) * risks * logs))
+        return value + jnp.where(self.p == 1, self.p - 1, 0).astype(value.dtype) * jax.lax.stop_gradient(
+            slope
+        )
 
     def _check(self, num_groups: int) -> Any:
         require_shape(self.p, (), "p")
         return super()._check(num_groups)
 
     def _check_parameters(self) -> Any:
-        return require(as_checkable(self.p) >= 1, "p", "must be at least 1") & super()._check_parameters()
+        return (
+            require(as_checkable(self.p, "p") >= 1, "p", "must be at least 1") & super()._check_parameters()
+        )
 
     def _value(self, risks: jax.Array) -> jax.Array:
         return _power_mean(risks, jnp.asarray(self.p, risks.dtype), self._shares(risks))
@@ -153,7 +169,7 @@ class Gini(Malfare):
     def __post_init__(self) -> None:
         if self.weights is None:
             raise InputError("must be one number for each group", "weights")
-        vars(self)["weights"] = as_parameter(self.weights)
+        vars(self)["weights"] = as_parameter(self.weights, "weights")
         self._check_parameters()
 
     def _value(self, risks: jax.Array) -> jax.Array:
@@ -211,8 +227,10 @@ def malfare_gradient(malfare: Malfare, risks: ArrayLike) -> jax.Array:
     >>> print(malfare_gradient(egalitarian(), [0.1, 0.7]))
     [0. 1.]
     """
-    risks = as_checkable(risks)
+    risks = as_checkable(risks, "risks")
     require(~(risks < 0), "risks", "must not be negative")
+    if not callable(malfare):
+        raise InputError(f"must be a function of the risks, such as PowerMean(2), not {malfare!r}", "malfare")
     return jax.grad(malfare)(as_float(risks))
 
 

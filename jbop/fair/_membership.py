@@ -6,15 +6,16 @@ import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 
-from jbop.fair._bounds import Bounds
-from jbop.fair._checks import as_checkable, require, require_shape
+from jbop._checks import as_checkable
+from jbop.fair._bounds import GeneralizationBounds
+from jbop.fair._checks import require, require_shape
 from jbop.fair._fit import checked_rows
 from jbop.fair._risks import Sample, rounding
 from jbop.fair._rows import sort_by_group
 
 
 def in_localized_class(
-    bounds: Bounds,
+    bounds: GeneralizationBounds,
     params: ArrayLike,
     x: ArrayLike,
     y: ArrayLike,
@@ -33,7 +34,7 @@ def in_localized_class(
     """
     hypotheses, num_groups = bounds._basis.hypotheses, len(bounds.count)
     x, y, group_ids, valid = checked_rows(hypotheses, x, y, group_ids, num_groups, mask, bounded=True)
-    params = as_checkable(params)
+    params = as_checkable(params, "params")
     require_shape(params, bounds.fit.params.shape, "params")
     require_shape(x, ("rows", len(params) - hypotheses.intercept), "x")
     members, same_rows = _members(bounds, jnp.asarray(params, x.dtype), x, y, group_ids)
@@ -43,7 +44,9 @@ def in_localized_class(
 
 
 @jax.jit
-def _members(bounds: Bounds, params: jax.Array, x: jax.Array, y: jax.Array, group_ids: jax.Array) -> Any:
+def _members(
+    bounds: GeneralizationBounds, params: jax.Array, x: jax.Array, y: jax.Array, group_ids: jax.Array
+) -> Any:
     hypotheses, malfare = bounds._basis.hypotheses, bounds._basis.malfare
     rows = sort_by_group(hypotheses._design(x), y, group_ids, len(bounds.count))
     risks = Sample.of(hypotheses, rows).risks_and_jacobian(params[None])[0]

@@ -4,8 +4,9 @@ import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 
+from jbop._checks import as_checkable, nan_unless
 from jbop._numerics import as_float
-from jbop.fair._checks import as_checkable, checked_groups, nan_unless, require_shape
+from jbop.fair._checks import checked_groups, require_shape
 from jbop.fair._malfare import Malfare, check_malfare
 from jbop.stats import group_moments
 
@@ -34,7 +35,7 @@ def malfare_objective(
     >>> float(malfare_objective(egalitarian(), [0.0, 0.5, 0.75], [0, 0, 1], 2))
     0.75
     """
-    losses = as_float(as_checkable(losses))
+    losses = as_float(as_checkable(losses, "losses"))
     require_shape(losses, ("rows",), "losses")
     group_ids, _, valid = checked_groups(group_ids, num_groups, mask, len(losses))
     valid &= check_malfare(malfare, num_groups)

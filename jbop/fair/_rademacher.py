@@ -7,8 +7,8 @@ import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 
+from jbop._checks import check_count, nan_unless
 from jbop._numerics import HIGHEST
-from jbop.fair._checks import nan_unless, require_count
 from jbop.fair._fit import checked_rows
 from jbop.fair._linear import LinearClass
 from jbop.fair._rows import Block, GroupedRows, group_means, sort_by_group
@@ -33,7 +33,7 @@ def rademacher_averages(
     >>> print(rademacher_averages(jax.random.key(0), LinearClass(Box(2)), [[0.5], [-1.0]], [0, 1], 2))
     [1. 2.]
     """
-    require_count(num_draws, "num_draws")
+    check_count(num_draws, "num_draws")
     x, y, group_ids, valid = checked_rows(hypotheses, x, None, group_ids, num_groups, mask, bounded=True)
     return _averages(key, hypotheses, x, y, group_ids, num_groups, num_draws, valid)
 

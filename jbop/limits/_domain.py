@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
+from jbop._checks import as_checkable, is_traced
 from jbop._errors import InputError
 from jbop._numerics import as_float
 
@@ -15,21 +16,13 @@ Numbers = ArrayLike | Sequence[ArrayLike]
 Tree = TypeVar("Tree")
 
 
-def is_traced(x: Any) -> bool:
-    return isinstance(x, jax.core.Tracer)
-
-
 def as_real(x: Any, argument: str, max_rank: int | None = None) -> Any:
     """`x` as floats. What is concrete stays on the host, so it can be checked even inside `jit`."""
     if isinstance(x, int | float):
         return float(x)
-    if any(map(is_traced, jax.tree.leaves(x))):
-        x = as_float(x)
-    else:
-        x = np.asarray(x)
-        if x.dtype.kind in "OSUMmc":
-            raise InputError(f"must be real numbers, not {x.dtype}", argument)
-        x = x if x.dtype == np.float32 else x.astype(float)
+    x = as_checkable(x, argument)
+    if x.dtype != np.float32:
+        x = as_float(x) if is_traced(x) else x.astype(float)
     if max_rank is not None and x.ndim > max_rank:
         expected = "a scalar" if max_rank == 0 else f"of rank {max_rank} at most"
         raise InputError(f"must be {expected}, but has shape {x.shape}; use jax.vmap for a batch", argument)
@@ -38,7 +31,8 @@ def as_real(x: Any, argument: str, max_rank: int | None = None) -> Any:
 
 def require(holds: Any, value: Any, argument: str, rule: str) -> Any:
     """Raise where a concrete condition fails. Otherwise return it, for `nan_unless`."""
-    if not is_traced(holds) and not np.all(holds):
+    # Under `grad` alone the condition is concrete while the value is not.
+    if not is_traced((holds, value)) and not np.all(holds):
         first_bad = np.broadcast_to(value, np.shape(holds))[np.logical_not(holds)][0]
         raise InputError(f"must be {rule}, not {first_bad:g}", argument)
     return holds
@@ -57,11 +51,6 @@ def all_hold(*conditions: Any) -> Any:
     for condition in conditions:
         result = result & (jnp.all(condition) if is_traced(condition) else bool(np.all(condition)))
     return result
-
-
-def nan_unless(valid: Any, tree: Tree) -> Tree:
-    """NaN where not `valid`. A product, unlike `where`, makes the gradient NaN as well."""
-    return jax.tree.map(lambda x: x * jnp.where(valid, 1, jnp.nan).astype(x.dtype), tree)
 
 
 def same_float(tree: Tree) -> Tree:

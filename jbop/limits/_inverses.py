@@ -8,18 +8,10 @@ import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 
+from jbop._checks import nan_unless
 from jbop._errors import InputError
-from jbop.limits._chi_square import error_bound
-from jbop.limits._domain import (
-    Numbers,
-    as_real,
-    at_least,
-    nan_unless,
-    positive,
-    refuse_nan,
-    require,
-    same_float,
-)
+from jbop.limits._chi_square import error_bound, tv_bound
+from jbop.limits._domain import Numbers, as_real, at_least, positive, refuse_nan, require, same_float
 from jbop.limits._families import Family
 from jbop.limits._problem import CANNOT_FALL, check_family, check_groups
 from jbop.limits._roots import positive_root
@@ -43,7 +35,8 @@ def min_samples(
         num_groups: The number of groups. If omitted, as many as the family has parameters for.
         error: Type I plus type II error, between 0 and 1.
         bound: With `error_bound` or `exact_error_bound`, fewer rows defeat every test. With
-            `achievable_error`, this many suffice. Any function with their arguments will do.
+            `achievable_error`, this many suffice. Any function with their arguments will do, if it
+            falls with more rows.
 
     Returns:
         A real-valued scalar, differentiable in every numeric argument.
@@ -53,7 +46,7 @@ def min_samples(
     160.9
     """
     gain = as_real(epsilon, "epsilon", max_rank=0)
-    target, valid = _check_error(error)
+    target, valid = _check_goal(error, bound)
     valid &= check_family(family, gain) & positive(gain, "epsilon") & check_groups(family, 1.0, num_groups)[2]
     rows = _min_samples(bound, valid, (family, gain, _count(num_groups), target))
     return refuse_nan(rows, "error", f"the bound reaches it at no group size, or {CANNOT_FALL}")
@@ -77,7 +70,7 @@ def min_epsilon(
     0.0592
     """
     sizes = as_real(group_sizes, "group_sizes", max_rank=1)
-    target, valid = _check_error(error)
+    target, valid = _check_goal(error, bound)
     valid &= check_family(family, 0.0) & check_groups(family, sizes, num_groups)[2]
     gain = _min_epsilon(bound, valid, (family, sizes, _count(num_groups), target))
     return refuse_nan(gain, "error", "at these group sizes, no epsilon that the family allows reaches it")
@@ -96,14 +89,16 @@ def max_attributes(
     22.303
     """
     gain, rows = as_real(epsilon, "epsilon", max_rank=0), as_real(n, "n", max_rank=0)
-    target, valid = _check_error(error)
+    target, valid = _check_goal(error, bound)
     valid &= check_family(family, gain) & at_least(1, rows, "n")
     if family._group_shape():
         raise InputError("the number of groups is sought, so its parameters cannot differ by group", "family")
     return refuse_nan(_max_attributes(bound, valid, (family, gain, rows, target)), "epsilon", CANNOT_FALL)
 
 
-def _check_error(error: ArrayLike) -> tuple[Any, Any]:
+def _check_goal(error: ArrayLike, bound: Bound) -> tuple[Any, Any]:
+    if bound is tv_bound or not callable(bound):
+        raise InputError("must be a function that returns an error, such as jbop.limits.error_bound", "bound")
     target = as_real(error, "error", max_rank=0)
     return target, require((target > 0) & (target < 1), target, "error", "between 0 and 1")
 

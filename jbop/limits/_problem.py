@@ -7,17 +7,9 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
+from jbop._checks import nan_unless
 from jbop._errors import InputError
-from jbop.limits._domain import (
-    Numbers,
-    all_hold,
-    as_real,
-    at_least,
-    nan_unless,
-    refuse_nan,
-    require,
-    same_float,
-)
+from jbop.limits._domain import Numbers, all_hold, as_real, at_least, refuse_nan, require, same_float
 from jbop.limits._families import Family, Gaussian
 
 CANNOT_FALL = "no tilt lowers this family's mean that far, or its log-MGF is not 0 and convex at 0"

@@ -8,8 +8,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jbop._checks import is_traced, nan_unless
 from jbop._errors import InputError
-from jbop.limits._domain import all_hold, as_real, at_least, is_traced, nan_unless, positive, require
+from jbop.limits._domain import all_hold, as_real, at_least, positive, require
 from jbop.limits._families import HUGE_LOG_RHO, Family
 from jbop.limits._roots import Scalar, positive_root
 

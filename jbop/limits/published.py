@@ -13,7 +13,8 @@ import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 
-from jbop.limits._domain import as_real, at_least, nan_unless, positive, require, same_float
+from jbop._checks import nan_unless
+from jbop.limits._domain import as_real, at_least, positive, require, same_float
 
 __all__ = [
     "categorical",

@@ -112,3 +112,9 @@ def test_traced_bad_input_gives_nan_in_the_value_and_the_gradient():
         value, gradient = run(*arguments)
         assert jnp.isnan(value)
         assert jnp.isnan(gradient).any()
+
+
+def test_the_slope_in_p_is_right_at_one():
+    risks, weights, step = np.array([0.0, 0.2, 0.8]), np.array([0.2, 0.5, 0.3]), 1e-6
+    expected = ((weights @ risks ** (1 + step)) ** (1 / (1 + step)) - weights @ risks) / step
+    assert jax.grad(lambda p: PowerMean(p, weights)(risks))(1.0) == pytest.approx(expected, rel=1e-4)

@@ -115,3 +115,9 @@ def test_everything_lowers_for_accelerators():
 
     exported = jax.export.export(jax.jit(everything), platforms=["cuda", "tpu"])(jnp.float32(0.1))
     assert exported.platforms == ("cuda", "tpu")
+
+
+@pytest.mark.parametrize("bound", [limits.tv_bound, "exact"])
+def test_a_bound_that_is_no_error_is_refused(bound):
+    with pytest.raises(InputError, match="bound: must be a function that returns an error"):
+        limits.max_attributes(limits.Gaussian(1.0), 0.1, 1e5, bound=bound)

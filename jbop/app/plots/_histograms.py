@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
+from jbop._checks import check_count
 from jbop._errors import InputError
 from jbop.app.plots._panels import group_panels
 from jbop.auditing._columns import as_numbers, check_flat, first_row
 from jbop.auditing._rows import check_rows
 from jbop.auditing._settings import MISSING, check_choice
-from jbop.explain._rows import check_count
 
 
 def benefit_histograms(

@@ -8,12 +8,13 @@ from typing import Any, ClassVar
 import narwhals.stable.v2 as nw
 import numpy as np
 
+from jbop._checks import check_count
 from jbop._errors import InputError
 from jbop.auditing._columns import as_numbers, first_row
 from jbop.auditing._settings import check_choice
 from jbop.explain._costs import Loss, Outputs
 from jbop.explain._ranking import FeatureIds, number_features
-from jbop.explain._rows import check_attributions, check_baseline, check_count, check_rows, is_mean
+from jbop.explain._rows import check_attributions, check_baseline, check_rows, is_mean
 
 # Fewer logits than this can all fall between 0 and 1 by chance.
 _ROWS_TO_DOUBT_LOGITS = 20

@@ -8,6 +8,7 @@ import jax
 import narwhals.stable.v2 as nw
 import numpy as np
 
+from jbop._checks import check_count
 from jbop._errors import InputError
 from jbop.auditing._columns import as_array, as_numbers
 from jbop.auditing._labels import encode_labels
@@ -15,7 +16,7 @@ from jbop.auditing._rows import rows_counted_from
 from jbop.auditing.explanations._model import Explained, ExplainedModel, check_finite
 from jbop.explain._costs import Loss, row_loss
 from jbop.explain._ranking import column_ranks, number_features
-from jbop.explain._rows import check_count, map_rows
+from jbop.explain._rows import map_rows
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)

@@ -1,0 +1,47 @@
+"""What the pure functions' checks share: they raise on concrete values, and turn traced ones into NaN."""
+
+from typing import Any, TypeVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jbop._errors import InputError
+
+Tree = TypeVar("Tree")
+
+
+def is_traced(x: Any) -> bool:
+    """Whether `x` is a tracer, or a list with one in it."""
+    return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(x))
+
+
+def as_checkable(x: Any, argument: str) -> Any:
+    """`x` as a NumPy array, unless it is traced: conditions on it then stay concrete, also under `jit`."""
+    if is_traced(x):
+        return jnp.asarray(x)
+    try:
+        array = np.asarray(x)
+    except ValueError as error:
+        raise InputError("must be an array of numbers, with rows of one length", argument) from error
+    if array.dtype.kind in "OSUMmc":
+        raise InputError(f"must be real numbers, not {array.dtype if array.ndim else repr(x)}", argument)
+    return array
+
+
+def check_count(count: Any, argument: str) -> None:
+    if not isinstance(count, int | np.integer) or count < 1:
+        hint = "; under jit, make it static" if is_traced(count) else ""
+        raise InputError(f"must be a whole number of at least 1, not {count!r}{hint}", argument)
+
+
+def nan_unless(valid: Any, tree: Tree) -> Tree:
+    """`tree` with every float NaN, gradients included, and every flag false, unless `valid`."""
+
+    def spoil(leaf: jax.Array) -> jax.Array:
+        leaf = jnp.asarray(leaf)
+        if jnp.issubdtype(leaf.dtype, jnp.floating):
+            return leaf * jnp.where(valid, 1, jnp.nan).astype(leaf.dtype)
+        return leaf & valid if leaf.dtype == bool else leaf
+
+    return jax.tree.map(spoil, tree)
