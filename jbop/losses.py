@@ -6,9 +6,12 @@ inputs give NumPy results at their own precision; anything else gives JAX arrays
 `jbop.audit` does.
 """
 
+import operator
 from collections.abc import Callable
 
 import chex
+import jax
+import jax.numpy as jnp
 
 from jbop._numerics import AnyArray, namespace
 
@@ -28,12 +31,16 @@ def zero_one(y: AnyArray, prediction: AnyArray) -> AnyArray:
     [0.0, 0.0, 1.0]
     """
     y, prediction = _classified(y, prediction)
-    xp = namespace(prediction)
+    if prediction.ndim == y.ndim and not jnp.issubdtype(prediction.dtype, jnp.floating):
+        return operator.ne(*_alike(prediction, y)).astype(float)
+    prediction = _floating(prediction)
     if prediction.ndim > y.ndim:
-        prediction = prediction.argmax(-1)
-    elif xp.issubdtype(prediction.dtype, xp.floating):
-        return ((prediction >= 0.5) != y) + 0 * _floating(prediction)  # a NaN stays NaN
-    return (prediction != y).astype(float)
+        predicted = prediction.argmax(-1)
+        prediction = namespace(prediction).take_along_axis(prediction, predicted[..., None], -1)[..., 0]
+    else:
+        predicted = prediction >= 0.5
+    is_wrong = operator.ne(*_alike(predicted, y))
+    return operator.add(*_alike(is_wrong, 0 * prediction))  # a NaN stays NaN
 
 
 def log(y: AnyArray, prediction: AnyArray) -> AnyArray:
@@ -56,7 +63,7 @@ def brier(y: AnyArray, prediction: AnyArray) -> AnyArray:
     y, prediction = _classified(y, prediction)
     prediction = _floating(prediction)
     if prediction.ndim == y.ndim:
-        return (prediction - y) ** 2
+        return operator.sub(*_alike(prediction, y)) ** 2
     return ((prediction - _is_label(y, prediction)) ** 2).sum(-1) / 2
 
 
@@ -119,14 +126,14 @@ def probability_of_label(y: AnyArray, prediction: AnyArray) -> AnyArray:
     prediction = _floating(prediction)
     if prediction.ndim == y.ndim:
         # Exact for labels 0 and 1, and without the branch that makes `where` slow on random labels.
-        return abs((y == 0) - prediction)
+        return abs(operator.sub(*_alike(~y.astype(bool), prediction)))
     return (_is_label(y, prediction) * prediction).sum(-1)
 
 
 def _is_label(y: AnyArray, probabilities: AnyArray) -> AnyArray:
     xp = namespace(probabilities)
     classes = xp.arange(probabilities.shape[-1]).reshape((1,) * y.ndim + (-1,))
-    return (y[..., None] == classes).astype(probabilities.dtype)
+    return operator.eq(*_alike(y[..., None], classes)).astype(probabilities.dtype)
 
 
 def _classified(y: AnyArray, prediction: AnyArray) -> tuple[AnyArray, AnyArray]:
@@ -141,12 +148,20 @@ def _classified(y: AnyArray, prediction: AnyArray) -> tuple[AnyArray, AnyArray]:
 def _residual(y: AnyArray, prediction: AnyArray) -> AnyArray:
     y, prediction = _classified(y, prediction)
     chex.assert_equal_shape([y, prediction])
-    return _floating(prediction) - y
+    return operator.sub(*_alike(_floating(prediction), y))
+
+
+def _alike(a: AnyArray, b: AnyArray) -> tuple[AnyArray, AnyArray]:
+    """JAX arrays in their common type, which strict dtype promotion would not find by itself."""
+    if namespace(a, b) is not jnp:
+        return a, b
+    with jax.numpy_dtype_promotion("standard"):
+        common = jnp.result_type(a, b)
+    return a.astype(common), b.astype(common)
 
 
 def _floating(x: AnyArray) -> AnyArray:
     """Integers would wrap round, and half precision cannot hold `LOG_CLIP`."""
-    xp = namespace(x)
-    if xp.issubdtype(x.dtype, xp.floating):
+    if jnp.issubdtype(x.dtype, jnp.floating):
         return x if x.dtype.itemsize >= 4 else x.astype("float32")
     return x.astype(float)

@@ -48,3 +48,22 @@ def test_log_loss_of_a_sure_mistake_is_finite_with_a_finite_gradient():
     )
     assert_allclose(value, -np.log(losses.LOG_CLIP), rtol=1e-6)
     assert np.isfinite(gradient).all()
+
+
+@pytest.mark.parametrize("dtype", [bool, np.int8, np.int32, np.float32])
+def test_losses_work_under_strict_dtype_promotion(dtype):
+    y, p, _ = BINARY
+    cases = [
+        (loss, form) for loss in (losses.zero_one, losses.log, losses.brier) for form in (p, np.c_[1 - p, p])
+    ]
+    cases += [(losses.squared, p), (losses.absolute, p), (losses.zero_one, (p > 0.3).astype(int))]
+    with jax.numpy_dtype_promotion("strict"):
+        costs = jax.jit(lambda y: [loss(y, jnp.asarray(form)) for loss, form in cases])(y.astype(dtype))
+    assert_allclose(costs, [loss(y, form) for loss, form in cases], atol=1e-4)
+
+
+def test_zero_one_reads_bfloat16_as_probabilities_and_keeps_a_nan():
+    y = np.array([1, 0])
+    assert losses.zero_one(y, np.array([0.7, 0.2], jnp.bfloat16)).tolist() == [0, 0]
+    for xp in (np, jnp):
+        assert_allclose(losses.zero_one(y, xp.array([[0.2, np.nan], [0.2, 0.8]])), [np.nan, 1])

@@ -3,6 +3,7 @@
 import chex
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.typing import ArrayLike
 
 from jbop._numerics import as_float, namespace
@@ -12,13 +13,14 @@ from jbop.stats._group_moments import group_moments
 def individual_bop(generic_loss: ArrayLike, personalized_loss: ArrayLike) -> jax.Array:
     """`[rows]`: the generic cost minus the personalized one, so that positive means helped.
 
-    NumPy's float64 is subtracted before it is cast to JAX's precision. `jit` casts its arguments first, so
-    subtract large, close losses outside it.
+    NumPy's and Python's float64 is subtracted before it is cast to JAX's precision. `jit` casts its arguments
+    first, so subtract large, close losses outside it.
 
     >>> individual_bop([1.0, 0.0], [0.0, 0.5]).tolist()
     [1.0, -0.5]
     """
-    xp = namespace(generic_loss, personalized_loss)
+    leaves = jax.tree.leaves((generic_loss, personalized_loss))
+    xp = jnp if any(isinstance(leaf, jax.Array) for leaf in leaves) else np
     generic, personalized = xp.asarray(generic_loss), xp.asarray(personalized_loss)
     chex.assert_equal_shape([generic, personalized])
     return as_float(generic.astype(float) - personalized.astype(float))

@@ -48,3 +48,7 @@ def test_large_close_losses_are_subtracted_in_float64():
 
 def test_threshold_test_includes_equality():
     assert jax.jit(stats.threshold_test)(jnp.array([0.1, 0.25, 0.3]), 0.25).tolist() == [False, True, True]
+
+
+def test_lists_of_large_close_losses_keep_their_digits():
+    assert float(stats.group_bop([1e8 + 0.01], [1e8], [0], 1)[0]) == pytest.approx(0.01, rel=1e-6)
