@@ -1,14 +1,14 @@
 """What a classifier's predictions mean: labels or probabilities, and of which class. Nothing is guessed."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from jbop._errors import InputError
-from jbop.auditing._columns import as_array, as_numbers, first_row
-from jbop.auditing._labels import Label, Labels, encode_labels, holds_text, label_order
+from jbop.auditing._columns import as_array, as_frame, as_numbers, first_row
+from jbop.auditing._labels import Label, Labels, encode_labels, holds_text, label_order, spelling
 from jbop.auditing._settings import Scoring
 
 # Probabilities that were rounded to two decimals, or computed in half precision, miss 1 by about this much.
@@ -20,13 +20,19 @@ class ClassesSeen:
     """The labels met so far. A single chunk may lack a class, so some checks wait for the whole table."""
 
     actual: frozenset[Label] = frozenset()
-    predicted: frozenset[Label] = frozenset()
+    predicted: frozenset[tuple[str, Label]] = frozenset()
+    """Each model's name with each label that it predicts."""
     is_binary: bool = False
     """Whether some predictions were read as one class's probability or score."""
+    certain: frozenset[tuple[str, Label]] = frozenset()
+    """For 0-1 loss with `positive`: a model's name with each 0 or 1 read as a probability, or None for a fraction."""
 
     def __or__(self, other: "ClassesSeen") -> "ClassesSeen":
         return ClassesSeen(
-            self.actual | other.actual, self.predicted | other.predicted, self.is_binary or other.is_binary
+            self.actual | other.actual,
+            self.predicted | other.predicted,
+            self.is_binary or other.is_binary,
+            self.certain | other.certain,
         )
 
     def check_binary(self, positive: Label) -> None:
@@ -52,16 +58,76 @@ class ClassesSeen:
         notes = []
         if self.is_binary and scoring.positive is not None and scoring.positive not in self.actual:
             notes.append(f"No row has the positive label {scoring.positive!r}.")
-        if unknown := self.predicted - self.actual - set(scoring.classes or ()):
-            is_mismatch = len(self.actual) <= 2 or len(unknown) > len(self.predicted) / 2
-            if is_mismatch and len(self.actual | self.predicted) > 2:
+        for model, values in _by_model(self.certain).items():
+            if values <= self.actual and any((value == 1) != (value == scoring.positive) for value in values):
                 raise InputError(
-                    f"the predictions hold {listed(self.predicted)}, but y holds {listed(self.actual)}. Predictions "
-                    "must be labels like y's (list them all in classes= if y lacks some), or probabilities from 0 to "
-                    "1 (name their class with positive=)"
+                    f"holds only {listed(values)}, which could be labels or probabilities of {scoring.positive!r}. "
+                    "For labels, leave out positive= or give them as text; for probabilities, give one column for "
+                    "each class",
+                    model,
                 )
+        known = self.actual | set(scoring.classes or ())
+        predicted = {label for _, label in self.predicted}
+        for model, labels in _by_model(self.predicted).items():
+            if (
+                labels - known
+                and len(self.actual | predicted) > 2
+                and self._is_coded_otherwise(labels, known)
+            ):
+                raise InputError(
+                    f"the predictions hold {listed(labels)}, but y holds {listed(self.actual)}. Predictions "
+                    "must be labels like y's (list them all in classes= if y lacks some), or probabilities from 0 to "
+                    "1 (name their class with positive=)",
+                    model,
+                )
+        if unknown := predicted - known:
             notes.append(f"Predicted labels that never occur in y count as errors: {listed(unknown)}.")
         return notes
+
+    def _is_coded_otherwise(self, predicted: set[Label], known: frozenset[Label]) -> bool:
+        """Whether a model's unknown labels suggest another coding than y's, rather than a class that y lacks."""
+        unknown = predicted - known
+        if len(self.actual) <= 2 or len(unknown) > len(predicted) / 2:
+            return True
+        if set(map(spelling, unknown)) & set(map(spelling, self.actual)):
+            return True
+        # Such as an argmax, which counts from 0, beside labels that count from 1.
+        return any(
+            all(isinstance(label, int | float) and label + shift in self.actual for label in predicted)
+            for shift in (-1, 1)
+        )
+
+
+def _by_model(pairs: Iterable[tuple[str, Label]]) -> dict[str, set[Label]]:
+    found: dict[str, set[Label]] = {}
+    for model, label in pairs:
+        found.setdefault(model, set()).add(label)
+    return dict(sorted(found.items()))
+
+
+def check_column_order(models: Mapping[str, Any], scoring: Scoring) -> None:
+    """Class probabilities are read by position, so refuse a dataframe whose column names say otherwise."""
+    orders = [list(map(str, scoring.classes))] if scoring.classes else [["-1", "1"], ["False", "True"]]
+    for argument, values in models.items():
+        frame = as_frame(values, argument)
+        names = [] if frame is None else list(map(str, frame.columns))
+        numbered = list(map(str, range(len(names))))
+        if names == numbered:
+            continue
+        is_swapped = any(
+            names != order and sorted(names) == sorted(order)
+            for order in (orders if scoring.classes else [*orders, numbered])
+        )
+        is_positive_first = (
+            len(names) == 2 and scoring.positive is not None and names[0] == str(scoring.positive)
+        )
+        if is_swapped or (is_positive_first and not scoring.classes):
+            raise InputError(
+                f"its columns are read by position, but their names {names} suggest another order; give both "
+                "models' columns in one order, and list their labels in that order in classes=",
+                argument,
+            )
+        orders.append(names)
 
 
 def convert_predictions(values: Any, argument: str, scoring: Scoring) -> np.ndarray | Labels:
@@ -87,15 +153,20 @@ def read_predictions(
         predictions = encode_labels(predictions, argument)
     if isinstance(predictions, Labels):
         number_of = {label: code for code, label in enumerate(y.levels)}
-        return y.codes, predictions.mapped(number_of), ClassesSeen(actual, frozenset(predictions.used()))
-    if predictions.ndim > 2:
+        predicted = frozenset((argument, label) for label in predictions.used())
+        return y.codes, predictions.mapped(number_of), ClassesSeen(actual, predicted)
+    if predictions.ndim > 2 or not predictions.size:
         raise InputError(f"must be [rows] or [rows, classes], but has shape {predictions.shape}", argument)
     predictions = predictions if predictions.dtype.kind == "f" else predictions.astype(float)
     if scoring.loss != "auc" or predictions.ndim == 2:
         _check_probabilities(predictions, argument)
     if predictions.ndim == 2:
         return _read_matrix(y, actual, predictions, argument, scoring)
-    return _read_binary(y, actual, predictions, scoring.positive)
+    targets, predictions, seen = _read_binary(y, actual, predictions, scoring.positive)
+    if scoring.loss == "zero_one" and scoring.positive not in (None, 1):
+        values = np.unique(predictions).astype(int).tolist() if _are_whole(predictions) else [None]
+        seen = replace(seen, certain=frozenset((argument, value) for value in values))
+    return targets, predictions, seen
 
 
 def listed(labels: Iterable[Label]) -> str:
@@ -106,14 +177,21 @@ def listed(labels: Iterable[Label]) -> str:
 def _are_labels(predictions: np.ndarray, actual: frozenset[Label], scoring: Scoring) -> bool:
     if scoring.loss != "zero_one" or predictions.ndim != 1:
         return False
-    is_float = predictions.dtype.kind == "f"
-    if is_float and any((part != np.rint(part)).any() for part in (predictions[:256], predictions)):
+    if not _are_whole(predictions):
         return False
     if scoring.positive is None:
         return True
-    if scoring.positive == 1:  # a 1 means the same either way
-        return bool(predictions.min() < 0 or predictions.max() > 1)
-    return not is_float and not any(isinstance(label, str) for label in actual)
+    if any(isinstance(label, str) for label in actual):
+        return False
+    # A 1 means the same either way if it is the positive label. `ClassesSeen.check` refuses other doubts.
+    are_integers = predictions.dtype.kind != "f" and scoring.positive != 1
+    return are_integers or bool(predictions.min() < 0 or predictions.max() > 1)
+
+
+def _are_whole(numbers: np.ndarray) -> bool:
+    return numbers.dtype.kind != "f" or all(
+        (part == np.rint(part)).all() for part in (numbers[:256], numbers)
+    )
 
 
 def _check_probabilities(probabilities: np.ndarray, argument: str) -> None:
@@ -157,7 +235,9 @@ def _read_matrix(
         # Without classes=, the second column is the positive class only if sorting the labels says so too.
         last = max(actual | {1 if positive is None else positive}, key=label_order)
         if last == positive or (positive is None and actual <= {-1, 1}):
-            return _read_binary(y, actual, probabilities[:, 1], positive)
+            # 0-1 loss keeps both columns, so that a tie goes to the first whatever the labels are.
+            kept = probabilities if scoring.loss == "zero_one" else probabilities[:, 1]
+            return _read_binary(y, actual, kept, positive)
         if positive is not None:
             raise InputError(f"say which of its columns is for {positive!r} with classes=", argument)
     column_of: dict[Label, int] = {

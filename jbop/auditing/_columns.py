@@ -1,5 +1,6 @@
 """Users' columns, of any container type, as NumPy arrays that line up row by row."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -9,29 +10,35 @@ import numpy as np
 from jbop._errors import InputError
 
 
+def as_frame(values: Any, argument: str) -> nw.DataFrame | None:
+    """None unless `values` is a dataframe."""
+    try:
+        frame = nw.from_native(values, allow_series=True, pass_through=True)
+    except nw.exceptions.DuplicateError:
+        raise InputError("two columns have the same name", argument) from None
+    if isinstance(frame, nw.LazyFrame):
+        raise InputError("is a lazy frame; collect it first", argument)
+    return frame if isinstance(frame, nw.DataFrame) else None
+
+
 def as_array(values: Any, argument: str) -> np.ndarray:
     """A NumPy array with the rows on its first axis. `[rows, 1]` becomes `[rows]`."""
-    native = nw.from_native(values, allow_series=True, pass_through=True)
-    if isinstance(native, nw.LazyFrame):
-        raise InputError("is a lazy frame; collect it first", argument)
+    frame = as_frame(values, argument)
     try:
         if isinstance(values, list | tuple) and not _is_numeric(values):
             array = np.array(values, dtype=object)  # NumPy would turn [1, "a"] and ["a", nan] into text
         elif isinstance(values, np.ma.MaskedArray):
             array = np.where(np.ma.getmaskarray(values), None, values.data.astype(object))  # type: ignore[call-overload]
         else:
-            array = native.to_numpy() if isinstance(native, nw.DataFrame) else np.asarray(values)
-        if (
-            array.dtype == object
-            and array.ndim == 1
-            and len(array)
-            and isinstance(array[0], list | np.ndarray)
-        ):
-            array = np.stack(list(array))
+            array = np.asarray(values) if frame is None else frame.to_numpy()
+        if array.dtype == object and array.ndim == 1:
+            array = _stacked(array)
     except ValueError as error:
         raise InputError("has rows of different lengths", argument) from error
     if array.ndim == 0:
         raise InputError(f"must have one value a row, but is a single {type(values).__name__}", argument)
+    if array.dtype.names:
+        raise InputError("is a structured array; pass its fields as columns", argument)
     return array[:, 0] if array.ndim == 2 and array.shape[1] == 1 else array
 
 
@@ -40,22 +47,30 @@ def as_numbers(values: Any, argument: str) -> np.ndarray:
     array = as_array(values, argument)
     if array.dtype.kind in "biuf":
         return array
-    if array.dtype.kind == "V" and array.dtype.names is None:  # JAX's bfloat16
+    if array.dtype.kind == "V":  # JAX's bfloat16
         return array.astype(float)
-    numbers = np.full(array.size, np.nan)
+    if array.dtype.kind in "mM":
+        raise InputError(
+            f"must hold numbers, but holds {array.dtype}; convert it to a unit such as days", argument
+        )
+    numbers, width = np.full(array.size, np.nan), math.prod(array.shape[1:])
     for position, value in enumerate(array.ravel().tolist()):
         if hasattr(value, "__float__") and not isinstance(value, str | complex) and not is_missing(value):
-            numbers[position] = value
+            try:
+                numbers[position] = value
+            except (OverflowError, TypeError, ValueError) as error:
+                raise InputError(f"must hold numbers ({error})", argument, position // width) from None
         elif not is_missing(value):
-            row = position // (array.size // len(array))
-            raise InputError(f"must hold numbers, but holds {value!r}", argument, row)
+            raise InputError(f"must hold numbers, but holds {value!r}", argument, position // width)
     return numbers.reshape(array.shape)
 
 
 def is_missing(value: Any) -> bool:
     """None, NaN, NaT or `pd.NA`, which is neither equal nor unequal to itself."""
     differs = value != value
-    return value is None or not isinstance(differs, bool | np.bool_) or bool(differs)
+    if isinstance(differs, bool | np.bool_):
+        return value is None or bool(differs)
+    return differs is value or (getattr(differs, "ndim", None) == 0 and bool(differs))
 
 
 def missing_rows(numbers: np.ndarray) -> np.ndarray | None:
@@ -96,13 +111,29 @@ def check_same_index(columns: Mapping[str, Any]) -> None:
     ]
     for argument, index in indexed[1:]:
         first, reference = indexed[0]
-        if len(index) == len(reference) and not index.equals(reference):
+        if len(index) != len(reference) or index.equals(reference):
+            continue
+        # Equal labels may be stored in different types.
+        labels = ((None if is_missing(label) else label for label in each) for each in (index, reference))
+        row = next((row for row, (a, b) in enumerate(zip(*labels, strict=True)) if a != b), None)
+        if row is not None:
             raise InputError(
                 f"its pandas index differs from that of {first}, in order or in labels, so rows could be paired "
                 "wrongly; align them with .loc or .reindex, or pass .to_numpy() to pair by position",
                 argument,
-                first_row(index.to_numpy() != reference.to_numpy()),
+                row,
             )
+
+
+def _stacked(cells: np.ndarray) -> np.ndarray:
+    """A column of lists as a matrix, with NaNs where a whole list is missing."""
+    first = next((cell for cell in cells if not is_missing(cell)), None)
+    if not isinstance(first, list | np.ndarray):
+        return cells
+    gap = np.full(np.shape(first), np.nan, object if np.asarray(first).dtype.kind in "OSU" else float)
+    return np.stack(
+        [cell if isinstance(cell, list | np.ndarray) or not is_missing(cell) else gap for cell in cells]
+    )
 
 
 def _is_numeric(values: list | tuple) -> bool:

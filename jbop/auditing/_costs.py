@@ -8,7 +8,7 @@ import numpy as np
 
 from jbop import losses
 from jbop._errors import InputError
-from jbop.auditing._classes import ClassesSeen, convert_predictions, read_predictions
+from jbop.auditing._classes import ClassesSeen, check_column_order, convert_predictions, read_predictions
 from jbop.auditing._columns import as_array, as_numbers, check_flat, first_row
 from jbop.auditing._labels import Labels, encode_labels
 from jbop.auditing._rows import Rows, check_rows, rows_counted_from
@@ -78,6 +78,8 @@ def read_outcomes(
     models = dict(zip(arguments, (generic, personalized), strict=True))
     if (y is None) != (scoring.loss == GIVEN):
         raise InputError("must be None exactly when loss is None, which means that costs are given", "y")
+    if scoring.loss in _CLASSIFICATION:
+        check_column_order(models, scoring)
     columns: dict[str, Any] = {} if y is None else {"y": _convert_y(y, scoring)}
     columns |= {argument: _convert_model(values, argument, scoring) for argument, values in models.items()}
     rows = check_rows(
@@ -138,7 +140,11 @@ def _read_classifiers(y: Any, predictions: tuple, scoring: Scoring) -> tuple[tup
 
 def _call(loss: Callable[[Any, Any], Any], *inputs: Any) -> np.ndarray:
     arrays = [np.array(x.levels, object)[x.codes] if isinstance(x, Labels) else x for x in inputs]
-    costs = np.asarray(loss(*arrays), float)
+    returned = loss(*arrays)
+    try:
+        costs = np.asarray(returned, float)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"must return numbers ({error})", "loss") from error
     if costs.shape not in ((len(arrays[0]),), (len(arrays[0]), 1)):
         raise InputError(
             f"must return one cost for each of {len(arrays[0]):,} rows, not shape {costs.shape}", "loss"

@@ -10,7 +10,8 @@ import narwhals.stable.v2 as nw
 import numpy as np
 
 from jbop._errors import InputError
-from jbop.auditing._labels import Label, Labels, compact, encode_labels, label_order
+from jbop.auditing._columns import as_frame
+from jbop.auditing._labels import Label, Labels, compact, encode_labels, label_order, spelling
 
 Key: TypeAlias = tuple[Label, ...]
 
@@ -41,11 +42,13 @@ class Grouping:
 
 def group_columns(groups: Any) -> dict[str, Any]:
     """The user's columns by name, from one column, a mapping of columns or a dataframe."""
-    table = nw.from_native(groups, allow_series=True, pass_through=True)
+    table = as_frame(groups, "groups")
     if isinstance(groups, Mapping):
         named = list(groups.items())
-    elif isinstance(table, nw.DataFrame):
+    elif table is not None:
         named = [(name, table.get_column(name).to_native()) for name in table.columns]
+    elif nw.dependencies.is_pandas_like_index(groups) and groups.nlevels > 1:
+        named = [(name or i, groups.get_level_values(i)) for i, name in enumerate(groups.names)]
     elif hasattr(groups, "column_names"):
         named = list(zip(groups.column_names, groups.columns, strict=True))
     else:
@@ -121,7 +124,7 @@ def lookalikes(keys: Sequence[Key]) -> tuple[Label, Label] | None:
     for column in zip(*keys, strict=True):
         first_of: dict[str, Label] = {}
         for label in dict.fromkeys(column):
-            first = first_of.setdefault("".join(str(label).casefold().split()), label)
+            first = first_of.setdefault(spelling(label), label)
             if first != label:
                 return first, label
     return None

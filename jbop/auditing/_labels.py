@@ -4,6 +4,7 @@ import math
 import os
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from decimal import Decimal
 from typing import Any, TypeAlias
 
 import narwhals.stable.v2 as nw
@@ -85,13 +86,29 @@ def plain_label(value: Any) -> Label:
     """The label as JSON can hold it: numbers, booleans and text as typed, and anything else as its text."""
     if type(value) in (str, int, bool):
         return value
+    if hasattr(value, "as_py"):
+        return plain_label(value.as_py())
     if is_missing(value):
         return None
-    if isinstance(value, np.number | np.bool_ | np.str_):
+    if isinstance(value, bytes):
+        return value.decode(errors="backslashreplace")
+    if isinstance(value, Decimal | np.longdouble) and math.isfinite(value):
+        if value == int(value):
+            return int(value)
+        if str(float(value)) == str(value).rstrip("0"):
+            return float(value)
+    elif (
+        getattr(value, "ndim", None) == 0 and hasattr(value, "item") and not isinstance(value, np.datetime64)
+    ):
         value = value.item()
     return (
         value if type(value) in (int, bool) or (type(value) is float and math.isfinite(value)) else str(value)
     )
+
+
+def spelling(label: Label) -> str:
+    """What is left of a label without its case, spacing and type."""
+    return "".join(str(label).casefold().split())
 
 
 def label_order(label: Label) -> tuple[int, Any]:
@@ -111,16 +128,13 @@ def compact(codes: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _factorize(column: Any, argument: str) -> tuple[np.ndarray, list[Any]]:
-    if nw.dependencies.is_pandas_like_series(column) and not _is_numpy_number(column.dtype):
-        if column.dtype == "category":
-            return _with_missing(column.array.codes, column.array.categories.tolist())
-        if getattr(column.dtype, "storage", None) == "pyarrow":
-            return _factorize_arrow(column.array.__arrow_array__())
-        codes, levels = column.array.factorize()
-        return _with_missing(codes, levels.tolist())
+    if hasattr(column, "factorize") and not _is_numpy_number(column.dtype):
+        return _factorize_pandas(column, argument)
     if hasattr(column, "dictionary_encode"):
-        return _factorize_arrow(column)
+        return _factorize_arrow(column, argument)
     if nw.dependencies.is_polars_series(column):
+        if str(column.dtype) in ("Null", "Object", "Int128", "UInt128"):
+            return _factorize_objects(column.to_list(), argument)
         if column.dtype == nw.get_native_namespace(nw.from_native(column, series_only=True)).String:
             return _factorize_polars_text(column)
         if column.has_nulls() or not column.dtype.is_numeric():
@@ -129,6 +143,8 @@ def _factorize(column: Any, argument: str) -> tuple[np.ndarray, list[Any]]:
     if isinstance(column, list) and column and isinstance(column[0], str):
         return _factorize_objects(column, argument)
     array = check_flat(as_array(column, argument), argument)
+    if isinstance(column, list | tuple) and array.dtype.kind == "f" and (abs(array) >= 2.0**53).any():
+        array = np.array(column, object).ravel()  # as floats, long whole numbers would run together
     if array.dtype.kind in "OT":
         return _factorize_objects(array.tolist(), argument)
     return _factorize_array(array.astype(float) if array.dtype.kind == "V" else array)
@@ -145,9 +161,27 @@ def _with_missing(codes: np.ndarray, levels: list[Any]) -> tuple[np.ndarray, lis
     return codes, levels
 
 
-def _factorize_arrow(column: Any) -> tuple[np.ndarray, list[Any]]:
-    encoded = column.dictionary_encode()
-    encoded = encoded.combine_chunks() if hasattr(encoded, "combine_chunks") else encoded
+def _factorize_pandas(column: Any, argument: str) -> tuple[np.ndarray, list[Any]]:
+    """A Series, an Index or an extension array."""
+    column = column.to_flat_index() if hasattr(column, "to_flat_index") else column
+    array = getattr(column, "array", column)
+    if array.dtype == "category":
+        return _with_missing(array.codes, array.categories.tolist())
+    if getattr(array.dtype, "storage", None) == "pyarrow":
+        return _factorize_arrow(array.__arrow_array__(), argument)
+    try:
+        codes, levels = array.factorize()
+    except TypeError:
+        return _factorize_objects(array.tolist(), argument)
+    return _with_missing(codes, levels.tolist())
+
+
+def _factorize_arrow(column: Any, argument: str) -> tuple[np.ndarray, list[Any]]:
+    try:
+        encoded = column.dictionary_encode()
+        encoded = encoded.combine_chunks() if hasattr(encoded, "combine_chunks") else encoded
+    except (NotImplementedError, ValueError):  # such as for UUIDs, or dictionaries that hold a null
+        return _factorize_objects(column.to_pylist(), argument)
     indices = encoded.indices.cast("int32")
     indices = indices.fill_null(-1) if indices.null_count else indices
     return _with_missing(indices.to_numpy(), encoded.dictionary.to_pylist())

@@ -2,7 +2,7 @@
 
 import math
 import numbers
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
@@ -45,6 +45,10 @@ class Scoring:
         if name == "auc" and loss_range is not None:
             raise InputError("does not apply to AUC, which has no per-row loss", "loss_range")
         positive = plain_label(positive)
+        if classes is not None and (
+            isinstance(classes, str | set | frozenset) or not isinstance(classes, Iterable)
+        ):
+            raise InputError(f"must list the labels in the order of the columns, not {classes!r}", "classes")
         labels = None if classes is None else tuple(plain_label(label) for label in classes)
         if labels is not None and (len(set(labels)) != len(labels) or len(labels) < 2):
             raise InputError(f"must list at least two labels, each once, but is {labels!r}", "classes")
@@ -113,7 +117,9 @@ def check_choice(value: Any, choices: Sequence[str], argument: str) -> str:
 
 
 def check_number(value: Any, argument: str, wanted: str, is_valid: Callable[[float], bool]) -> float:
-    is_scalar = hasattr(value, "__float__") and not isinstance(value, bool) and not getattr(value, "ndim", 0)
+    is_scalar = (
+        hasattr(value, "__float__") and not isinstance(value, bool | str) and not getattr(value, "ndim", 0)
+    )
     if not is_scalar or not math.isfinite(value) or not is_valid(float(value)):
         raise InputError(f"must be a finite number {wanted}, not {value!r}", argument)
     return float(value)
@@ -122,7 +128,7 @@ def check_number(value: Any, argument: str, wanted: str, is_valid: Callable[[flo
 def _check_range(loss_range: Sequence[float] | None) -> tuple[float, float] | None:
     if loss_range is None:
         return None
-    if not hasattr(loss_range, "__len__") or len(loss_range) != 2:
+    if not hasattr(loss_range, "__len__") or not hasattr(loss_range, "__getitem__") or len(loss_range) != 2:
         raise InputError(f"must be a pair (low, high), not {loss_range!r}", "loss_range")
     low = check_number(loss_range[0], "loss_range", "at its low end", lambda _: True)
     return low, check_number(loss_range[1], "loss_range", f"above {low:g} at its high end", lambda x: x > low)

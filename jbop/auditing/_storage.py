@@ -10,6 +10,7 @@ from jbop._errors import InputError
 from jbop.auditing._classes import ClassesSeen
 from jbop.auditing._clusters import ClusterTotals
 from jbop.auditing._digest import Digest
+from jbop.auditing._groups import key_order
 from jbop.auditing._labels import label_order
 from jbop.auditing._settings import Scoring
 from jbop.auditing._tally import Tally
@@ -44,7 +45,8 @@ def dumps(digest: Digest, parts: frozenset[str], chunks: int) -> str:
         "clipped": digest.clipped,
         "classes": {
             "actual": sorted(seen.actual, key=label_order),
-            "predicted": sorted(seen.predicted, key=label_order),
+            "predicted": sorted(seen.predicted, key=key_order),
+            "certain": sorted(seen.certain, key=key_order),
             "is_binary": seen.is_binary,
         },
         "keys": digest.keys,
@@ -89,6 +91,9 @@ def _digest(document: dict[str, Any]) -> Digest:
         raise ValueError("its counts are impossible")
     unused = Tally.empty(len(keys))
     extremes = (unused.worst, unused.best) if scoring.worst_is_known else (array("worst"), array("best"))
+    predicted, certain = (
+        frozenset((model, x) for model, x in seen[name]) for name in ("predicted", "certain")
+    )
     clusters = None
     if totals is not None:
         labels = np.array(totals["labels"], object)
@@ -104,7 +109,7 @@ def _digest(document: dict[str, Any]) -> Digest:
         keys=keys,
         tally=Tally(moments, array("generic"), array("personalized"), *extremes),
         clusters=clusters,
-        classes=ClassesSeen(frozenset(seen["actual"]), frozenset(seen["predicted"]), bool(seen["is_binary"])),
+        classes=ClassesSeen(frozenset(seen["actual"]), predicted, bool(seen["is_binary"]), certain),
         given=int(document["given"]),
         clipped=int(document["clipped"]),
     )

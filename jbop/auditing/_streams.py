@@ -129,6 +129,8 @@ def _inference(alpha: float, margin: float, epsilon: float | None, method: str, 
 def _reduce(chunks: Iterable[Any], scoring: Scoring) -> PartialAudit:
     if scoring.loss == "auc":
         raise InputError("'auc' needs all rows at once; use jbop.audit", "loss")
+    if not isinstance(chunks, Iterable) and not hasattr(chunks, "__getitem__"):
+        raise InputError(f"must be an iterable of chunks, not a {type(chunks).__name__}", "chunks")
     total, pending, given, count = None, None, 0, 0
     for chunk in chunks:
         # The device is still at work on the chunk before while the host prepares this one.

@@ -1,3 +1,5 @@
+from decimal import Decimal
+
 import jax.numpy as jnp
 import numpy as np
 import pandas as pd
@@ -78,6 +80,10 @@ def test_columns_are_intersected_and_never_joined(frame):
         (pl.Series(["y", "y", "x", "x"], dtype=pl.Enum(["z", "y", "x"])), ["x", "y"]),
         (pl.Series(["y", "y", "x", "x"], dtype=pl.Categorical), ["x", "y"]),
         (pd.cut(pd.Series([5, 5, 1, 1]), [0, 3, 9]), ["(0, 3]", "(3, 9]"]),
+        ([Decimal("2.0"), Decimal(2), Decimal("1.50"), Decimal("1.5")], [1.5, 2]),
+        (np.array([b"y", b"y", b"x", b"x"]), ["x", "y"]),
+        (pl.Series([2, 2, 1, 1], dtype=pl.Int128), [1, 2]),
+        (pl.Series(["y", "y", "x", "x"], dtype=pl.Object), ["x", "y"]),
         (np.array(["2021", "2021", "2020", "2020"], "datetime64[Y]"), ["2020", "2021"]),
     ],
 )
@@ -140,7 +146,7 @@ HALF, WORDS = [0.5] * 4, ["yes", "no", "yes", "no"]
     [
         ({"generic": [0.5, -2.5, 3.0, 0.1]}, r"generic \(first at row 1\).*from -2.5 to 3.*logits"),
         ({"generic": [90, 10, 80, 20], "loss": "log"}, "from 10 to 90; divide percentages"),
-        ({"generic": [90, 10, 80, 20]}, "predictions hold 0, 1, 10, 20, 80, 90"),
+        ({"generic": [90, 10, 80, 20]}, "^generic: the predictions hold 10, 20, 80, 90"),
         ({"y": [1, -1, 1, -1]}, "y holds -1, 1"),
         ({"y": WORDS}, "y holds 'no', 'yes'"),
         ({"y": WORDS, "generic": HALF, "personalized": HALF}, "positive="),
@@ -152,6 +158,30 @@ HALF, WORDS = [0.5] * 4, ["yes", "no", "yes", "no"]
         ({"y": [0, 1, 3, 0], "generic": np.full((4, 3), 1 / 3)}, r"y \(first at row 2\)"),
         ({"generic": np.full((4, 3), 0.5)}, "sum to 1"),
         ({"y": [0.3, 1, 0, 1]}, "class labels"),
+        ({"generic": [1.0, 1.0, 0.0, 0.0], "positive": 0}, "^generic.*could be labels or probabilities"),
+        ({"generic": pd.DataFrame({1: HALF, 0: HALF})}, "another order"),
+        (
+            {"y": WORDS, "generic": pd.DataFrame({"yes": HALF, "no": HALF}), "positive": "yes"},
+            "another order",
+        ),
+        ({"generic": pl.DataFrame({"b": HALF, "a": HALF}), "classes": ["a", "b"]}, "another order"),
+        (
+            {
+                "generic": pd.DataFrame({"p": HALF, "q": HALF}),
+                "personalized": pd.DataFrame({"q": HALF, "p": HALF}),
+            },
+            "^personalized.*another order",
+        ),
+        ({"classes": {0, 1}}, "order of the columns"),
+        ({"generic": np.zeros((4, 0))}, r"shape \(4, 0\)"),
+        ({"y": np.ones(4, "timedelta64[ns]"), "loss": "squared"}, "unit such as days"),
+        ({"y": [10**400, 0, 1, 0], "loss": "squared"}, "must hold numbers"),
+        ({"groups": pd.DataFrame([[1, 2]] * 4, columns=["a", "a"])}, "same name"),
+        ({"groups": pa.array([[1]] * 4)}, "must hold labels"),
+        ({"groups": pd.Series([[1]] * 4)}, "must hold labels"),
+        ({"groups": np.zeros(4, "U1,i4")}, "structured"),
+        ({"groups": pl.Series([None] * 4)}, "4 missing values"),
+        ({"loss": lambda y, p: WORDS}, "must return numbers"),
         ({"generic": [1, 0, 1]}, "generic: has 3 rows, but y has 4"),
         ({"generic": [[1], [0, 1], [1], [0]]}, "different lengths"),
         ({"generic": ["1", 0, 1, 0], "loss": "squared"}, "must hold numbers"),
@@ -199,3 +229,90 @@ def test_large_close_losses_keep_their_digits():
 
 def test_lookalike_labels_are_pointed_out():
     assert "'Male' and 'male ' look alike" in small_audit(groups=["Male", "Male", "male ", "male "]).notes[-1]
+
+
+@pytest.mark.parametrize(
+    ("y", "generic"),
+    [
+        (["cat", "dog", "elk", "cat"], ["0", "1", "2", "0"]),
+        (["cat", "dog", "elk", "cat"], ["Cat", "dog", "elk", "Cat"]),
+        ([1, 2, 3, 1], [0, 1, 2, 0]),
+    ],
+)
+def test_one_model_in_another_coding_is_refused(y, generic):
+    with pytest.raises(jbop.InputError, match=r"^generic: the predictions hold"):
+        small_audit(y=y, generic=generic, personalized=y)
+    listed = small_audit(y=y, generic=generic, personalized=y, classes=list(dict.fromkeys(y + generic)))
+    assert listed.overall.bop > 0
+
+
+def test_a_class_that_y_merely_lacks_is_only_noted():
+    audit = small_audit(y=[1, 2, 3, 1], generic=[1, 2, 3, 4], personalized=[1, 2, 3, 1])
+    assert (bops(audit), audit.notes[-1][-3:]) == ([0, 0.5], " 4.")
+
+
+def test_labels_stored_as_floats_may_have_a_positive_class():
+    columns = {name: np.array(SMALL[name]) + 1.0 for name in ("y", "generic", "personalized")}
+    assert bops(small_audit(**columns, positive=2)) == [0.5, 0]
+
+
+def test_sure_probabilities_in_one_saved_part_are_not_taken_for_labels():
+    sure, unsure = ([1, 0], [0.0, 0.0], [0.0, 1.0], ["a", "a"]), ([1], [0.2], [0.7], ["b"])
+    a, b = (
+        jbop.PartialAudit.from_json(jbop.partial_audit([chunk], loss="zero_one", positive=0).to_json())
+        for chunk in (sure, unsure)
+    )
+    assert bops(a.merge(b).audit()) == [0.5, -1]
+    with pytest.raises(jbop.InputError, match="could be labels"):
+        a.audit()
+
+
+@pytest.mark.parametrize("scalar", [jnp.array, np.array, pa.scalar])
+def test_the_positive_label_may_be_an_array_scalar(scalar):
+    options = {"generic": [0.9, 0.6, 0.4, 0.2], "loss": "brier"}
+    assert small_audit(**options, positive=scalar(0)) == small_audit(**options, positive=0)
+
+
+@pytest.mark.parametrize("labels", [(0, 1), (-1, 1)])
+def test_a_tie_goes_to_the_first_column_whatever_the_labels(labels):
+    y = [labels[0]] * 4
+    assert small_audit(y=y, generic=np.full((4, 2), 0.5), personalized=y).overall.generic == 0
+
+
+def test_columns_named_in_the_order_of_the_classes_are_read():
+    generic, personalized = (
+        pd.DataFrame({1: SMALL[m], 0: 1 - np.array(SMALL[m])}) for m in ("generic", "personalized")
+    )
+    assert bops(small_audit(generic=generic, personalized=personalized, classes=[1, 0])) == [0.5, 0]
+
+
+@pytest.mark.parametrize(
+    "container",
+    [
+        lambda x: [np.nan if v is None else v for v in x],
+        pd.array,
+        pd.Categorical,
+        lambda x: pd.Index(x, "Int64"),
+    ],
+)
+def test_long_identifiers_stay_apart_beside_a_missing_one(container):
+    audit = small_audit(groups=container([2**62, 2**62 + 1, 2**62, None]), missing="drop")
+    assert [(group.key["group"], group.n) for group in audit.groups] == [(2**62, 2), (2**62 + 1, 1)]
+
+
+@pytest.mark.parametrize("container", [pa.array, pl.Series, pd.Series])
+def test_a_missing_row_of_probabilities_drops_that_row_alone(container):
+    audit = small_audit(generic=container([None, [0.2, 0.8], [0.9, 0.1], [0.6, 0.4]]), missing="drop")
+    assert (audit.rows["dropped"], bops(audit)) == (1, [1, 0])
+
+
+def test_a_multi_index_is_several_columns():
+    columns = {"u": SMALL["groups"], "v": [1, 1, 1, 2]}
+    assert small_audit(groups=pd.MultiIndex.from_frame(pd.DataFrame(columns))) == small_audit(groups=columns)
+
+
+def test_indexes_are_compared_by_their_labels():
+    y = pd.Series(SMALL["y"])
+    assert small_audit(y=y, generic=pd.Series(SMALL["generic"], pd.array([0, 1, 2, 3]))) == small_audit()
+    with pytest.raises(jbop.InputError, match=r"row 2.*index differs"):
+        small_audit(y=y, generic=pd.Series(SMALL["generic"], pd.array([0, 1, None, 3])))
