@@ -9,6 +9,7 @@ import io
 import json
 import random
 import tempfile
+import uuid
 from dataclasses import replace
 
 import duckdb
@@ -125,7 +126,7 @@ REFUSED = {
     "bad cell": ("T\n" + CLEAN.replace("\nb,1,0.125", "\n\nb,1,abc"), r"line 6 \(row 3 .*'p0': 'abc' is not"),
     "percent": (CLEAN.replace("0.125", "12.5%"), "'12.5%' is not a number"),
     "word among labels": (CLEAN.replace("b,1", "b,one"), "column 'y'.*--text-classes"),
-    "repeated header": (CLEAN + CLEAN, r"line 6 .*'y' is not a number"),
+    "repeated header": (CLEAN + CLEAN, r"line 6 .*header comes again"),
     "header among the rows": ("a,1,0.5,0.5\n" + CLEAN, "data above its header"),
     "long row": (CLEAN.replace("0.125", "0,125"), "line 4: the header has 4 cells, but this row has 5"),
     "short row": (CLEAN[:-7], "line 5: the header has 4 cells, but this row has 3"),
@@ -332,3 +333,37 @@ def test_no_rows_are_left_in_the_temporary_folder(save, tmp_path, monkeypatch):
     with pytest.raises(InputError):
         read(save(CLEAN + "x\n"))
     assert not list(scratch.iterdir())
+
+
+def test_a_bare_nan_in_json_lines_is_a_missing_label(save):
+    rows = [row | {"g": g} for row, g in zip(TABLE.to_pylist(), [1, 1, float("nan"), 2], strict=True)]
+    assert read(save("".join(json.dumps(row) + "\n" for row in rows), "rows.jsonl"))["g"] == [1, 1, None, 2]
+
+
+@pytest.mark.parametrize("header", ["g,y,p0,p1", "\ufeffg,y,p1,p0"])
+def test_a_second_header_is_not_a_row_of_labels(save, header):
+    with pytest.raises(InputError, match=r"line 3.*header comes again"):
+        read(save(f"g,y,p0,p1\na,yes,no,yes\n{header}\nb,no,no,yes\n"))
+
+
+def test_points_between_semicolons_could_be_thousands(save):
+    path, roles = save("g;l0;l1\na;1.234;12\na;987;1.100\n"), Roles(None, None, ["l0"], ["l1"], {"g": ()})
+    with pytest.raises(InputError, match="two ways"):
+        read(path, roles)
+    assert [read(path, roles, decimal=mark)["generic"] for mark in ",."] == [[1234, 987], [1.234, 987]]
+    assert read(save("g;l0;l1\na;1.234;0.125\n"), roles)["generic"] == [1.234]
+
+
+def test_predicted_codes_stay_codes_even_if_mostly_wrong(save):
+    assert read(save("g,y,p0,p1\na,01,03,01\na,02,03,02\n"))["generic"] == ["03", "03"]
+
+
+def test_uuids_in_parquet_are_labels(save):
+    ids = [uuid.UUID(int=2**128 - n) for n in (1, 1, 2, 2)]
+    path = save(TABLE.append_column("id", pa.array([i.bytes for i in ids], pa.uuid())), "rows.parquet")
+    assert read(path, replace(ROLES, clusters="id"))["clusters"] == list(map(str, ids))
+
+
+def test_a_whole_mark_is_missing_among_float_labels(save):
+    path = save(TABLE.set_column(0, "g", pa.array([1.0, -99.0, 2.0, 2.0])), "rows.parquet")
+    assert read(path, na=["-99"])["g"] == [1, None, 2, 2]

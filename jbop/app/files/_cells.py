@@ -1,6 +1,7 @@
 """From cells to numbers: padding, marks for a missing value, and decimal commas."""
 
-from collections.abc import Iterable, Sequence
+import uuid
+from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -24,6 +25,10 @@ def plain(cells: pa.Array) -> pa.Array:
     """The cells as numbers, booleans or strings, whatever other type a file gave them."""
     if pa.types.is_dictionary(cells.type):
         return plain(cells.dictionary).take(cells.indices)
+    if isinstance(cells.type, pa.BaseExtensionType) and cells.type.extension_name == "arrow.uuid":
+        encoded = cells.storage.dictionary_encode()
+        texts = [str(uuid.UUID(bytes=level)) for level in encoded.dictionary.to_pylist()]
+        return pa.array(texts, pa.string()).take(encoded.indices)
     if pa.types.is_float16(cells.type):
         return cells.cast(pa.float32())
     is_kept = pa.types.is_integer(cells.type) or pa.types.is_floating(cells.type) or cells.type == pa.bool_()
@@ -51,11 +56,17 @@ class Numbers:
         decimal: The decimal mark, if the user gave it. Only then does `1,234` count as a thousand.
         missing: The marks for a missing value.
         sample: Text columns of numbers, whose unambiguous cells settle the decimal mark.
+        doubts_points: Whether `1.234` is ambiguous too, unless other cells show a decimal point.
     """
 
-    def __init__(self, decimal: str | None, missing: Sequence[str], sample: Iterable[pa.Array]) -> None:
+    def __init__(
+        self, decimal: str | None, missing: Sequence[str], sample: Sequence[pa.Array], *, doubts_points: bool
+    ) -> None:
         self._missing, self._is_declared = missing, decimal is not None
-        self._decimal = decimal or ("," if any(map(_has_decimal_commas, sample)) else ".")
+        if decimal is None:
+            has_commas = any(map(_has_decimal_commas, sample))
+            decimal = "," if has_commas or (doubts_points and _all_points_could_group(sample)) else "."
+        self._decimal = decimal
 
     def read(self, cells: pa.Array, name: str) -> np.ndarray:
         """`[rows]` numbers, NaN where missing. A bad cell raises `InputError(cause, name, row)`."""
@@ -103,6 +114,13 @@ class Numbers:
             return text
         # A point that is left does not belong in this file: make sure that its cell is refused.
         return pc.replace_substring(pc.replace_substring(text, ".", "?"), ",", ".")
+
+
+def _all_points_could_group(sample: Sequence[pa.Array]) -> bool:
+    """Whether some cells have a point, and each of them could be thousands."""
+    with_points = sum(count_matches(cells, r"\.\d") for cells in sample)
+    grouped = sum(count_matches(cells, r"^\s*[+−-]?[1-9]\d{0,2}(\.\d{3})+\s*$") for cells in sample)
+    return with_points == grouped > 0
 
 
 def _has_decimal_commas(cells: pa.Array) -> bool:

@@ -10,6 +10,8 @@ from itertools import chain, islice
 from pathlib import Path
 
 import duckdb
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from jbop._errors import InputError
 from jbop.app.files._table import MAX_LINE_LENGTH, Batch, Options, check_width, find_columns, name_key, shown
@@ -94,7 +96,17 @@ def read_delimited(path: Path, names: Sequence[str], options: Options, parser: P
         if '"' in text and text.count("\n") > len(cells[0]):
             _check_no_swallowed_rows(path, piece, layout, positions.values())
         place = partial(_place, path, options.encoding, layout, index, rows_before)
-        batch = Batch(dict(zip(positions, cells, strict=True)), place, piece.share_read, has_nulls=False)
+        if (row := _repeated_header(cells, [layout.header[i] for i in positions.values()])) >= 0:
+            raise InputError(
+                f"{place(row)}: the header comes again. Remove it, or keep the parts in files of their own"
+            )
+        batch = Batch(
+            dict(zip(positions, cells, strict=True)),
+            place,
+            piece.share_read,
+            has_nulls=False,
+            suggests_decimal_commas=layout.delimiter == ";",
+        )
         if (
             piece.share_read == 1
             and options.spellings != "keep"
@@ -149,6 +161,19 @@ def _width(path: Path, layout: _Layout, first: Piece) -> int:
         return named
     _, cells = next(layout.rows(path, layout.body(first)), (0, layout.header))
     return max(named, min(len(cells), len(layout.header)))
+
+
+def _repeated_header(cells: Sequence[pa.Array], names: Sequence[str]) -> int:
+    """The first row whose cells are the columns' own names, in any order, or −1."""
+    wanted, is_header = pa.array([name.strip() for name in names]), None
+    if len(names) < 3 or any(map(_NUMBER.fullmatch, names)):  # then it could well be a row of data
+        return -1
+    for column in cells:
+        is_name = pc.is_in(pc.utf8_trim(column, " \ufeff"), wanted)
+        is_header = is_name if is_header is None else pc.and_(is_header, is_name)
+        if not is_header.true_count:
+            return -1
+    return int(pc.index(is_header, True).as_py())
 
 
 def _totals_word(text: str, delimiter: str) -> str | None:

@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import chain, islice
@@ -10,12 +11,15 @@ from typing import Any
 
 import duckdb
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from jbop._errors import InputError
 from jbop.app.files._table import Batch, Options, find_columns, shown
 from jbop.app.files._text import Parser, Piece, read_pieces, sql_text
+from jbop.auditing._columns import is_missing
 
 _SAMPLE_ROWS = 1_000
+_BARE_NAN = re.compile(r'"\s*:\s*NaN\s*[,}]')
 _KEPT_TYPES = {frozenset({int}): pa.int64(), frozenset({bool}): pa.bool_()}
 
 
@@ -31,7 +35,7 @@ def read_json_lines(path: Path, names: Sequence[str], options: Options, parser: 
         seen.update((key, None) for record in records for key in record)
     header = list(seen)
     keys = [header[i] for i in find_columns(path, header, names).values()]
-    types = [_KEPT_TYPES.get(frozenset(type(r[k]) for r in sample if r.get(k) is not None)) for k in keys]
+    types = [_KEPT_TYPES.get(frozenset(type(r[k]) for r in sample if not is_missing(r.get(k)))) for k in keys]
     columns = ", ".join(f"{sql_text(key)}: 'VARCHAR'" for key in keys)
     settings = f"columns = {{{columns}}}, format = 'newline_delimited', records = true"
     rows_before = 0
@@ -42,6 +46,9 @@ def read_json_lines(path: Path, names: Sequence[str], options: Options, parser: 
             for _ in _records(path, piece):
                 pass
             raise InputError(f"{path} cannot be read as JSON Lines: {str(error).splitlines()[0]}") from None
+        # Python writes a missing value as a bare NaN, which DuckDB hands over as text.
+        if "NaN" in piece.text and _BARE_NAN.search(piece.text):
+            cells = [pc.if_else(pc.equal(cell, "NaN"), pa.scalar(None, cell.type), cell) for cell in cells]
         place = partial(_place, path, options.encoding, index, rows_before)
         yield Batch(dict(zip(names, map(_typed, cells, types), strict=True)), place, piece.share_read)
         rows_before += len(cells[0])

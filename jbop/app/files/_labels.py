@@ -62,7 +62,8 @@ class Labels:
 
     def _label(self, cell: Label, missing: Sequence[str]) -> Label | None:
         label = unicodedata.normalize("NFC", cell.strip()) if isinstance(cell, str) else cell
-        if label == "" or str(label) in missing:
+        is_whole = isinstance(label, float) and label.is_integer()  # the mark -99 in a column of floats
+        if label == "" or str(label) in missing or (is_whole and f"{label:.0f}" in missing):
             return None
         first = self._first_spelling.setdefault(_spelling_key(str(label)), label)
         if first == label or self._spellings == "keep":

@@ -27,6 +27,7 @@ from jbop.app.files._parts import Part, read_batches
 from jbop.app.files._table import Batch, Options, shown
 
 _NUMBER_LIKE = r"(?i)^([+−-]?[\d.,]*\d(e[+-]?\d+)?|true|false)$"
+_CODE = r"^0\d+$"  # 01 stays 01
 
 
 @dataclass(frozen=True)
@@ -88,7 +89,12 @@ class Rows:
         numeric += [name for name, cuts in roles.groups.items() if cuts]
         sample = [plain(first.columns[name]) for name in numeric if name and name not in self._class_columns]
         missing = [*MISSING_NUMBERS, *(options.na or ())]
-        self._numbers = Numbers(options.decimal, missing, filter(is_text, sample))
+        self._numbers = Numbers(
+            options.decimal,
+            missing,
+            list(filter(is_text, sample)),
+            doubts_points=first.suggests_decimal_commas,
+        )
 
     def class_named(self, text: str, argument: str) -> Label | None:
         """The class that a user means by `text`, read as the label column's cells are."""
@@ -135,6 +141,7 @@ class Rows:
             cause = "at least " * (self.share_read < 1) + cause
             if self._roles.groups.get(names[0]) == () and self._marks_missing_labels:
                 cause += ". NA and the like count as missing, unless you pass --na ''"
+        cause = cause.replace("give them as text", "pass --text-classes")
         if "bin it" in cause:
             cause += f". Flags such as --group {names[0] if len(names) == 1 else 'age'}:30,50 make bins"
         return InputError(cause, place)
@@ -198,14 +205,15 @@ class Rows:
         if roles.label is None or not self._is_classification:
             return set()
         labels = written(roles.label)
-        has_codes = count_matches(labels, r"^0\d+$")  # 01 stays 01
+        has_codes = count_matches(labels, _CODE)
         if not (len(labels) and (self._options.text_classes or has_codes or is_mostly_words(labels))):
             return set()
         found = {roles.label}
         if roles.loss == "zero_one" and len(roles.generic) == 1:
             for name in (*roles.generic, *roles.personalized):
                 cells = written(name)
-                if is_mostly_words(cells) or 2 * pc.is_in(cells, labels).true_count >= len(cells) > 0:
+                is_mostly_labels = 2 * pc.is_in(cells, labels).true_count >= len(cells) > 0
+                if is_mostly_labels or is_mostly_words(cells) or count_matches(cells, _CODE):
                     found.add(name)
         return found
 

@@ -35,12 +35,14 @@ class Batch:
         place: Says where in the file a row of this batch stands. It holds on to no rows.
         share_read: How much of the file has been read, from 0 to 1.
         has_nulls: Whether the format can mark a missing cell, so that `NA` is only text.
+        suggests_decimal_commas: Whether it was saved as in places where `1.234` is over a thousand.
     """
 
     columns: dict[str, pa.Array]
     place: Callable[[int], str]
     share_read: float
     has_nulls: bool = True
+    suggests_decimal_commas: bool = False
 
     def __len__(self) -> int:
         return len(next(iter(self.columns.values())))
