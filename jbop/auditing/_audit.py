@@ -124,6 +124,8 @@ def audit_outcomes(outcomes: Outcomes, inference: Inference) -> Audit:
 
 def audit_digest(digest: Digest, inference: Inference, rows: RowBenefits | None = None) -> Audit:
     check_group_sizes(digest.tally.moments.count, digest.given)
+    if digest.clusters is not None:
+        digest.clusters.check_labels()
     digest = digest.sorted()
     weighted, clustered = has_unequal_weights(digest), digest.clusters is not None
     source = Source(
@@ -135,6 +137,7 @@ def audit_digest(digest: Digest, inference: Inference, rows: RowBenefits | None 
         digest.clipped,
         weighted,
         clustered,
+        digest.dropped_keys,
     )
     return decide(source, *find(digest, inference, rows), inference)
 
@@ -149,7 +152,14 @@ def _audit_auc(outcomes: Outcomes, inference: Inference) -> Audit:
         auc_findings(is_event, generic, personalized, ids, groups, inference.method)
         for ids, groups in ((grouping.ids, len(grouping.keys)), (0 * grouping.ids, 1))
     )
-    source = Source(outcomes.scoring, grouping.columns, grouping.keys, outcomes.classes, outcomes.rows.given)
+    source = Source(
+        outcomes.scoring,
+        grouping.columns,
+        grouping.keys,
+        outcomes.classes,
+        outcomes.rows.given,
+        dropped_keys=outcomes.rows.dropped_keys,
+    )
     return decide(source, by_group, overall, inference)
 
 

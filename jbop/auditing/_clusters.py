@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from jbop._errors import InputError
 from jbop.auditing._labels import Labels, compact, encode_labels
 
 
@@ -29,6 +30,17 @@ class ClusterTotals:
         return cls(
             used // radix, labels, np.bincount(entries, weight), np.bincount(entries, benefit), len(used)
         )
+
+    def check_labels(self) -> None:
+        """A cluster that is 7 in one chunk and "7" in another would count as two independent ones."""
+        labels = self.labels.tolist()
+        kinds = set(map(type, labels))
+        if str in kinds and len(kinds) > 1:
+            numbers = {str(label) for label in labels if not isinstance(label, str)}
+            if twice := numbers.intersection(labels):
+                raise InputError(
+                    f"holds {min(twice)} both as a number and as text; give the column one type", "clusters"
+                )
 
     def regrouped(self, new_group: np.ndarray) -> "ClusterTotals":
         return replace(self, groups=new_group[self.groups])

@@ -27,6 +27,7 @@ class Digest:
     classes: ClassesSeen
     given: int
     clipped: int
+    dropped_keys: frozenset[Key] = frozenset()
 
     def merge(self, other: "Digest") -> "Digest":
         self._check_compatible(other)
@@ -52,6 +53,7 @@ class Digest:
             classes=classes,
             given=self.given + other.given,
             clipped=self.clipped + other.clipped,
+            dropped_keys=self.dropped_keys | {tuple(key[i] for i in order) for key in other.dropped_keys},
         )
 
     def sorted(self) -> "Digest":
@@ -92,9 +94,10 @@ def start_digest(outcomes: Outcomes) -> Callable[[], Digest]:
     # The closure must not keep the rows alive.
     head = (outcomes.scoring, rows.grouping.columns, rows.weights is not None, rows.grouping.keys)
     tail = (clusters, outcomes.classes, rows.given, clipped)
+    dropped_keys = rows.dropped_keys
 
     def finish() -> Digest:
-        digest = Digest(*head, wait_for_tally(), *tail)
+        digest = Digest(*head, wait_for_tally(), *tail, dropped_keys=dropped_keys)
         return digest._with_groups(np.flatnonzero(digest.tally.moments.count).tolist())
 
     return finish

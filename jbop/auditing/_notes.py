@@ -9,11 +9,13 @@ from scipy.special import ndtri
 from jbop.auditing._auc import least_of_each_class
 from jbop.auditing._groups import lookalikes
 from jbop.auditing._intervals import ASYMPTOTIC, MIN_UNITS, NO_BOUND, PROVEN, SMALL_SAMPLE
+from jbop.auditing._labels import Label
 from jbop.auditing._result import GroupResult
 from jbop.auditing._settings import GIVEN
-from jbop.auditing._text import counted
+from jbop.auditing._text import counted, group_name
 from jbop.losses import LOG_CLIP
 
+_MOST_NAMED = 8
 _UNITS_PER_SQUARED_SKEWNESS = 25  # Cochran's rule
 _LEAST_ACCURATE_LEVEL = 1e-3  # below it, three moments can understate the tail severalfold
 
@@ -53,6 +55,14 @@ def audit_notes(groups: tuple[GroupResult, ...], settings: dict[str, Any], clipp
     if pair := lookalikes([tuple(group.key.values()) for group in groups]):
         notes.append(f"The labels {pair[0]!r} and {pair[1]!r} look alike, but were kept as different groups.")
     return notes
+
+
+def lost_group_notes(keys: list[dict[str, Label]]) -> list[str]:
+    """A model that fails on a whole group, and so predicts nothing for it, must not make that group vanish."""
+    names = "; ".join(map(group_name, keys[:_MOST_NAMED]))
+    more = f"; and {len(keys) - _MOST_NAMED:,} more" * (len(keys) > _MOST_NAMED)
+    note = f"The verdict does not cover {counted(len(keys), 'group')} whose rows were all dropped: {names}{more}."
+    return [note] if keys else []
 
 
 def _skew_notes(groups: tuple[GroupResult, ...], settings: dict[str, Any], units: str) -> list[str]:

@@ -16,7 +16,7 @@ from jbop.auditing._columns import (
     first_row,
     missing_rows,
 )
-from jbop.auditing._groups import Grouping, encode_group_column, group_argument, group_columns, intersect
+from jbop.auditing._groups import Grouping, Key, encode_group_column, group_argument, group_columns, intersect
 from jbop.auditing._labels import Labels, encode_labels
 
 # Their cubes must stay inside float64.
@@ -25,7 +25,10 @@ _LEAST_WEIGHT, _GREATEST_WEIGHT = 1e-50, 1e50
 
 @dataclass(frozen=True)
 class Rows:
-    """The rows that count. `kept` holds their positions among those given, or None if all were kept."""
+    """The rows that count. `kept` holds their positions among those given, or None if all were kept.
+
+    `dropped_keys` are the groups that lost a row.
+    """
 
     columns: dict[str, Any]
     grouping: Grouping
@@ -33,6 +36,7 @@ class Rows:
     clusters: Labels | None
     given: int
     kept: np.ndarray | None
+    dropped_keys: frozenset[Key] = frozenset()
 
     def __len__(self) -> int:
         return len(self.grouping.ids)
@@ -66,13 +70,16 @@ def check_rows(
     ]
     if weights is not None and not every["weights"].all():
         unwanted.append(every["weights"] == 0)
-    kept = None
+    kept, dropped_keys = None, frozenset[Key]()
     if dropped := [flags for flags in unwanted if flags is not None]:
-        kept = np.flatnonzero(~np.logical_or.reduce(dropped))
+        is_dropped = np.logical_or.reduce(dropped)
+        kept, lost = np.flatnonzero(~is_dropped), np.flatnonzero(is_dropped)
+        keys = intersect({name: every[group_argument(name)][lost] for name in named}).tidied().keys
+        dropped_keys = frozenset(key for key in keys if missing == "group" or None not in key)
         every = {argument: column[kept] for argument, column in every.items()}
     grouping = intersect({name: every[group_argument(name)] for name in named})
     values = {argument: every[argument] for argument in columns}
-    return Rows(values, grouping, every.get("weights"), every.get("clusters"), given, kept)
+    return Rows(values, grouping, every.get("weights"), every.get("clusters"), given, kept, dropped_keys)
 
 
 @contextmanager

@@ -50,6 +50,7 @@ def dumps(digest: Digest, parts: frozenset[str], chunks: int) -> str:
             "is_binary": seen.is_binary,
         },
         "keys": digest.keys,
+        "dropped_keys": sorted(digest.dropped_keys, key=key_order),
         "groups": {name: array.tolist() for name, array in arrays.items()},
         "clusters": clusters
         and {n: getattr(clusters, n).tolist() for n in ("groups", "labels", "weight", "benefit")},
@@ -79,7 +80,8 @@ def _digest(document: dict[str, Any]) -> Digest:
     }
     scoring, keys = Scoring(**settings), [tuple(key) for key in document["keys"]]
     columns, seen, totals = tuple(document["columns"]), document["classes"], document["clusters"]
-    if len(set(keys)) < len(keys) or any(len(key) != len(columns) for key in keys):
+    dropped_keys = frozenset(map(tuple, document["dropped_keys"]))
+    if len(set(keys)) < len(keys) or any(len(key) != len(columns) for key in (*keys, *dropped_keys)):
         raise ValueError("its keys repeat, or do not match its columns")
 
     def array(name: str, *shape: int) -> np.ndarray:
@@ -112,6 +114,7 @@ def _digest(document: dict[str, Any]) -> Digest:
         classes=ClassesSeen(frozenset(seen["actual"]), predicted, bool(seen["is_binary"]), certain),
         given=int(document["given"]),
         clipped=int(document["clipped"]),
+        dropped_keys=dropped_keys,
     )
 
 

@@ -9,8 +9,8 @@ import numpy as np
 from jbop.auditing._classes import ClassesSeen
 from jbop.auditing._epsilon import limits_at
 from jbop.auditing._findings import Findings
-from jbop.auditing._groups import Key, unobserved
-from jbop.auditing._notes import audit_notes
+from jbop.auditing._groups import Key, key_order, unobserved
+from jbop.auditing._notes import audit_notes, lost_group_notes
 from jbop.auditing._result import Audit, GroupResult, Interval
 from jbop.auditing._settings import Inference, Scoring
 
@@ -27,6 +27,7 @@ class Source:
     clipped: int = 0
     weighted: bool = False
     clustered: bool = False
+    dropped_keys: frozenset[Key] = frozenset()
 
 
 def decide(source: Source, by_group: Findings, overall: Findings, inference: Inference) -> Audit:
@@ -46,6 +47,7 @@ def decide(source: Source, by_group: Findings, overall: Findings, inference: Inf
 
     absent, absent_count = unobserved(source.keys)
     used, settings = int(overall.figures["n"][0]), _settings(source, inference)
+    lost = sorted(source.dropped_keys.difference(source.keys), key=key_order)
     audit = Audit(
         verdict=verdict,
         gamma=gamma,
@@ -55,7 +57,11 @@ def decide(source: Source, by_group: Findings, overall: Findings, inference: Inf
         unobserved_count=absent_count,
         rows={"given": source.given, "used": used, "dropped": source.given - used},
         clipped=source.clipped,
-        notes=(*audit_notes(groups, settings, source.clipped), *source.classes.check(source.scoring)),
+        notes=(
+            *lost_group_notes([dict(zip(source.columns, key, strict=True)) for key in lost]),
+            *audit_notes(groups, settings, source.clipped),
+            *source.classes.check(source.scoring),
+        ),
         settings=settings,
     )
     return audit if inference.epsilon is None else replace(audit, limits=limits_at(audit, inference.epsilon))

@@ -316,3 +316,25 @@ def test_indexes_are_compared_by_their_labels():
     assert small_audit(y=y, generic=pd.Series(SMALL["generic"], pd.array([0, 1, 2, 3]))) == small_audit()
     with pytest.raises(jbop.InputError, match=r"row 2.*index differs"):
         small_audit(y=y, generic=pd.Series(SMALL["generic"], pd.array([0, 1, None, 3])))
+
+
+@pytest.mark.parametrize("loss", ["zero_one", "auc"])
+def test_a_group_that_loses_every_row_is_named(loss):
+    audit = small_audit(personalized=[1, 0, None, None], missing="drop", loss=loss)
+    assert audit.notes[0].endswith("does not cover 1 group whose rows were all dropped: b.")
+    assert "dropped" not in str(small_audit(groups=["a", "a", "b", None], missing="drop", loss=loss).notes)
+
+
+def test_a_group_is_lost_only_if_no_part_has_its_rows():
+    def part(personalized, groups):
+        made = jbop.partial_audit([([1], [0], [personalized], groups)], loss="zero_one", missing="drop")
+        return jbop.PartialAudit.from_json(made.to_json())
+
+    both = part(1, {"u": ["a"], "v": ["x"]}).merge(part(None, {"v": ["y"], "u": ["b"]}))
+    assert both.audit().notes[0].endswith("all dropped: b / y.")
+    assert "dropped" not in str(both.merge(part(1, {"u": ["b"], "v": ["y"]})).audit().notes)
+
+
+def test_a_cluster_stored_in_two_types_is_refused():
+    with pytest.raises(jbop.InputError, match="7 both as a number and as text"):
+        jbop.audit_chunks([([1], [0], [1], ["a"], None, [label]) for label in (7, "7")], loss="zero_one")
