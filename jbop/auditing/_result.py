@@ -172,10 +172,12 @@ class Audit:
         )
         gamma = gamma if math.isfinite(gamma.low) else replace(gamma, low=math.nan)
         hidden_rows = self.rows["used"] - sum(group.n or 0 for group in shown)
+        # The extremes of all rows may each be one row of a hidden group.
+        overall = replace(self.overall, worst=math.nan, best=math.nan)
         return replace(
             self,
             gamma=gamma,
-            overall=self.overall if hidden_rows >= min_cell else _hidden(self.overall),
+            overall=overall if hidden_rows >= min_cell else _hidden(self.overall),
             groups=groups,
             settings=self.settings | {"min_cell": int(min_cell)},
             limits=self.limits and self.limits | _HIDDEN_LIMITS,

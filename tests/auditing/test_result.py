@@ -67,3 +67,11 @@ def test_gamma_stays_when_it_comes_from_a_group_that_is_shown():
     assert audit.hide_small_groups(50).gamma == audit.gamma
     assert math.isnan(with_a_small_group(0.05).hide_small_groups(50).gamma.low)
     assert audit.hide_small_groups(37) == audit
+
+
+def test_the_overall_figures_show_no_single_row_of_a_hidden_group():
+    benefits = np.r_[np.linspace(0, 1, 98), -0.4321, 1.4321]
+    audit = jbop.audit_losses(benefits, 0 * benefits, np.repeat(["a", "b", "c"], [60, 20, 20]))
+    hidden = audit.hide_small_groups(30)
+    assert hidden.overall.bop == audit.overall.bop
+    assert [".4321" in json.dumps(each.to_dict()) for each in (audit, hidden)] == [True, False]
