@@ -19,6 +19,7 @@ class Bounds:
     high: AnyArray
 
 
+@jax.jit
 def guarded_bounds(moments: Moments, level: ArrayLike, *, worst: ArrayLike, best: ArrayLike) -> Bounds:
     """Bounds that hold in small samples and for rare events, by adding one row at the worst value.
 
@@ -49,6 +50,7 @@ def guarded_bounds(moments: Moments, level: ArrayLike, *, worst: ArrayLike, best
     return _bounds(moments, level, *lows, is_valid=_within(moments, worst, best))
 
 
+@jax.jit
 def t_bounds(moments: Moments, level: ArrayLike) -> Bounds:
     """Student's `mean ∓ t·standard error`. It misses far more often than `level` for skewed values.
 
@@ -62,6 +64,7 @@ def t_bounds(moments: Moments, level: ArrayLike) -> Bounds:
     return _bounds(moments, level, t_low(sample, level), t_low(sample.mirrored(), level), is_valid=True)
 
 
+@jax.jit
 def bernstein_bounds(moments: Moments, level: ArrayLike, *, worst: ArrayLike, best: ArrayLike) -> Bounds:
     """The proven empirical Bernstein bounds, `mean ∓ (√(2s²L/n) + 7(best − worst)L/(3(n − 1)))`, `L = ln(2/level)`.
 
