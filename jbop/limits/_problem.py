@@ -12,7 +12,10 @@ from jbop._errors import InputError
 from jbop.limits._domain import Numbers, all_hold, as_real, at_least, refuse_nan, require, same_float
 from jbop.limits._families import Family, Gaussian
 
-CANNOT_FALL = "no tilt lowers this family's mean that far, or its log-MGF is not 0 and convex at 0"
+CANNOT_FALL = (
+    "no tilt lowers this family's mean that far, its log-MGF is not 0 and convex at 0, "
+    "or a number is too large or small for the float type"
+)
 
 
 class Problem(NamedTuple):

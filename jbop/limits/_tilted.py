@@ -14,6 +14,8 @@ from jbop.limits._domain import all_hold, as_real, at_least, positive, require
 from jbop.limits._families import HUGE_LOG_RHO, Family
 from jbop.limits._roots import Scalar, positive_root
 
+_MOST_OFFSET = 100  # in ranges of a sample
+
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class FromLogMGF(Family):
@@ -61,6 +63,7 @@ class Empirical(Family):
 
     Attributes:
         benefits: `[rows]`, or `[groups, rows]`. ε must be below their mean minus their minimum.
+            If they lie far from 0, they are stored less that minimum.
         weights: Optional, of the same shape. Zeros pad groups of unequal length.
 
     >>> from jbop.limits import error_bound
@@ -81,6 +84,11 @@ class Empirical(Family):
             raise InputError(f"has shape {jnp.shape(weights)}, but benefits has {shape}", "weights")
         vars(self).update(benefits=benefits, weights=weights)
         self._valid()
+        if not is_traced((benefits, weights)):
+            # No bound depends on the offset, and a large one would swallow the spread in float32.
+            excess, shares = _above_least(*self._sample())
+            if (abs((shares * benefits).sum(-1)) > _MOST_OFFSET * excess.max(-1)).any():
+                vars(self)["benefits"] = excess
 
     def _group_shape(self) -> tuple[int, ...]:
         return as_real(self.benefits, "benefits", max_rank=2).shape[:-1]

@@ -203,3 +203,10 @@ def test_traced_arguments_outside_the_domain_give_nan():
         )
 
     assert np.isnan(jit_once(lambda x: jax.jvp(all_bounds, (x,), (x,)))(0.3)).all()
+
+
+def test_a_large_offset_does_not_round_away_a_samples_spread():
+    near, far = (limits.Empirical(offset + np.array([-0.7, 0.0, 0.7])) for offset in (0, 1e7))
+    assert limits.error_bound(far, 0.1, 50) == pytest.approx(
+        float(limits.error_bound(near, 0.1, 50)), rel=1e-5
+    )
