@@ -73,7 +73,7 @@ def test_the_losses_and_their_derivatives_are_exact_to_float32(loss):
         ),
         (
             lambda: fair.fit(regression(1), fair.egalitarian(), ROWS, LABELS, IDS, 0),
-            "num_groups: must be a positive",
+            "num_groups: must be a whole number",
         ),
         (lambda: regression(1).predict(np.ones(3), ROWS), r"params: must have shape \[4\]"),
         (
