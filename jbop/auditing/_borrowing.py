@@ -10,8 +10,14 @@ import numpy as np
 
 from jbop._numerics import safe_divide
 from jbop.auditing._evidence import Evidence
+from jbop.auditing._settings import Scoring
 
-_UNITS_PER_SQUARED_SKEWNESS = 10
+UNITS_PER_SQUARED_SKEWNESS = 10
+
+
+def can_borrow(scoring: Scoring, has_design: bool) -> bool:
+    """A range, or trying every label, already guards against rare rows, but not against heavy ones."""
+    return has_design or not (scoring.worst_is_known or scoring.loss in ("log", "brier", "auc"))
 
 
 def with_borrowed_tails(evidence: Evidence, groups: int) -> Evidence:
@@ -26,7 +32,7 @@ def with_borrowed_tails(evidence: Evidence, groups: int) -> Evidence:
 
     size, squares, cubes = (over_audit(np.add, sums) for sums in (sample.size, sample.squares, sample.cubes))
     skewness = safe_divide(cubes / size, (squares / size) ** 1.5)
-    is_small = sample.size < _UNITS_PER_SQUARED_SKEWNESS * skewness**2
+    is_small = sample.size < UNITS_PER_SQUARED_SKEWNESS * skewness**2
 
     def moved(added: np.ndarray, sign: int) -> np.ndarray:
         reach = sign * (added - sample.mean)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from jbop._numerics import safe_divide
-from jbop.auditing._borrowing import with_borrowed_tails
+from jbop.auditing._borrowing import can_borrow, with_borrowed_tails
 from jbop.auditing._clusters import ClusterTotals
 from jbop.auditing._digest import Digest
 from jbop.auditing._evidence import gather_evidence, unit_values
@@ -49,7 +49,7 @@ def find(
     def findings(tally: Tally, clusters: ClusterTotals | None, ids: np.ndarray | None) -> Findings:
         moments = tally.moments
         evidence = gather_evidence(tally, clusters, scoring, has_design)
-        if has_design or not (scoring.worst_is_known or scoring.loss in ("log", "brier")):
+        if can_borrow(scoring, has_design):
             evidence = with_borrowed_tails(evidence, max(1, len(moments.count) // audits))
         sample = evidence.sample
         if rows is None or ids is None:

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import ndtr
 
-from jbop.auditing._borrowing import _UNITS_PER_SQUARED_SKEWNESS
+from jbop.auditing._borrowing import UNITS_PER_SQUARED_SKEWNESS
 from jbop.auditing._intervals import MIN_UNITS
 from jbop.auditing.planning._population import Population, Rules, gaussian_extreme
 
@@ -39,7 +39,7 @@ def _size_that_borrows(rules: Rules, population: Population, gain: float, units:
     # The sampling variance of the third moment is taken to be a Gamma's of the same skewness.
     noise = 6 * variance**3 + 9 * third**2 + 15 / 8 * (third * population.skewness) ** 2
     loss_skewness = _SKEWNESS_ERRORS * np.sqrt(shares @ noise / units.sum()) - shares @ third
-    return float(_UNITS_PER_SQUARED_SKEWNESS * max(loss_skewness, 0) ** 2)
+    return float(UNITS_PER_SQUARED_SKEWNESS * max(loss_skewness, 0) ** 2)
 
 
 def _furthest_reach(population: Population, units: np.ndarray) -> float:

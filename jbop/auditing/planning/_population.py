@@ -9,6 +9,7 @@ from scipy.special import ndtri
 
 from jbop._numerics import safe_divide
 from jbop.auditing._auc import _side as auc_side
+from jbop.auditing._borrowing import can_borrow
 from jbop.auditing._evidence import Evidence
 from jbop.auditing._intervals import moment_intervals
 from jbop.auditing._settings import Scoring
@@ -45,8 +46,7 @@ class Rules:
     @property
     def borrows(self) -> bool:
         """Whether a small group's added unit can come from another group."""
-        has_own_worst = self.scoring.worst_is_known or self.scoring.loss in ("log", "brier", "auc")
-        return self.method == "guarded" and (self.has_design or not has_own_worst)
+        return self.method == "guarded" and can_borrow(self.scoring, self.has_design)
 
     def lower_bound(self, sample: Sample, added: np.ndarray) -> np.ndarray:
         """The bound that must be above 0 in every group for the verdict `all_benefit`."""
