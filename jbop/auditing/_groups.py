@@ -111,9 +111,12 @@ def key_order(key: Key) -> list[tuple[int, Any]]:
     return [label_order(label) for label in key]
 
 
-def unobserved(keys: Sequence[Key]) -> tuple[list[Key], int]:
-    """The first combinations of labels that each occur but never together, and how many there are in all."""
-    levels = [sorted(set(column), key=label_order) for column in zip(*keys, strict=True)]
+def unobserved(keys: Sequence[Key], lost: Sequence[Key]) -> tuple[list[Key], int]:
+    """The first combinations of labels that each occur but never together, and how many there are in all.
+
+    `lost` are groups whose rows were all dropped: their labels occur too.
+    """
+    levels = [sorted(set(column), key=label_order) for column in zip(*keys, *lost, strict=True)]
     count, seen = math.prod(map(len, levels)) - len(keys), set(keys)
     absent = (key for key in itertools.product(*levels) if key not in seen)
     return list(itertools.islice(absent, min(count, MAX_UNOBSERVED_LISTED))), count

@@ -45,9 +45,9 @@ def decide(source: Source, by_group: Findings, overall: Findings, inference: Inf
     else:
         verdict = "none_harmed" if margin > 0 and gamma.low >= -margin else "undecided"
 
-    absent, absent_count = unobserved(source.keys)
     used, settings = int(overall.figures["n"][0]), _settings(source, inference)
     lost = sorted(source.dropped_keys.difference(source.keys), key=key_order)
+    absent, absent_count = unobserved(source.keys, lost)
     audit = Audit(
         verdict=verdict,
         gamma=gamma,

@@ -321,6 +321,8 @@ def test_indexes_are_compared_by_their_labels():
 @pytest.mark.parametrize("loss", ["zero_one", "auc"])
 def test_a_group_that_loses_every_row_is_named(loss):
     audit = small_audit(personalized=[1, 0, None, None], missing="drop", loss=loss)
+    assert audit.unobserved == ({"group": "b"},)
+    assert "does not cover" in audit.summary
     assert audit.notes[0].endswith("does not cover 1 group whose rows were all dropped: b.")
     assert "dropped" not in str(small_audit(groups=["a", "a", "b", None], missing="drop", loss=loss).notes)
 
