@@ -7,7 +7,7 @@ import numpy as np
 from jbop._numerics import HIGHEST, safe_divide
 from jbop.fair._linear import LinearClass
 from jbop.fair._records import record
-from jbop.fair._rows import BLOCK, Block, GroupedRows, group_means
+from jbop.fair._rows import BLOCK, Block, GroupedRows, block_inner, group_means
 
 # Rounding errors are allowed this many float epsilons of each quantity that enters a certificate.
 _EPSILONS = 8
@@ -58,8 +58,8 @@ class Sample:
     def of(cls, hypotheses: LinearClass, rows: GroupedRows) -> "Sample":
         def sum_block(block: Block) -> tuple[jax.Array, jax.Array]:
             losses, slopes, _ = hypotheses._loss_and_derivatives(jnp.zeros_like(block.y), block.y)
-            products = jnp.inner(jnp.vstack([block.x, slopes]), block.x, precision=HIGHEST)
-            return jnp.sum(block.used * losses), products
+            products = block_inner(jnp.vstack([block.x, slopes]), block.x)
+            return block_inner(losses[None], block.used[None])[0, 0], products
 
         risks, products = group_means(rows, sum_block)
         squares, jacobian, zeros = products[:, :-1], products[:, -1], jnp.zeros_like(products[0, 0])
@@ -73,8 +73,7 @@ class Sample:
 
         def sum_block(block: Block) -> jax.Array:
             losses, slopes, _ = self._losses_and_derivatives(params, block)
-            total = jnp.inner(losses, block.used, precision=HIGHEST)
-            return jnp.column_stack([total, jnp.inner(slopes, block.x, precision=HIGHEST)])
+            return jnp.hstack([block_inner(losses, block.used[None]), block_inner(slopes, block.x)])
 
         means = jnp.swapaxes(group_means(self.rows, sum_block), 0, 1)
         return means[..., 0], means[..., 1:]

@@ -7,9 +7,11 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
+from jbop._numerics import HIGHEST
 from jbop.fair._records import record
 
 BLOCK = 512
+_RUN = 32
 _STRIDE = 61
 
 
@@ -72,6 +74,18 @@ def sort_by_group(x: jax.Array, y: jax.Array, group_ids: jax.Array, num_groups: 
         start=count.cumsum() - count,
         count=count,
     )
+
+
+def block_inner(left: jax.Array, right: jax.Array) -> jax.Array:
+    """`jnp.inner` of `[m, BLOCK]` and `[n, BLOCK]`, within a few float epsilons even where the rows are equal.
+
+    A plain product may add the rows one after another, and then errs by up to `BLOCK / 8` epsilons.
+    """
+    left, right = (side.reshape(len(side), -1, _RUN) for side in (left, right))
+    sums = jnp.einsum("mrk,nrk->rmn", left, right, precision=HIGHEST)
+    while len(sums) > 1:
+        sums = jnp.add(*jnp.split(sums, 2))
+    return sums[0]
 
 
 def group_means(rows: GroupedRows, sum_block: Callable[[Block], Any]) -> Any:

@@ -6,6 +6,7 @@ from scipy import stats
 
 from jbop import InputError, fair
 from jbop.fair._rademacher import signed_means
+from jbop.fair._risks import rounding
 from jbop.fair._rows import sort_by_group
 
 KEY, COUNTS = jax.random.key(3), np.array([900, 500, 100])
@@ -86,3 +87,9 @@ def test_a_loss_outside_its_range_is_an_error_or_nan():
     assert bounds.best == -1
     assert np.isnan(bounds.local_bound).all()
     assert not bounds.members.any()
+
+
+def test_equal_losses_round_by_less_than_the_threshold_is_padded():
+    levels = np.random.default_rng(0).uniform(0.1, 1, 40).astype("f4")
+    bounds = run(np.tile(levels, (len(GROUP_IDS), 1)))
+    assert abs(np.asarray(bounds.risks) / levels.astype(float)[:, None] - 1).max() < rounding(levels)

@@ -1,6 +1,7 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pytest
 from scipy import stats
 
 from jbop import fair
@@ -54,3 +55,19 @@ def test_rounding_in_a_pass_stays_within_the_certificates_allowance():
         tangent_error = 4 * abs(np.asarray(found.jacobian[:, group]) - jacobian).sum(axis=1)
         np.testing.assert_array_less(risk_error + tangent_error, found.error[:, group])
     assert found.error.max() < 10 * rounding(x)
+
+
+@pytest.mark.parametrize(("models", "features"), [(1, 1), (8, 3), (25, 15)])
+def test_means_over_equal_rows_are_accurate_entry_by_entry(models, features):
+    rng, hypotheses = np.random.default_rng(0), fair.LinearClass(fair.Box(2), "squared", label_bound=1)
+    x, y = rng.uniform(0.1, 1, (40, features)).astype("f4"), rng.uniform(0.1, 1, 40).astype("f4")
+    group_ids = np.repeat(np.arange(40), 5000)
+
+    @jax.jit
+    def expand(x, y, params):
+        sample = Sample.of(hypotheses, sort_by_group(x, y, jnp.asarray(group_ids), 40))
+        return (sample.origin.risks, sample.origin.jacobian), sample.risks_and_jacobian(params)
+
+    for risks, jacobian in expand(x[group_ids], y[group_ids], np.zeros((models, features), "f4")):
+        assert abs(np.asarray(risks) / y.astype(float) ** 2 - 1).max() < rounding(x)
+        assert abs(np.asarray(jacobian) / (-2 * y.astype(float)[:, None] * x) - 1).max() < rounding(x)
