@@ -17,7 +17,7 @@ from jbop.fair._malfare import Malfare, check_malfare
 from jbop.fair._rademacher import signed_means
 from jbop.fair._records import record
 from jbop.fair._risks import rounding
-from jbop.fair._rows import block_inner, group_means, sort_by_group
+from jbop.fair._rows import group_means, sort_by_group
 
 
 @record
@@ -121,7 +121,7 @@ def _bounds(
     present, (low, high) = rows.count > 0, ends.astype(losses.dtype)
     malfare = malfare._among(present)
     malfares_of = jax.vmap(malfare._value)
-    risks = group_means(rows, lambda block: block_inner(block.x, block.used[None])[:, 0]).T
+    risks = group_means(rows, lambda block: block.total(block.x)).T
 
     # Centring leaves the true average as it is, and is what holds one sign's effect to half the range.
     correlations = signed_means(replace(rows, x=rows.x - (low + high) / 2), key, num_draws)

@@ -58,8 +58,7 @@ class Sample:
     def of(cls, hypotheses: LinearClass, rows: GroupedRows) -> "Sample":
         def sum_block(block: Block) -> tuple[jax.Array, jax.Array]:
             losses, slopes, _ = hypotheses._loss_and_derivatives(jnp.zeros_like(block.y), block.y)
-            products = block_inner(jnp.vstack([block.x, slopes]), block.x)
-            return block_inner(losses[None], block.used[None])[0, 0], products
+            return block.total(losses), block_inner(jnp.vstack([block.x, slopes]), block.x)
 
         risks, products = group_means(rows, sum_block)
         squares, jacobian, zeros = products[:, :-1], products[:, -1], jnp.zeros_like(products[0, 0])
@@ -73,7 +72,7 @@ class Sample:
 
         def sum_block(block: Block) -> jax.Array:
             losses, slopes, _ = self._losses_and_derivatives(params, block)
-            return jnp.hstack([block_inner(losses, block.used[None]), block_inner(slopes, block.x)])
+            return jnp.column_stack([block.total(losses), block_inner(slopes, block.x)])
 
         means = jnp.swapaxes(group_means(self.rows, sum_block), 0, 1)
         return means[..., 0], means[..., 1:]

@@ -47,6 +47,10 @@ class Block:
     position: jax.Array
     used: jax.Array
 
+    def total(self, values: jax.Array) -> jax.Array:
+        """The accurate sum of `[..., BLOCK]` values over the rows that are used."""
+        return block_inner(values.reshape(-1, BLOCK), self.used[None]).reshape(values.shape[:-1])
+
 
 def padded_length(num_rows: int) -> int:
     """The length to pad rows to, so that most new row counts need no new compilation."""
