@@ -29,6 +29,22 @@ def as_checkable(x: Any, argument: str) -> Any:
     return array
 
 
+def require(holds: Any, argument: str, cause: str, *, found: Any = None, by_row: bool = False) -> Any:
+    """Whether `holds` is true throughout, for `nan_unless`. Where it is known to be false, raise instead.
+
+    The message ends with the first bad one of the values `found`, if they are given.
+    """
+    # Under `grad` alone the condition is concrete while the value is not.
+    if is_traced((holds, found)):
+        return jnp.all(holds)
+    if np.all(holds):
+        return np.True_
+    fails = np.logical_not(holds)
+    if found is not None:
+        cause += f", not {np.broadcast_to(found, fails.shape)[fails][0]:g}"
+    raise InputError(cause, argument, int(np.argwhere(fails)[0, 0]) if by_row else None)
+
+
 def check_count(count: Any, argument: str) -> None:
     if not isinstance(count, int | np.integer) or count < 1:
         hint = "; under jit, make it static" if is_traced(count) else ""

@@ -10,6 +10,7 @@ LAYERS = [
     "_errors",
     "_checks",
     "_numerics",
+    "_records",
     "losses",
     "stats",
     "limits",

@@ -8,7 +8,7 @@ from jbop._errors import InputError
 from jbop.app._file_audit import audit_parts, column_roles
 from jbop.app._output import check_writable, show
 from jbop.app.files import Part, Roles, find_parts, sha256
-from jbop.auditing._files import write_whole
+from jbop.auditing.results.atomic_write import write_whole
 
 _VERDICTS_THAT_MEET = {"all_benefit": {"all_benefit"}, "none_harmed": {"all_benefit", "none_harmed"}}
 

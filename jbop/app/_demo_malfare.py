@@ -3,8 +3,7 @@
 import numpy as np
 
 from jbop import datasets, fair
-from jbop.auditing._generalization_result import GeneralizationAudit
-from jbop.auditing.generalization import audit_generalization
+from jbop.auditing.generalization import GeneralizationAudit, audit_generalization
 
 
 def run() -> GeneralizationAudit:

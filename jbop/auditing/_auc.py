@@ -5,7 +5,7 @@ import numpy as np
 from jbop.auditing._evidence import sample_of
 from jbop.auditing._findings import Findings
 from jbop.auditing._intervals import ABSENT, ASYMPTOTIC, MIN_UNITS, NO_BOUND, Intervals, Side, t_side
-from jbop.stats._one_sided import Sample, Skewed, guarded
+from jbop.stats.one_sided import Sample, Skewed, guarded
 
 MIN_OF_EACH_CLASS = 10
 _ROUNDING = 1e-12

@@ -10,10 +10,10 @@ from jbop.auditing._auc import auc_findings
 from jbop.auditing._costs import Outcomes, read_outcomes
 from jbop.auditing._digest import Digest, start_digest
 from jbop.auditing._findings import RowBenefits, find, has_unequal_weights
-from jbop.auditing._groups import check_group_sizes
 from jbop.auditing._result import Audit
 from jbop.auditing._settings import Inference, Loss, Scoring
 from jbop.auditing._verdict import Source, decide
+from jbop.auditing.inputs.groups import check_group_sizes
 
 
 def audit(

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from jbop._errors import InputError
-from jbop.auditing._labels import Labels, compact, encode_labels
+from jbop.auditing.inputs.labels import Labels, compact, encode_labels
 
 
 @dataclass(frozen=True)

@@ -8,11 +8,16 @@ import numpy as np
 
 from jbop import losses
 from jbop._errors import InputError
-from jbop.auditing._classes import ClassesSeen, check_column_order, convert_predictions, read_predictions
-from jbop.auditing._columns import as_array, as_numbers, check_flat, first_row
-from jbop.auditing._labels import Labels, encode_labels
-from jbop.auditing._rows import Rows, check_rows, rows_counted_from
 from jbop.auditing._settings import GIVEN, Scoring
+from jbop.auditing.inputs.checked_rows import CheckedRows, check_rows, rows_counted_from
+from jbop.auditing.inputs.classes import (
+    ClassesSeen,
+    check_column_order,
+    convert_predictions,
+    read_predictions,
+)
+from jbop.auditing.inputs.columns import as_array, as_numbers, check_flat, first_row
+from jbop.auditing.inputs.labels import Labels, encode_labels
 
 MODELS = ("generic", "personalized")
 _CLASSIFICATION = ("zero_one", "log", "brier", "auc")
@@ -34,7 +39,7 @@ class Costs:
 class Outcomes:
     """For each model, the targets and predictions of checked rows. Given costs have no targets."""
 
-    rows: Rows
+    rows: CheckedRows
     scoring: Scoring
     arguments: tuple[str, str]
     targets: tuple[Any, ...]

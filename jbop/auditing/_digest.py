@@ -6,12 +6,12 @@ from dataclasses import dataclass, fields, replace
 import numpy as np
 
 from jbop._errors import InputError
-from jbop.auditing._classes import ClassesSeen
 from jbop.auditing._clusters import ClusterTotals
 from jbop.auditing._costs import Outcomes
-from jbop.auditing._groups import Key, check_group_count, key_order
 from jbop.auditing._settings import Scoring
 from jbop.auditing._tally import Tally, start_tally
+from jbop.auditing.inputs.classes import ClassesSeen
+from jbop.auditing.inputs.groups import Key, check_group_count, key_order
 
 
 @dataclass(frozen=True)

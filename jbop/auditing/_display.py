@@ -4,8 +4,16 @@ import math
 import textwrap
 from typing import TYPE_CHECKING
 
-from jbop.auditing._text import counted, group_name, html_table, label_text, number, printable, text_table
 from jbop.auditing._wording import confidence, measure_name, rests_on_joint_test
+from jbop.auditing.presentation.text import (
+    counted,
+    group_name,
+    html_table,
+    label_text,
+    number,
+    printable,
+    text_table,
+)
 
 if TYPE_CHECKING:
     from jbop.auditing._result import Audit, GroupResult

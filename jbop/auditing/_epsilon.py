@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from jbop.auditing._result import Audit
-from jbop.auditing._text import counted
 from jbop.auditing.planning._figures import family_name, in_rows, least_error, needed_units
 from jbop.auditing.planning._pilot import Pilot, measured
 from jbop.auditing.planning._plan import DEFAULT_POWER
 from jbop.auditing.planning._result import least_error_sentence
+from jbop.auditing.presentation.text import counted
 from jbop.stats import threshold_test
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from jbop.auditing._clusters import ClusterTotals
 from jbop.auditing._settings import Scoring
 from jbop.auditing._tally import Tally
-from jbop.stats._one_sided import Sample
+from jbop.stats.one_sided import Sample
 
 # A spread below this share of the costs is float64 rounding, not a benefit that varies.
 _ROUNDING = 1e-14

@@ -7,7 +7,7 @@ import numpy as np
 
 from jbop.auditing._evidence import Evidence
 from jbop.auditing._settings import Scoring
-from jbop.stats._one_sided import Sample, bernstein_low, bernstein_p_value, guarded, t_low, t_p_value
+from jbop.stats.one_sided import Sample, bernstein_low, bernstein_p_value, guarded, t_low, t_p_value
 
 MIN_UNITS = 30
 """An asymptotic bound needs this many rows, or clusters."""

@@ -7,12 +7,12 @@ import numpy as np
 from scipy.special import ndtri
 
 from jbop.auditing._auc import least_of_each_class
-from jbop.auditing._groups import lookalikes
 from jbop.auditing._intervals import ASYMPTOTIC, MIN_UNITS, NO_BOUND, PROVEN, SMALL_SAMPLE
-from jbop.auditing._labels import Label
 from jbop.auditing._result import GroupResult
 from jbop.auditing._settings import GIVEN
-from jbop.auditing._text import counted, group_name
+from jbop.auditing.inputs.groups import lookalikes
+from jbop.auditing.inputs.labels import Label
+from jbop.auditing.presentation.text import counted, group_name
 from jbop.losses import LOG_CLIP
 
 _MOST_NAMED = 8

@@ -8,10 +8,10 @@ from typing import Any
 
 from jbop._errors import InputError
 from jbop.auditing import _display
-from jbop.auditing._files import write_whole
-from jbop.auditing._labels import Label
 from jbop.auditing._settings import check_number
 from jbop.auditing._wording import verdict_sentence
+from jbop.auditing.inputs.labels import Label
+from jbop.auditing.results.atomic_write import write_whole
 
 SCHEMA = 1
 # The least error and the missing rows are mostly those of the smallest group.

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 from jbop._errors import InputError
-from jbop.auditing._labels import Label, plain_label
+from jbop.auditing.inputs.labels import Label, plain_label
 
 Loss: TypeAlias = str | Callable[[Any, Any], Any]
 

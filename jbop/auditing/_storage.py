@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 
 from jbop._errors import InputError
-from jbop.auditing._classes import ClassesSeen
 from jbop.auditing._clusters import ClusterTotals
 from jbop.auditing._digest import Digest
-from jbop.auditing._groups import key_order
-from jbop.auditing._labels import label_order
 from jbop.auditing._settings import Scoring
 from jbop.auditing._tally import Tally
-from jbop.stats._moments import Moments
+from jbop.auditing.inputs.classes import ClassesSeen
+from jbop.auditing.inputs.groups import key_order
+from jbop.auditing.inputs.labels import label_order
+from jbop.stats.moments import Moments
 
 FORMAT, VERSION = "jbop partial audit", 1
 

@@ -12,10 +12,10 @@ from jbop.auditing import _storage
 from jbop.auditing._audit import audit_digest
 from jbop.auditing._costs import read_outcomes
 from jbop.auditing._digest import Digest, start_digest
-from jbop.auditing._files import write_whole
 from jbop.auditing._result import Audit
-from jbop.auditing._rows import rows_counted_from
 from jbop.auditing._settings import Inference, Loss, Scoring
+from jbop.auditing.inputs.checked_rows import rows_counted_from
+from jbop.auditing.results.atomic_write import write_whole
 
 _FIELDS = ("y", "generic", "personalized", "groups", "weights", "clusters")
 

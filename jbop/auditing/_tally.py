@@ -11,8 +11,8 @@ import numpy as np
 from jbop._numerics import AnyArray, namespace
 from jbop.auditing._costs import Outcomes
 from jbop.stats._group_moments import group_moments
-from jbop.stats._group_sums import group_sums
-from jbop.stats._moments import Moments, merge, pool
+from jbop.stats.group_sums import group_sums
+from jbop.stats.moments import Moments, merge, pool
 
 # Rows reach the device in tiles of one size, so that only these few group counts ever compile.
 _TILE_FOR_GROUPS = {1 << 6: 1 << 15, 1 << 10: 1 << 16, 1 << 14: 1 << 18, 1 << 17: 1 << 20}

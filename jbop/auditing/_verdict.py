@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from jbop.auditing._classes import ClassesSeen
 from jbop.auditing._epsilon import limits_at
 from jbop.auditing._findings import Findings
-from jbop.auditing._groups import Key, key_order, unobserved
 from jbop.auditing._notes import audit_notes, lost_group_notes
 from jbop.auditing._result import Audit, GroupResult, Interval
 from jbop.auditing._settings import Inference, Scoring
+from jbop.auditing.inputs.classes import ClassesSeen
+from jbop.auditing.inputs.groups import Key, key_order, unobserved
 
 
 @dataclass(frozen=True)

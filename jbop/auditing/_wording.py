@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from jbop.auditing._text import counted, group_name
+from jbop.auditing.presentation.text import counted, group_name
 
 if TYPE_CHECKING:
     from jbop.auditing._result import Audit, GroupResult

@@ -10,9 +10,9 @@ from jax.typing import ArrayLike
 from jbop._checks import as_checkable, nan_unless
 from jbop._errors import InputError
 from jbop._numerics import HIGHEST, safe_sqrt
+from jbop._records import record
 from jbop.fair._bounds import GeneralizationBounds
 from jbop.fair._checks import require, require_positive, require_shape
-from jbop.fair._records import record
 
 _PORTIONS = 1024
 

@@ -10,6 +10,7 @@ from jax.typing import ArrayLike
 
 from jbop._checks import as_checkable, check_count, nan_unless
 from jbop._numerics import safe_divide
+from jbop._records import record
 from jbop.fair._checks import as_parameter, require, require_shape
 from jbop.fair._confidence import Confidence, check_confidence, confidence_terms
 from jbop.fair._fit import MAX_STEPS, TOLERANCE, Fit, check_steps, checked_rows
@@ -17,7 +18,6 @@ from jbop.fair._linear import LinearClass
 from jbop.fair._localization import localize
 from jbop.fair._malfare import Malfare, check_malfare
 from jbop.fair._rademacher import signed_means
-from jbop.fair._records import record
 from jbop.fair._risks import Expansion, Sample
 from jbop.fair._rows import sort_by_group
 

@@ -4,9 +4,9 @@ import jax
 import jax.numpy as jnp
 
 from jbop._numerics import safe_divide
+from jbop._records import record
 from jbop.fair._constraints import Ball
 from jbop.fair._malfare import Malfare
-from jbop.fair._records import record
 from jbop.fair._risks import Expansion, rounding
 
 

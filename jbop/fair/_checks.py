@@ -3,10 +3,9 @@
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
-from jbop._checks import as_checkable, check_count, is_traced
+from jbop._checks import as_checkable, check_count, require
 from jbop._errors import InputError
 
 
@@ -14,15 +13,6 @@ def as_parameter(x: Any, argument: str) -> Any:
     """`x` as a single float leaf of a pytree, so that `2` and `2.0` share their compiled code."""
     x = as_checkable(x, argument) * 1.0
     return x if isinstance(x, jax.Array) or x.ndim else float(x)
-
-
-def require(holds: Any, argument: str, cause: str, *, by_row: bool = False) -> Any:
-    """Whether `holds` is true throughout. Where it is known to be false, raise instead."""
-    if is_traced(holds):
-        return jnp.all(holds)
-    if not np.all(holds):
-        raise InputError(cause, argument, int(np.argwhere(~np.asarray(holds))[0, 0]) if by_row else None)
-    return np.True_
 
 
 def require_shape(array: Any, shape: tuple[int | str, ...], argument: str) -> None:

@@ -7,8 +7,8 @@ import jax.numpy as jnp
 
 from jbop._checks import as_checkable
 from jbop._errors import InputError
+from jbop._records import record
 from jbop.fair._checks import require, require_shape
-from jbop.fair._records import record
 from jbop.fair._risks import rounding
 
 

@@ -8,8 +8,8 @@ import jax
 import jax.numpy as jnp
 
 from jbop._numerics import safe_sqrt
+from jbop._records import record
 from jbop.fair._checks import as_parameter, require_positive
-from jbop.fair._records import record
 
 NewtonBlock: TypeAlias = tuple[jax.Array, jax.Array, Callable[[jax.Array], tuple[jax.Array, jax.Array]]]
 

@@ -7,10 +7,10 @@ import jax
 import jax.numpy as jnp
 
 from jbop._numerics import safe_divide
+from jbop._records import record
 from jbop.fair._certificate import Bracket, Evidence, Problem, evidence_at
 from jbop.fair._interior import Goal, Iterate, Program
 from jbop.fair._malfare import Malfare
-from jbop.fair._records import record
 from jbop.fair._risks import Expansion, Sample, rounding
 
 # The relative gaps to reach, as powers of the float epsilon: 1e-5 and 8e-5 in float32.

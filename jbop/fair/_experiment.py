@@ -12,11 +12,11 @@ import numpy as np
 from jbop._checks import check_count
 from jbop._errors import InputError
 from jbop._numerics import HIGHEST
+from jbop._records import record
 from jbop.fair._bounds import GeneralizationBounds, generalization_bounds
 from jbop.fair._constraints import L2Ball
 from jbop.fair._linear import LinearClass
 from jbop.fair._malfare import Malfare
-from jbop.fair._records import record
 from jbop.fair._rows import padded_length
 
 SHARES = (0.7, 0.25, 0.05)

@@ -11,12 +11,12 @@ from jax.typing import ArrayLike
 from jbop._checks import as_checkable, nan_unless
 from jbop._errors import InputError
 from jbop._numerics import as_float
+from jbop._records import record
 from jbop.fair._certificate import Problem
 from jbop.fair._checks import checked_groups, require, require_shape
 from jbop.fair._descent import Progress, descend
 from jbop.fair._linear import LinearClass
 from jbop.fair._malfare import Malfare, check_malfare
-from jbop.fair._records import record
 from jbop.fair._risks import Expansion, Sample
 from jbop.fair._rows import sort_by_group
 

@@ -11,9 +11,9 @@ import numpy as np
 from jax.scipy.linalg import block_diag, cho_solve
 
 from jbop._numerics import HIGHEST
+from jbop._records import record
 from jbop.fair._constraints import Ball
 from jbop.fair._malfare import Malfare
-from jbop.fair._records import record
 from jbop.fair._risks import Expansion
 
 # The price of exceeding the threshold, in the units below. No multiplier of a supremum exceeds 2.

@@ -12,9 +12,9 @@ from jax.typing import ArrayLike
 from jbop._checks import as_checkable
 from jbop._errors import InputError
 from jbop._numerics import HIGHEST, as_float
+from jbop._records import record
 from jbop.fair._checks import as_parameter, require, require_positive, require_shape, require_within
 from jbop.fair._constraints import Ball
-from jbop.fair._records import record
 
 
 @record

@@ -3,11 +3,11 @@
 import jax
 import jax.numpy as jnp
 
+from jbop._records import record
 from jbop.fair._certificate import Bracket, Problem
 from jbop.fair._descent import Progress, choose, descend
 from jbop.fair._fit import TOLERANCE, Optimum
 from jbop.fair._malfare import Malfare
-from jbop.fair._records import record
 from jbop.fair._risks import Sample, rounding
 
 _MAX_BATCH = 25

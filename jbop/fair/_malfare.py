@@ -11,8 +11,8 @@ from jax.typing import ArrayLike
 from jbop._checks import as_checkable, is_traced, nan_unless
 from jbop._errors import InputError
 from jbop._numerics import as_float, safe_divide
+from jbop._records import record
 from jbop.fair._checks import as_parameter, require, require_shape
-from jbop.fair._records import record
 
 
 class Malfare(ABC):

@@ -5,8 +5,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from jbop._numerics import HIGHEST, safe_divide
+from jbop._records import record
 from jbop.fair._linear import LinearClass
-from jbop.fair._records import record
 from jbop.fair._rows import BLOCK, Block, GroupedRows, block_inner, group_means
 
 # Rounding errors are allowed this many float epsilons of each quantity that enters a certificate.

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 
 from jbop._numerics import HIGHEST
-from jbop.fair._records import record
+from jbop._records import record
 
 BLOCK = 512
 _RUN = 32

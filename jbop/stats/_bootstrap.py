@@ -9,8 +9,8 @@ import jax.numpy as jnp
 from jax.typing import ArrayLike
 
 from jbop._numerics import HIGHEST, as_float, safe_divide
+from jbop.stats._blocks import checked_ids, fold_blocks, look_up
 from jbop.stats._group_moments import group_moments
-from jbop.stats._rows import checked_ids, fold_blocks, look_up
 
 _WEIGHTS_PER_TILE = 1 << 19
 _MOST_GROUPS_FOR_PRODUCT = 64

@@ -6,8 +6,8 @@ import jax
 from jax.typing import ArrayLike
 
 from jbop._numerics import AnyArray, namespace, safe_divide
-from jbop.stats._moments import Moments
-from jbop.stats._one_sided import Sample, bernstein_low, guarded, t_low
+from jbop.stats.moments import Moments
+from jbop.stats.one_sided import Sample, bernstein_low, guarded, t_low
 
 
 @jax.tree_util.register_dataclass

@@ -8,9 +8,9 @@ import jax.numpy as jnp
 from jax.typing import ArrayLike
 
 from jbop._numerics import as_float
-from jbop.stats._group_sums import group_sums
-from jbop.stats._moments import Moments, central_sums, offset
-from jbop.stats._rows import checked_ids, fold_blocks, look_up
+from jbop.stats._blocks import checked_ids, fold_blocks, look_up
+from jbop.stats.group_sums import group_sums
+from jbop.stats.moments import Moments, central_sums, offset
 
 _BLOCK = 1 << 18
 

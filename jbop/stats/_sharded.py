@@ -12,10 +12,10 @@ from jax.typing import ArrayLike
 
 from jbop._errors import InputError
 from jbop._numerics import as_float
+from jbop.stats._blocks import checked_ids
 from jbop.stats._bootstrap import means_from_sums, resampled_sums
 from jbop.stats._group_moments import group_moments
-from jbop.stats._moments import Moments, pool
-from jbop.stats._rows import checked_ids
+from jbop.stats.moments import Moments, pool
 
 # Counts and row positions are 32-bit.
 _MOST_ROWS = 2**31 - 1

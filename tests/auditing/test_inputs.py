@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import jbop
-from jbop.auditing._labels import encode_labels
+from jbop.auditing.inputs.labels import encode_labels
 from tests.auditing.tables import SMALL, assert_same, bops, classifiers, small_audit
 
 CONTAINERS = {

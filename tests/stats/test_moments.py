@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from jbop import stats
 from jbop.stats import _group_sums
-from jbop.stats._one_sided import Sample
+from jbop.stats.one_sided import Sample
 
 MANY = 600_001  # several blocks, the last one partial
 

@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 from jbop._errors import InputError
 from jbop.app.files._table import Batch, Options, find_columns, shown
 from jbop.app.files._text import Parser, Piece, read_pieces, sql_text
-from jbop.auditing._columns import is_missing
+from jbop.auditing.inputs.columns import is_missing
 
 _SAMPLE_ROWS = 1_000
 _BARE_NAN = re.compile(r'"\s*:\s*NaN\s*[,}]')

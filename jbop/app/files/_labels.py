@@ -3,7 +3,6 @@
 import re
 import unicodedata
 from collections.abc import Sequence
-from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
@@ -12,6 +11,7 @@ import pyarrow.compute as pc
 from jbop._errors import InputError
 from jbop.app.files._cells import is_text, plain
 from jbop.app.files._table import shown
+from jbop.auditing.inputs.bins import bin_labels
 
 Label = str | int | float | bool
 
@@ -85,11 +85,6 @@ def _spelling_key(label: str) -> str:
     folded = unicodedata.normalize("NFKC", label).casefold()
     visible = "".join(c for c in folded if unicodedata.category(c) not in ("Cc", "Cf", "Zs", "Zl", "Zp"))
     return re.sub(r"\.0*$", "", visible.strip("\"'")) or label
-
-
-def bin_labels(cuts: Sequence[float]) -> list[str]:
-    ends = [np.format_float_positional(cut, trim="-") for cut in cuts]
-    return [f"under {ends[0]}", *(f"{a} to under {b}" for a, b in pairwise(ends)), f"{ends[-1]} and over"]
 
 
 def binned(values: np.ndarray, cuts: Sequence[float]) -> pa.DictionaryArray:

@@ -7,8 +7,8 @@ from matplotlib import pyplot
 from matplotlib.axes import Axes
 
 from jbop.auditing._result import Audit, GroupResult
-from jbop.auditing._text import group_name
 from jbop.auditing._wording import confidence, measure_name
+from jbop.auditing.presentation.text import group_name
 from jbop.auditing.report._forest import COLOURS, VERDICTS, Scale, groups_to_show
 
 _MOST_GROUPS = 250

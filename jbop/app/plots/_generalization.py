@@ -9,8 +9,8 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
 from jbop._errors import InputError
-from jbop.auditing._generalization_result import GeneralizationAudit
-from jbop.auditing._text import group_name
+from jbop.auditing.generalization import GeneralizationAudit
+from jbop.auditing.presentation.text import group_name
 from jbop.fair import Trial
 
 _CURVES: tuple[tuple[str, Literal["--", "-", ":"]], ...] = (

@@ -8,8 +8,8 @@ from matplotlib import pyplot
 from matplotlib.axes import Axes
 
 from jbop._errors import InputError
-from jbop.auditing._labels import Label
-from jbop.auditing._text import group_name
+from jbop.auditing.inputs.labels import Label
+from jbop.auditing.presentation.text import group_name
 
 _MOST_PANELS = 64
 _PANELS_ACROSS = 4

@@ -11,18 +11,18 @@ import numpy as np
 
 from jbop._errors import InputError
 from jbop.auditing._audit import audit_outcomes
-from jbop.auditing._classes import ClassesSeen
 from jbop.auditing._costs import MODELS, Outcomes
-from jbop.auditing._groups import check_group_sizes
 from jbop.auditing._result import Audit
-from jbop.auditing._rows import Rows, check_rows, rows_counted_from
 from jbop.auditing._settings import Inference, Scoring
-from jbop.auditing._text import counted
 from jbop.auditing.explanations._curves import Curves, curve_point, join_points
 from jbop.auditing.explanations._jax_model import JaxModel
 from jbop.auditing.explanations._model import Explained, ExplainedModel, check_finite
 from jbop.auditing.explanations._python_model import PythonModel
 from jbop.auditing.explanations._result import ExplanationAudit
+from jbop.auditing.inputs.checked_rows import CheckedRows, check_rows, rows_counted_from
+from jbop.auditing.inputs.classes import ClassesSeen
+from jbop.auditing.inputs.groups import check_group_sizes
+from jbop.auditing.presentation.text import counted
 from jbop.explain._costs import Loss, row_loss
 from jbop.explain._ranking import as_r, number_features
 
@@ -120,7 +120,7 @@ class _Metric:
     """One of the two metrics. `scoring` describes the loss, of which incomprehensiveness is the negative."""
 
     name: str
-    rows: Rows
+    rows: CheckedRows
     scoring: Scoring
 
     @property
@@ -174,7 +174,7 @@ def _check_r(r: Any, ndim: int, features: int, argument: str) -> np.ndarray:
 
 def _usable_rows(
     models: dict[str, Any], arrays: dict[str, dict], groups: Any, weights: Any, clusters: Any, missing: str
-) -> Rows:
+) -> CheckedRows:
     originals, columns = {}, {}
     for name, model in models.items():
         for field, array in arrays[name].items():
@@ -187,7 +187,7 @@ def _usable_rows(
 
 
 def _explain(
-    name: str, model: ExplainedModel, arrays: dict[str, np.ndarray], rows: Rows, loss: Loss, seed: int
+    name: str, model: ExplainedModel, arrays: dict[str, np.ndarray], rows: CheckedRows, loss: Loss, seed: int
 ) -> Explained:
     used = arrays if rows.kept is None else {field: array[rows.kept] for field, array in arrays.items()}
     with _blaming(name), rows_counted_from(0, rows.kept):
@@ -196,7 +196,7 @@ def _explain(
         )
 
 
-def _costs(explained: dict[str, Explained], r: np.ndarray, rows: Rows) -> np.ndarray:
+def _costs(explained: dict[str, Explained], r: np.ndarray, rows: CheckedRows) -> np.ndarray:
     """`[points, metrics, models, rows]`."""
     costs = []
     for name, side in explained.items():
@@ -239,7 +239,7 @@ def _described(audit: Audit, metric: str, r: int, models: dict[str, Any]) -> Aud
     return replace(audit, settings=audit.settings | settings, notes=(*audit.notes, note))
 
 
-def _as_given(values: np.ndarray, rows: Rows) -> np.ndarray:
+def _as_given(values: np.ndarray, rows: CheckedRows) -> np.ndarray:
     """Back in line with the user's rows."""
     if rows.kept is None:
         return values

@@ -6,8 +6,8 @@ from typing import Any
 from jbop._errors import InputError
 from jbop.auditing._display import wrapped
 from jbop.auditing._result import Audit, GroupResult
-from jbop.auditing._text import group_name, html_table, number, text_table
 from jbop.auditing._wording import confidence
+from jbop.auditing.presentation.text import group_name, html_table, number, text_table
 
 
 @dataclass(frozen=True, repr=False)

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from jbop.auditing._labels import Label
 from jbop.auditing._result import Audit
+from jbop.auditing.inputs.labels import Label
 
 
 @dataclass(frozen=True, eq=False)

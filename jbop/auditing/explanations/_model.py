@@ -10,8 +10,8 @@ import numpy as np
 
 from jbop._checks import check_count
 from jbop._errors import InputError
-from jbop.auditing._columns import as_numbers, first_row
 from jbop.auditing._settings import check_choice
+from jbop.auditing.inputs.columns import as_numbers, first_row
 from jbop.explain._costs import Loss, Outputs
 from jbop.explain._ranking import FeatureIds, number_features
 from jbop.explain._rows import check_attributions, check_baseline, check_rows, is_mean

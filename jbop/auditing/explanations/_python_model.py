@@ -10,10 +10,10 @@ import numpy as np
 
 from jbop._checks import check_count
 from jbop._errors import InputError
-from jbop.auditing._columns import as_array, as_numbers
-from jbop.auditing._labels import encode_labels
-from jbop.auditing._rows import rows_counted_from
 from jbop.auditing.explanations._model import Explained, ExplainedModel, check_finite
+from jbop.auditing.inputs.checked_rows import rows_counted_from
+from jbop.auditing.inputs.columns import as_array, as_numbers
+from jbop.auditing.inputs.labels import encode_labels
 from jbop.explain._costs import Loss, row_loss
 from jbop.explain._ranking import column_ranks, number_features
 from jbop.explain._rows import map_rows

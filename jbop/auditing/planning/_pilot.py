@@ -8,11 +8,11 @@ import numpy as np
 
 from jbop._errors import InputError
 from jbop._numerics import safe_divide
-from jbop.auditing._groups import MAX_GROUPS
 from jbop.auditing._intervals import MIN_UNITS
-from jbop.auditing._labels import Label
 from jbop.auditing._result import Audit
 from jbop.auditing._settings import Inference, Scoring, check_number
+from jbop.auditing.inputs.groups import MAX_GROUPS
+from jbop.auditing.inputs.labels import Label
 from jbop.auditing.planning._population import Population, Rules, gaussian_extreme
 from jbop.limits._domain import as_real, require
 

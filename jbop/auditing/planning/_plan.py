@@ -9,10 +9,10 @@ import numpy as np
 from jbop._errors import InputError
 from jbop.auditing._result import Audit
 from jbop.auditing._settings import check_number
-from jbop.auditing._text import counted
 from jbop.auditing.planning import _figures
 from jbop.auditing.planning._pilot import Pilot, assumed, measured
 from jbop.auditing.planning._result import GroupPlan, Plan
+from jbop.auditing.presentation.text import counted
 
 DEFAULT_POWER = 0.8
 

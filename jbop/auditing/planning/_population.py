@@ -13,7 +13,7 @@ from jbop.auditing._borrowing import can_borrow
 from jbop.auditing._evidence import Evidence
 from jbop.auditing._intervals import moment_intervals
 from jbop.auditing._settings import Scoring
-from jbop.stats._one_sided import Sample, Skewed
+from jbop.stats.one_sided import Sample, Skewed
 
 
 @dataclass(frozen=True)

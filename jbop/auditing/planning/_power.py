@@ -8,7 +8,7 @@ from scipy.special import betainc, ndtri, xlog1py, xlogy
 from jbop.auditing._auc import least_of_each_class
 from jbop.auditing.planning._population import Population, Rules
 from jbop.auditing.planning._search import least_passing
-from jbop.stats._one_sided import Sample, Skewed
+from jbop.stats.one_sided import Sample, Skewed
 
 MOST_UNITS = 1e12
 # Up to this many expected losses the counts are too coarse for a smooth approximation, so they are summed over.

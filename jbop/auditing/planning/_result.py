@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from jbop.auditing._display import wrapped
-from jbop.auditing._labels import Label
-from jbop.auditing._text import counted, html_table, label_text, number, text_table
+from jbop.auditing.inputs.labels import Label
+from jbop.auditing.presentation.text import counted, html_table, label_text, number, text_table
 
 SCHEMA = 1
 _MOST_GROUPS_SHOWN = 250

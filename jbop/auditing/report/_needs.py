@@ -3,10 +3,10 @@
 from collections import Counter
 from dataclasses import dataclass, field
 
-from jbop.auditing._labels import Label
 from jbop.auditing._result import Audit, GroupResult
-from jbop.auditing._text import counted, number
+from jbop.auditing.inputs.labels import Label
 from jbop.auditing.planning import GroupPlan, plan
+from jbop.auditing.presentation.text import counted, number
 
 
 @dataclass(frozen=True)

@@ -10,8 +10,8 @@ from typing import Any
 from jbop import __version__
 from jbop._errors import INSTALL_EXTRA
 from jbop.auditing._result import Audit, GroupResult
-from jbop.auditing._text import counted, group_name, number, printable
 from jbop.auditing._wording import confidence, measure_name, rests_on_joint_test
+from jbop.auditing.presentation.text import counted, group_name, number, printable
 from jbop.auditing.report._forest import COLOURS, VERDICTS, Scale, groups_to_show
 from jbop.auditing.report._needs import data_needs
 

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from jbop._errors import InputError
-from jbop.auditing._columns import as_array, as_frame, as_numbers, first_row
-from jbop.auditing._labels import Label, Labels, encode_labels, holds_text, label_order, spelling
 from jbop.auditing._settings import Scoring
+from jbop.auditing.inputs.columns import as_array, as_frame, as_numbers, first_row
+from jbop.auditing.inputs.labels import Label, Labels, encode_labels, holds_text, label_order, spelling
 
 # Probabilities that were rounded to two decimals, or computed in half precision, miss 1 by about this much.
 _SUM_TOLERANCE = 0.02

@@ -9,8 +9,8 @@ import numpy as np
 import scipy.special
 
 from jbop._numerics import AnyArray, namespace, safe_divide, safe_sqrt
-from jbop.stats._moments import Moments, central_sums, offset
 from jbop.stats._quantiles import special, t_critical
+from jbop.stats.moments import Moments, central_sums, offset
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ import math
 import unicodedata
 from collections.abc import Mapping, Sequence
 
-from jbop.auditing._labels import Label
+from jbop.auditing.inputs.labels import Label
 
 # Control codes could move the cursor, and the direction overrides could reorder a line.
 _UNSAFE_CATEGORIES = ("Cc", "Cs", "Zl", "Zp")

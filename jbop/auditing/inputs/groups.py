@@ -10,8 +10,8 @@ import narwhals.stable.v2 as nw
 import numpy as np
 
 from jbop._errors import InputError
-from jbop.auditing._columns import as_frame
-from jbop.auditing._labels import Label, Labels, compact, encode_labels, label_order, spelling
+from jbop.auditing.inputs.columns import as_frame
+from jbop.auditing.inputs.labels import Label, Labels, compact, encode_labels, label_order, spelling
 
 Key: TypeAlias = tuple[Label, ...]
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from jbop._errors import InputError
-from jbop.auditing._columns import (
+from jbop.auditing.inputs.columns import (
     as_numbers,
     check_flat,
     check_same_index,
@@ -16,15 +16,22 @@ from jbop.auditing._columns import (
     first_row,
     missing_rows,
 )
-from jbop.auditing._groups import Grouping, Key, encode_group_column, group_argument, group_columns, intersect
-from jbop.auditing._labels import Labels, encode_labels
+from jbop.auditing.inputs.groups import (
+    Grouping,
+    Key,
+    encode_group_column,
+    group_argument,
+    group_columns,
+    intersect,
+)
+from jbop.auditing.inputs.labels import Labels, encode_labels
 
 # Their cubes must stay inside float64.
 _LEAST_WEIGHT, _GREATEST_WEIGHT = 1e-50, 1e50
 
 
 @dataclass(frozen=True)
-class Rows:
+class CheckedRows:
     """The rows that count. `kept` holds their positions among those given, or None if all were kept.
 
     `dropped_keys` are the groups that lost a row.
@@ -50,7 +57,7 @@ def check_rows(
     weights: Any = None,
     clusters: Any = None,
     missing: str = "raise",
-) -> Rows:
+) -> CheckedRows:
     """Line up `columns`, which were converted from the user's `originals`, with the groups and the design."""
     named = group_columns(groups)
     by_argument = {group_argument(name): column for name, column in named.items()}
@@ -79,7 +86,9 @@ def check_rows(
         every = {argument: column[kept] for argument, column in every.items()}
     grouping = intersect({name: every[group_argument(name)] for name in named})
     values = {argument: every[argument] for argument in columns}
-    return Rows(values, grouping, every.get("weights"), every.get("clusters"), given, kept, dropped_keys)
+    return CheckedRows(
+        values, grouping, every.get("weights"), every.get("clusters"), given, kept, dropped_keys
+    )
 
 
 @contextmanager

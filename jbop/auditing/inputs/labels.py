@@ -11,7 +11,7 @@ import narwhals.stable.v2 as nw
 import numpy as np
 
 from jbop._errors import InputError
-from jbop.auditing._columns import as_array, check_flat, is_missing
+from jbop.auditing.inputs.columns import as_array, check_flat, is_missing
 
 Label: TypeAlias = str | int | float | bool | None
 

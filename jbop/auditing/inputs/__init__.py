@@ -1,0 +1,1 @@
+"""Users' containers become checked rows, classes and groups."""

@@ -1,0 +1,1 @@
+"""Sentences, tables and pages, made from the plain records."""
