@@ -76,6 +76,23 @@ def encode_labels(column: Any, argument: str) -> Labels:
     return Labels(codes[0] if len(codes) == 1 else np.concatenate(codes), list(code_of))
 
 
+def declared_order(column: Any) -> list[Label] | None:
+    """The categories of an ordered pandas Categorical, a Polars Enum or an ordered Arrow dictionary."""
+    kind: Any = getattr(column, "dtype", getattr(column, "type", None))
+    if nw.dependencies.is_polars_series(column):
+        levels = kind.categories.to_list() if isinstance(kind, nw.dependencies.get_polars().Enum) else None
+    elif hasattr(kind, "pyarrow_dtype"):
+        return declared_order(getattr(column, "array", column).__arrow_array__())
+    elif not getattr(kind, "ordered", False):
+        levels = None
+    elif hasattr(kind, "categories"):
+        levels = kind.categories.tolist()
+    else:
+        chunks = getattr(column, "chunks", [column])
+        levels = [level for chunk in chunks for level in chunk.dictionary.to_pylist()]
+    return None if levels is None else list(dict.fromkeys(map(plain_label, levels)))
+
+
 def holds_text(column: Any) -> bool:
     """Whether the column's type alone says so, which spares turning it into Python objects."""
     kind = str(getattr(column, "dtype", getattr(column, "type", ""))).lower()
