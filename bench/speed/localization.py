@@ -111,7 +111,7 @@ def race(ball: fair.L1Ball | fair.L2Ball, num_rows: int, peer_draws: int) -> Non
         values = [
             [peer.supremum(c.astype(float), shift, float(threshold)) for c in directions[:draws]]
             for directions, shift, threshold in zip(
-                bounds._basis.directions, shifts, bounds.threshold, strict=True
+                bounds._geometry.directions, shifts, bounds.threshold, strict=True
             )
         ]
         return np.array(values), (time.perf_counter() - begun) * DRAWS / draws

@@ -1,16 +1,16 @@
 """Train one model for several groups, and bound how far each group's true risk is from its training risk."""
 
-from jbop.fair._approximation import Allocation, allocate_samples, approximate_bounds
-from jbop.fair._bounds import GeneralizationBounds, bounds_from_signs, generalization_bounds
 from jbop.fair._constraints import Box, L1Ball, L2Ball
-from jbop.fair._experiment import Trial, localization_experiment
-from jbop.fair._finite import FiniteBounds, finite_class_bounds
-from jbop.fair._fit import Fit, fit
 from jbop.fair._linear import LinearClass
 from jbop.fair._malfare import Gini, Malfare, PowerMean, egalitarian, malfare_gradient, utilitarian
-from jbop.fair._membership import in_localized_class
 from jbop.fair._objective import malfare_objective
-from jbop.fair._rademacher import rademacher_averages
+from jbop.fair.bounds.approximation import Allocation, allocate_samples, approximate_bounds
+from jbop.fair.bounds.experiment import Trial, localization_experiment
+from jbop.fair.bounds.finite import FiniteBounds, finite_class_bounds
+from jbop.fair.bounds.generalization import GeneralizationBounds, bounds_from_signs, generalization_bounds
+from jbop.fair.bounds.membership import in_localized_class
+from jbop.fair.bounds.rademacher import rademacher_averages
+from jbop.fair.solver.fit import Fit, fit
 
 __all__ = [
     "Allocation",

@@ -5,9 +5,9 @@ import pytest
 from scipy import stats
 
 from jbop import InputError, fair
-from jbop.fair._rademacher import signed_means
-from jbop.fair._risks import rounding
-from jbop.fair._rows import sort_by_group
+from jbop.fair.bounds.rademacher import signed_means
+from jbop.fair.solver.grouped_rows import sort_by_group
+from jbop.fair.solver.risks import rounding
 
 KEY, COUNTS = jax.random.key(3), np.array([900, 500, 100])
 GROUP_IDS = np.random.default_rng(0).permutation(np.repeat(np.arange(3), COUNTS))

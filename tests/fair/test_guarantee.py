@@ -6,7 +6,7 @@ import pytest
 from scipy import special, stats
 
 from jbop import InputError, fair
-from jbop.fair._experiment import TRUTH
+from jbop.fair.bounds.experiment import TRUTH
 
 DELTA, REPEATS = 0.2, 120
 

@@ -5,8 +5,8 @@ import pytest
 from scipy import stats
 
 from jbop import fair
-from jbop.fair._risks import Sample, rounding
-from jbop.fair._rows import sort_by_group
+from jbop.fair.solver.grouped_rows import sort_by_group
+from jbop.fair.solver.risks import TrainingRisks, rounding
 
 KEY = jax.random.key(0)
 
@@ -43,7 +43,7 @@ def test_rounding_in_a_pass_stays_within_the_certificates_allowance():
 
     @jax.jit
     def expand(x, y, group_ids):
-        sample = Sample.of(hypotheses, sort_by_group(x, y, group_ids, 2))
+        sample = TrainingRisks.of(hypotheses, sort_by_group(x, y, group_ids, 2))
         return sample.move(sample.origin, params)
 
     found = expand(x, y.astype("f4"), group_ids)
@@ -65,7 +65,7 @@ def test_means_over_equal_rows_are_accurate_entry_by_entry(models, features):
 
     @jax.jit
     def expand(x, y, params):
-        sample = Sample.of(hypotheses, sort_by_group(x, y, jnp.asarray(group_ids), 40))
+        sample = TrainingRisks.of(hypotheses, sort_by_group(x, y, jnp.asarray(group_ids), 40))
         return (sample.origin.risks, sample.origin.jacobian), sample.risks_and_jacobian(params)
 
     for risks, jacobian in expand(x[group_ids], y[group_ids], np.zeros((models, features), "f4")):

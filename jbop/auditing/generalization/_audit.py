@@ -1,6 +1,7 @@
 """Fit one linear model to all groups, and report how far each group's true risk can be from its training risk."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import jax
@@ -14,8 +15,8 @@ from jbop.auditing.generalization._result import GeneralizationAudit, GroupBound
 from jbop.auditing.inputs.checked_rows import check_rows, rows_counted_from
 from jbop.auditing.inputs.columns import as_numbers, check_flat
 from jbop.auditing.inputs.groups import Grouping
-from jbop.fair._fit import MAX_STEPS
-from jbop.fair._rows import padded_length
+from jbop.fair.solver.fit import MAX_STEPS
+from jbop.fair.solver.grouped_rows import padded_length
 
 MAX_GROUPS = 64
 MAX_GINI_GROUPS = 16
@@ -148,7 +149,7 @@ def _weighted_malfare(malfare: Any, group_weights: Any, grouping: Grouping) -> f
         if np.shape(malfare.weights) not in ((), (len(grouping.keys),)):
             cause = f"has {len(malfare.weights)} weights, but {len(grouping.keys)} groups have rows"
             raise InputError(f"{cause}; an empty group has no risk to weigh", "malfare")
-        return malfare._explicit(len(grouping.keys))
+        return replace(malfare, weights=np.ones(len(grouping.keys))) if malfare.weights is None else malfare
     if not isinstance(malfare, fair.PowerMean) or malfare.weights is not None:
         raise InputError("applies only to a power mean that has no weights of its own", "group_weights")
     if not isinstance(group_weights, Mapping):
@@ -184,7 +185,7 @@ def _group_bounds(bounds: fair.GeneralizationBounds, grouping: Grouping) -> tupl
             local_bound=float(bounds.local_bound[group]),
             gap=float(bounds.gap[group]),
             vacuous=bool(bounds.local_bound[group] >= bounds.loss_range),
-            null_risk=float(bounds._basis.null_risks[group]),
+            null_risk=float(bounds.null_risks[group]),
         )
         for group, key in enumerate(grouping.keys)
     )

@@ -8,10 +8,10 @@ import jax.numpy as jnp
 
 from jbop._numerics import safe_divide
 from jbop._records import record
-from jbop.fair._certificate import Bracket, Evidence, Problem, evidence_at
-from jbop.fair._interior import Goal, Iterate, Program
 from jbop.fair._malfare import Malfare
-from jbop.fair._risks import Expansion, Sample, rounding
+from jbop.fair.solver._interior_point import ConvexProgram, Goal, Iterate
+from jbop.fair.solver.certificate import Bracket, Certificate, Maximisation, certificate_at
+from jbop.fair.solver.risks import Expansion, TrainingRisks, rounding
 
 # The relative gaps to reach, as powers of the float epsilon: 1e-5 and 8e-5 in float32.
 _FIT_DIGITS, _SUPREMUM_DIGITS = 0.72, 0.59
@@ -22,11 +22,11 @@ _ROUGHNESS = 1e-3
 
 
 @record
-class Progress:
+class DescentState:
     """One problem's state.
 
     Attributes:
-        evidence: The best bracket so far with its prices; the total price and the malfare of the last step.
+        certificate: The best bracket so far with its prices; the total price and the malfare of the last step.
         base: The point that the next model is built at. For a minimisation, it attains the lower end.
         iterate: Where the last model's solve ended.
         retreat: How far the next solve starts from there, from 0 to 1 for afresh.
@@ -35,7 +35,7 @@ class Progress:
         open: Whether to go on.
     """
 
-    evidence: Evidence
+    certificate: Certificate
     base: Expansion
     iterate: Iterate
     retreat: jax.Array
@@ -45,30 +45,34 @@ class Progress:
 
 
 def descend(
-    sample: Sample, malfare: Malfare, problems: Problem, start: Expansion, max_steps: jax.Array
-) -> tuple[Progress, jax.Array]:
+    sample: TrainingRisks, malfare: Malfare, problems: Maximisation, start: Expansion, max_steps: jax.Array
+) -> tuple[DescentState, jax.Array]:
     """Each problem's final state, and the number of passes over the rows, from a start that all share."""
     sample, malfare, problems = _refusing_derivatives((sample, malfare, problems))
     ball, eps = sample.hypotheses.constraint, float(jnp.finfo(start.risks.dtype).eps)
 
-    def program_of(problem: Problem, bracket: Bracket, model: Expansion) -> Program:
+    def program_of(problem: Maximisation, bracket: Bracket, model: Expansion) -> ConvexProgram:
         direction = safe_divide(problem.direction * ball.radius, bracket.scale).astype(model.params.dtype)
         unit = jnp.where(problem.minimises, bracket.scale, problem.unit)
-        return Program(ball, malfare, Goal(direction, problem.shift, problem.threshold, unit), model)
+        return ConvexProgram(ball, malfare, Goal(direction, problem.shift, problem.threshold, unit), model)
 
-    def begin(problem: Problem) -> Progress:
-        evidence = evidence_at(ball, malfare, problem, start, jnp.zeros_like(start.risks))
+    def begin(problem: Maximisation) -> DescentState:
+        certificate = certificate_at(ball, malfare, problem, start, jnp.zeros_like(start.risks))
         # Often the set provably holds the maximiser over the whole ball, and nothing is left to solve.
         corner = jax.grad(ball._support)(problem.direction)
         worst = malfare._value(jnp.maximum(sample.risk_ceilings(start, corner) + problem.shift, 0))
-        attained = jnp.where(worst < problem.threshold, evidence.bracket.ceiling, evidence.bracket.attained)
-        evidence = replace(evidence, bracket=replace(evidence.bracket, attained=attained))
-        shapes = jax.eval_shape(program_of(problem, evidence.bracket, start).cold_start)
-        blank, one = jax.tree.map(jnp.zeros_like, shapes), jnp.ones_like(evidence.malfare)
-        return Progress(evidence, start, blank, one, one, jnp.int32(0), evidence.bracket.gap > 0)
+        attained = jnp.where(
+            worst < problem.threshold, certificate.bracket.ceiling, certificate.bracket.attained
+        )
+        certificate = replace(certificate, bracket=replace(certificate.bracket, attained=attained))
+        shapes = jax.eval_shape(program_of(problem, certificate.bracket, start).cold_start)
+        blank, one = jax.tree.map(jnp.zeros_like, shapes), jnp.ones_like(certificate.malfare)
+        return DescentState(certificate, start, blank, one, one, jnp.int32(0), certificate.bracket.gap > 0)
 
-    def propose(problem: Problem, now: Progress, steps: jax.Array) -> tuple[Iterate, jax.Array, jax.Array]:
-        program = program_of(problem, now.evidence.bracket, now.base)
+    def propose(
+        problem: Maximisation, now: DescentState, steps: jax.Array
+    ) -> tuple[Iterate, jax.Array, jax.Array]:
+        program = program_of(problem, now.certificate.bracket, now.base)
         blend = jax.tree.map(
             lambda warm, cold: warm + now.retreat * (cold - warm), now.iterate, program.cold_start()
         )
@@ -80,20 +84,20 @@ def descend(
         return iterate, params, jnp.where(malfare._counted(prices), jnp.maximum(prices, 0), 0)
 
     def review(
-        problem: Problem, now: Progress, iterate: Iterate, trial: Expansion, prices: jax.Array
-    ) -> Progress:
-        found = evidence_at(ball, malfare, problem, trial, prices)
-        old, new = now.evidence.bracket, found.bracket
+        problem: Maximisation, now: DescentState, iterate: Iterate, trial: Expansion, prices: jax.Array
+    ) -> DescentState:
+        found = certificate_at(ball, malfare, problem, trial, prices)
+        old, new = now.certificate.bracket, found.bracket
 
         # Far from the origin the logistic loss is nearly flat, and its model overshoots: search the line.
-        price = jnp.maximum(found.total_price, now.evidence.total_price / 2)
+        price = jnp.maximum(found.total_price, now.certificate.total_price / 2)
         excess = jnp.maximum(found.malfare, problem.threshold) - jnp.maximum(
-            now.evidence.malfare, problem.threshold
+            now.certificate.malfare, problem.threshold
         )
         gain = jnp.sum(problem.direction * (trial.params - now.base.params)) - 2 * price * excess
         accepted = now.open & (gain > -new.allowance)
         base, value, scale = choose(
-            accepted, (trial, found.malfare, new.scale), (now.base, now.evidence.malfare, old.scale)
+            accepted, (trial, found.malfare, new.scale), (now.base, now.certificate.malfare, old.scale)
         )
 
         attained = jnp.where(
@@ -102,7 +106,7 @@ def descend(
         ceiling, allowance, prices = choose(
             now.open & (new.certified < old.certified),
             (new.ceiling, new.allowance, found.prices),
-            (old.ceiling, old.allowance, now.evidence.prices),
+            (old.ceiling, old.allowance, now.certificate.prices),
         )
         bracket = Bracket(attained, ceiling, allowance, scale)
         advanced = (bracket.gap < 0.9 * old.gap) | (gain > 0.01 * old.gap + new.allowance)
@@ -111,8 +115,8 @@ def descend(
         enough = jnp.where(
             problem.minimises, wanted + allowance / 16, jnp.maximum(wanted - allowance, allowance / 2)
         )
-        return Progress(
-            evidence=Evidence(bracket, prices, price, value),
+        return DescentState(
+            certificate=Certificate(bracket, prices, price, value),
             base=base,
             iterate=iterate,
             # A warm start jams unless it backs away from the boundary by as much as the model may have moved.
@@ -124,7 +128,7 @@ def descend(
             & (stalls < jnp.where(bracket.gap < 4 * enough, 1, _PATIENCE)),
         )
 
-    def advance(state: tuple[Progress, jax.Array]) -> tuple[Progress, jax.Array]:
+    def advance(state: tuple[DescentState, jax.Array]) -> tuple[DescentState, jax.Array]:
         now, steps = state
         hessians = jax.lax.cond(
             steps == 0,

@@ -12,28 +12,27 @@ from jbop._checks import as_checkable, check_count, nan_unless
 from jbop._numerics import safe_divide
 from jbop._records import record
 from jbop.fair._checks import as_parameter, require, require_shape
-from jbop.fair._confidence import Confidence, check_confidence, confidence_terms
-from jbop.fair._fit import MAX_STEPS, TOLERANCE, Fit, check_steps, checked_rows
 from jbop.fair._linear import LinearClass
-from jbop.fair._localization import localize
 from jbop.fair._malfare import Malfare, check_malfare
-from jbop.fair._rademacher import signed_means
-from jbop.fair._risks import Expansion, Sample
-from jbop.fair._rows import sort_by_group
+from jbop.fair.bounds._confidence import ConfidenceTerms, check_confidence, confidence_terms
+from jbop.fair.bounds._localization import localize
+from jbop.fair.bounds.rademacher import signed_means
+from jbop.fair.solver.fit import MAX_STEPS, TOLERANCE, Fit, check_steps, checked_rows
+from jbop.fair.solver.grouped_rows import sort_by_group
+from jbop.fair.solver.risks import Expansion, TrainingRisks
 
 
 @record
-class Basis:
+class LocalGeometry:
     """What the bounds were computed from, for the λ-approximation and the membership test."""
 
     hypotheses: LinearClass
     malfare: Malfare
     fitted: Expansion
-    null_risks: jax.Array
     directions: jax.Array
     global_suprema: jax.Array
     lipschitz: jax.Array
-    confidence: Confidence
+    confidence: ConfidenceTerms
     tolerance: jax.Array
 
 
@@ -51,6 +50,7 @@ class GeneralizationBounds:
         gap: The largest duality gap over the draws, as a share of the global supremum.
         threshold: `T_i`, the largest optimistic malfare that a member of the localized class may have.
         count: The rows in each group.
+        null_risks: The training risks of the model that always scores 0.
         loss_range: The most that two losses can differ. A bound as large as this says nothing.
         fit: The fitted model.
     """
@@ -62,9 +62,10 @@ class GeneralizationBounds:
     gap: jax.Array
     threshold: jax.Array
     count: jax.Array
+    null_risks: jax.Array
     loss_range: jax.Array
     fit: Fit
-    _basis: Basis = field(repr=False)
+    _geometry: LocalGeometry = field(repr=False)
 
 
 def generalization_bounds(
@@ -170,7 +171,7 @@ def _bounds(
     valid: jax.Array,
 ) -> GeneralizationBounds:
     rows = sort_by_group(hypotheses._design(x), y, group_ids, num_groups)
-    sample, present = Sample.of(hypotheses, rows), rows.count > 0
+    sample, present = TrainingRisks.of(hypotheses, rows), rows.count > 0
     malfare = malfare._among(present)
 
     largest_score, lipschitz, loss_range = hypotheses._constants(x)
@@ -196,12 +197,12 @@ def _bounds(
     by_group = confidence.figures(global_rademacher, local_rademacher) | {
         "gap": safe_divide(jnp.maximum(suprema - local.suprema.attained, 0), whole).max(axis=1),
         "threshold": local.thresholds,
+        "null_risks": sample.origin.risks,
     }
-    basis = Basis(
+    geometry = LocalGeometry(
         hypotheses,
         malfare,
         local.optimum.model,
-        sample.origin.risks,
         directions,
         whole,
         lipschitz,
@@ -214,5 +215,5 @@ def _bounds(
         count=rows.count,
         loss_range=nan_unless(valid, loss_range),
         fit=nan_unless(valid, model),
-        _basis=basis,
+        _geometry=geometry,
     )

@@ -9,11 +9,11 @@ from jbop._checks import as_checkable
 from jbop._errors import InputError
 from jbop._records import record
 from jbop.fair._checks import require, require_shape
-from jbop.fair._risks import rounding
+from jbop.fair.solver.risks import rounding
 
 
 @record
-class Confidence:
+class ConfidenceTerms:
     """`[groups]` prices of a finite sample (ε) and of a finite number of sign draws."""
 
     epsilon: jax.Array
@@ -41,13 +41,15 @@ class Confidence:
 
 def confidence_terms(
     count: jax.Array, num_draws: int, loss_range: jax.Array, reach: jax.Array, delta: Any, certified: Any
-) -> Confidence:
+) -> ConfidenceTerms:
     """`reach` bounds the size of what one sign multiplies."""
     dtype = loss_range.dtype
     rate = (jnp.log(jnp.where(certified, 8, 6).astype(dtype)) - jnp.log(delta).astype(dtype)) / jnp.maximum(
         count, 1
     ).astype(dtype)
-    return Confidence(loss_range * jnp.sqrt(rate / 2), certified * reach * jnp.sqrt(2 * rate / num_draws))
+    return ConfidenceTerms(
+        loss_range * jnp.sqrt(rate / 2), certified * reach * jnp.sqrt(2 * rate / num_draws)
+    )
 
 
 def check_confidence(delta: Any, method: str) -> Any:

@@ -4,11 +4,11 @@ import jax
 import jax.numpy as jnp
 
 from jbop._records import record
-from jbop.fair._certificate import Bracket, Problem
-from jbop.fair._descent import Progress, choose, descend
-from jbop.fair._fit import TOLERANCE, Optimum
 from jbop.fair._malfare import Malfare
-from jbop.fair._risks import Sample, rounding
+from jbop.fair.solver.certificate import Bracket, Maximisation
+from jbop.fair.solver.descent import DescentState, choose, descend
+from jbop.fair.solver.fit import TOLERANCE, Optimum
+from jbop.fair.solver.risks import TrainingRisks, rounding
 
 _MAX_BATCH = 25
 _MAX_HESSIAN_ENTRIES = 2**23
@@ -24,7 +24,7 @@ class Localized:
 
 
 def localize(
-    sample: Sample,
+    sample: TrainingRisks,
     malfare: Malfare,
     directions: jax.Array,
     pessimism: jax.Array,
@@ -53,10 +53,10 @@ def localize(
     num_batches = -(-total // size)
 
     raised = jnp.pad(jnp.diag(pessimism), ((1, size - num_groups - 1), (0, 0)))
-    minimisations, lowered = Problem.least_malfare(raised, width), -jnp.diag(optimism)
+    minimisations, lowered = Maximisation.least_malfare(raised, width), -jnp.diag(optimism)
     slots = jnp.clip(jnp.arange(-size, num_batches * size), 0, total - 1).reshape(-1, size)
 
-    def classes_from(minima: Progress, steps: jax.Array) -> tuple[Optimum, jax.Array, jax.Array]:
+    def classes_from(minima: DescentState, steps: jax.Array) -> tuple[Optimum, jax.Array, jax.Array]:
         optimum, own = Optimum.first_of(minima, steps), slice(1, num_groups + 1)
         # Any point's malfare is a safe stand-in for the least, and a class must hold the model that is
         # returned, however far from the least that is.
@@ -64,7 +64,7 @@ def localize(
         tolerance = jnp.maximum(shortfall, certified * TOLERANCE)
         lowest = jnp.maximum(optimum.model.risks[None, :] + lowered, 0)
         needed, errors = jax.vmap(jax.vmap(malfare._value))(jnp.stack([lowest, minima.base.error[own]]))
-        least = jnp.maximum(minima.evidence.malfare[own] + tolerance, needed)
+        least = jnp.maximum(minima.certificate.malfare[own] + tolerance, needed)
         thresholds = least * (1 + rounding(least)) + errors + jnp.finfo(least.dtype).tiny ** 0.25
         return optimum, thresholds, thresholds - needed
 
@@ -72,10 +72,12 @@ def localize(
         (optimum, thresholds, rooms), (is_first, slot) = classes, batch
         group, draw = jnp.divmod(slot, num_draws)
         members = jnp.broadcast_to(optimum.model.params, (size, width))
-        suprema = Problem(directions[group, draw], lowered[group], thresholds[group], members, rooms[group])
+        suprema = Maximisation(
+            directions[group, draw], lowered[group], thresholds[group], members, rooms[group]
+        )
         problems = choose(is_first, minimisations, suprema)
         end, steps = descend(sample, malfare, problems, optimum.model, max_steps)
-        return choose(is_first, classes_from(end, steps), classes), end.evidence.bracket
+        return choose(is_first, classes_from(end, steps), classes), end.certificate.bracket
 
     start = (Optimum.unsolved(sample.origin), jnp.zeros_like(optimism), jnp.zeros_like(optimism))
     (optimum, thresholds, _), ends = jax.lax.scan(solve, start, (jnp.arange(num_batches + 1) == 0, slots))

@@ -7,11 +7,11 @@ import jax.numpy as jnp
 from jax.typing import ArrayLike
 
 from jbop._checks import as_checkable
-from jbop.fair._bounds import GeneralizationBounds
 from jbop.fair._checks import require, require_shape
-from jbop.fair._fit import checked_rows
-from jbop.fair._risks import Sample, rounding
-from jbop.fair._rows import sort_by_group
+from jbop.fair.bounds.generalization import GeneralizationBounds
+from jbop.fair.solver.fit import checked_rows
+from jbop.fair.solver.grouped_rows import sort_by_group
+from jbop.fair.solver.risks import TrainingRisks, rounding
 
 
 def in_localized_class(
@@ -32,7 +32,7 @@ def in_localized_class(
         params: θ, shaped like `bounds.fit.params`.
         x: The rows that the bounds were computed from, as are `y`, `group_ids` and `mask`.
     """
-    hypotheses, num_groups = bounds._basis.hypotheses, len(bounds.count)
+    hypotheses, num_groups = bounds._geometry.hypotheses, len(bounds.count)
     x, y, group_ids, valid = checked_rows(hypotheses, x, y, group_ids, num_groups, mask, bounded=True)
     params = as_checkable(params, "params")
     require_shape(params, bounds.fit.params.shape, "params")
@@ -47,9 +47,9 @@ def in_localized_class(
 def _members(
     bounds: GeneralizationBounds, params: jax.Array, x: jax.Array, y: jax.Array, group_ids: jax.Array
 ) -> Any:
-    hypotheses, malfare = bounds._basis.hypotheses, bounds._basis.malfare
+    hypotheses, malfare = bounds._geometry.hypotheses, bounds._geometry.malfare
     rows = sort_by_group(hypotheses._design(x), y, group_ids, len(bounds.count))
-    risks = Sample.of(hypotheses, rows).risks_and_jacobian(params[None])[0]
+    risks = TrainingRisks.of(hypotheses, rows).risks_and_jacobian(params[None])[0]
     optimistic = jnp.maximum(risks - jnp.diag(jnp.where(rows.count > 0, 2 * bounds.global_bound, 0)), 0)
     in_ball = hypotheses.constraint._norm(params) <= hypotheses.constraint.radius * (1 + rounding(x) / 4)
     return in_ball & (jax.vmap(malfare._value)(optimistic) <= bounds.threshold), rows.count == bounds.count

@@ -9,9 +9,9 @@ from jax.typing import ArrayLike
 
 from jbop._checks import check_count, nan_unless
 from jbop._numerics import HIGHEST
-from jbop.fair._fit import checked_rows
 from jbop.fair._linear import LinearClass
-from jbop.fair._rows import Block, GroupedRows, group_means, sort_by_group
+from jbop.fair.solver.fit import checked_rows
+from jbop.fair.solver.grouped_rows import GroupedRows, RowBlock, group_means, sort_by_group
 
 
 def rademacher_averages(
@@ -58,7 +58,7 @@ def _averages(
 def signed_means(rows: GroupedRows, key_or_signs: Any, num_draws: int | None) -> jax.Array:
     """`σᵀX_i / m_i` as `[groups, draws, features]`. Without `num_draws`, the `[draws, rows]` signs are given."""
 
-    def sum_block(block: Block) -> jax.Array:
+    def sum_block(block: RowBlock) -> jax.Array:
         if num_draws is None:
             signs = key_or_signs[:, block.position].astype(block.x.dtype)
         else:

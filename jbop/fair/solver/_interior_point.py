@@ -14,7 +14,7 @@ from jbop._numerics import HIGHEST
 from jbop._records import record
 from jbop.fair._constraints import Ball
 from jbop.fair._malfare import Malfare
-from jbop.fair._risks import Expansion
+from jbop.fair.solver.risks import Expansion
 
 # The price of exceeding the threshold, in the units below. No multiplier of a supremum exceeds 2.
 PENALTY = 3.0
@@ -61,7 +61,7 @@ class Iterate:
     multipliers: jax.Array
 
 
-class Program:
+class ConvexProgram:
     """The goal as a linear cost and convex terms that must be ≤ 0, in units where all of it is of order 1."""
 
     def __init__(self, ball: Ball, malfare: Malfare, goal: Goal, model: Expansion) -> None:

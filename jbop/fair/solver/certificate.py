@@ -7,11 +7,11 @@ from jbop._numerics import safe_divide
 from jbop._records import record
 from jbop.fair._constraints import Ball
 from jbop.fair._malfare import Malfare
-from jbop.fair._risks import Expansion, rounding
+from jbop.fair.solver.risks import Expansion, rounding
 
 
 @record
-class Problem:
+class Maximisation:
     """Maximise `direction·θ` over `{θ in the ball : M(max(0, R̂(θ) + shift)) ≤ threshold}`.
 
     With a direction and a threshold of 0 it means instead: maximise `−M(R̂(θ) + shift)` over the ball.
@@ -31,7 +31,7 @@ class Problem:
     room: jax.Array
 
     @classmethod
-    def least_malfare(cls, shifts: jax.Array, num_features: int) -> "Problem":
+    def least_malfare(cls, shifts: jax.Array, num_features: int) -> "Maximisation":
         """A batch, for `[problems, groups]` shifts."""
         origin, zero = jnp.zeros((len(shifts), num_features), shifts.dtype), jnp.zeros_like(shifts[:, 0])
         return cls(origin, shifts, zero, origin, zero + 1)
@@ -72,7 +72,7 @@ class Bracket:
 
 
 @record
-class Evidence:
+class Certificate:
     """A bracket, the prices that certify it, their dual norm, and the malfare at the point it came from."""
 
     bracket: Bracket
@@ -81,9 +81,9 @@ class Evidence:
     malfare: jax.Array
 
 
-def evidence_at(
-    ball: Ball, malfare: Malfare, problem: Problem, model: Expansion, prices: jax.Array
-) -> Evidence:
+def certificate_at(
+    ball: Ball, malfare: Malfare, problem: Maximisation, model: Expansion, prices: jax.Array
+) -> Certificate:
     """What any point in the ball and any `[groups]` prices ≥ 0, in the solver's units, prove.
 
     A convex risk lies above its tangent, so with `G` the Jacobian and `M°` the dual norm, weak duality gives
@@ -111,4 +111,4 @@ def evidence_at(
     least_scale = jnp.finfo(value.dtype).tiny ** 0.25
     attained = jnp.where(problem.minimises, -value, reached)
     scale = jnp.where(problem.minimises, value + least_scale, whole)
-    return Evidence(Bracket(attained, ceiling, allowance, scale), prices, rescale * dual, value)
+    return Certificate(Bracket(attained, ceiling, allowance, scale), prices, rescale * dual, value)

@@ -13,11 +13,11 @@ from jbop._checks import as_checkable, check_count, nan_unless
 from jbop._numerics import as_float
 from jbop._records import record
 from jbop.fair._checks import as_parameter, checked_groups, require, require_shape, require_within
-from jbop.fair._confidence import check_confidence, confidence_terms
 from jbop.fair._malfare import Malfare, check_malfare
-from jbop.fair._rademacher import signed_means
-from jbop.fair._risks import rounding
-from jbop.fair._rows import group_means, sort_by_group
+from jbop.fair.bounds._confidence import check_confidence, confidence_terms
+from jbop.fair.bounds.rademacher import signed_means
+from jbop.fair.solver.grouped_rows import group_means, sort_by_group
+from jbop.fair.solver.risks import rounding
 
 
 @record

@@ -13,11 +13,11 @@ from jbop._checks import check_count
 from jbop._errors import InputError
 from jbop._numerics import HIGHEST
 from jbop._records import record
-from jbop.fair._bounds import GeneralizationBounds, generalization_bounds
 from jbop.fair._constraints import L2Ball
 from jbop.fair._linear import LinearClass
 from jbop.fair._malfare import Malfare
-from jbop.fair._rows import padded_length
+from jbop.fair.bounds.generalization import GeneralizationBounds, generalization_bounds
+from jbop.fair.solver.grouped_rows import padded_length
 
 SHARES = (0.7, 0.25, 0.05)
 # Each group's labels follow its own logistic model of three features, uniform on [−1, 1].

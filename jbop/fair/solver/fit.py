@@ -12,13 +12,13 @@ from jbop._checks import as_checkable, nan_unless
 from jbop._errors import InputError
 from jbop._numerics import as_float
 from jbop._records import record
-from jbop.fair._certificate import Problem
 from jbop.fair._checks import checked_groups, require, require_shape
-from jbop.fair._descent import Progress, descend
 from jbop.fair._linear import LinearClass
 from jbop.fair._malfare import Malfare, check_malfare
-from jbop.fair._risks import Expansion, Sample
-from jbop.fair._rows import sort_by_group
+from jbop.fair.solver.certificate import Maximisation
+from jbop.fair.solver.descent import DescentState, descend
+from jbop.fair.solver.grouped_rows import sort_by_group
+from jbop.fair.solver.risks import Expansion, TrainingRisks
 
 TOLERANCE = 1e-4
 MAX_STEPS = 30
@@ -59,13 +59,13 @@ class Optimum:
     steps: jax.Array
 
     @classmethod
-    def first_of(cls, minima: Progress, steps: jax.Array) -> "Optimum":
+    def first_of(cls, minima: DescentState, steps: jax.Array) -> "Optimum":
         first = jax.tree.map(lambda leaf: leaf[0], minima)
-        bracket, value = first.evidence.bracket, first.evidence.malfare
+        bracket, value = first.certificate.bracket, first.certificate.malfare
         converged = bracket.gap <= TOLERANCE * jnp.maximum(1, value)
         return cls(
             first.base,
-            first.evidence.prices,
+            first.certificate.prices,
             value,
             converged,
             jnp.maximum(bracket.certified + value, 0),
@@ -155,8 +155,8 @@ def _fit(
     max_steps: jax.Array,
     valid: jax.Array,
 ) -> Fit:
-    sample = Sample.of(hypotheses, sort_by_group(hypotheses._design(x), y, group_ids, num_groups))
+    sample = TrainingRisks.of(hypotheses, sort_by_group(hypotheses._design(x), y, group_ids, num_groups))
     malfare = malfare._among(sample.rows.count > 0)
-    problem = Problem.least_malfare(jnp.zeros((1, num_groups), x.dtype), len(sample.rows.x))
+    problem = Maximisation.least_malfare(jnp.zeros((1, num_groups), x.dtype), len(sample.rows.x))
     optimum = Optimum.first_of(*descend(sample, malfare, problem, sample.origin, max_steps))
     return nan_unless(valid & jnp.isfinite(optimum.malfare), optimum.as_fit(malfare, sample.rows.count > 0))

@@ -11,8 +11,8 @@ from jbop._checks import as_checkable, nan_unless
 from jbop._errors import InputError
 from jbop._numerics import HIGHEST, safe_sqrt
 from jbop._records import record
-from jbop.fair._bounds import GeneralizationBounds
 from jbop.fair._checks import require, require_positive, require_shape
+from jbop.fair.bounds.generalization import GeneralizationBounds
 
 _PORTIONS = 1024
 
@@ -90,34 +90,34 @@ def _approximate(bounds: GeneralizationBounds, sizes: jax.Array, valid: jax.Arra
 
 @jax.jit
 def _allocate(bounds: GeneralizationBounds, budget: jax.Array, valid: jax.Array) -> Allocation:
-    estimate, basis, present = _estimator(bounds), bounds._basis, bounds.count > 0
-    today = bounds.count.astype(basis.lipschitz.dtype)
+    estimate, geometry, present = _estimator(bounds), bounds._geometry, bounds.count > 0
+    today = bounds.count.astype(geometry.lipschitz.dtype)
 
     def ceilings(rows: jax.Array) -> jax.Array:
-        return jnp.where(present, basis.fitted.risks + estimate(today + rows), 0)
+        return jnp.where(present, geometry.fitted.risks + estimate(today + rows), 0)
 
     def hand_out(rows: jax.Array, portion: jax.Array) -> tuple[jax.Array, None]:
         # Each bound depends on its own group's size alone, so one slope serves all groups. Taken halfway
         # through the portion, it still ranks them where a portion is large against a group.
         halfway = rows + portion.astype(today.dtype) / 2
         values, slopes = jax.jvp(ceilings, (halfway,), (jnp.ones_like(today),))
-        priority = jax.grad(basis.malfare._value)(
-            jnp.where(basis.malfare._is_smooth(), values, ceilings(rows))
+        priority = jax.grad(geometry.malfare._value)(
+            jnp.where(geometry.malfare._is_smooth(), values, ceilings(rows))
         )
         return rows.at[jnp.argmin(jnp.where(present, priority * slopes, jnp.inf))].add(portion), None
 
     portions = budget // _PORTIONS + (jnp.arange(_PORTIONS) < budget % _PORTIONS)
     none = jnp.zeros(len(today), budget.dtype)
     rows, _ = jax.lax.scan(hand_out, none, portions)
-    before, after = jax.vmap(lambda rows: basis.malfare._value(ceilings(rows)))(jnp.stack([none, rows]))
+    before, after = jax.vmap(lambda rows: geometry.malfare._value(ceilings(rows)))(jnp.stack([none, rows]))
     valid &= jnp.isfinite(before)
     return nan_unless(valid, Allocation(jnp.where(valid, rows, -1), before, after))
 
 
 def _estimator(bounds: GeneralizationBounds) -> partial[jax.Array]:
-    basis = bounds._basis
-    fitted, gradient = basis.fitted, jnp.where(bounds.count > 0, bounds.fit.gradient, 0)
-    bend = jnp.where(basis.malfare._is_smooth(), jax.hessian(basis.malfare._value)(fitted.risks), 0)
+    geometry = bounds._geometry
+    fitted, gradient = geometry.fitted, jnp.where(bounds.count > 0, bounds.fit.gradient, 0)
+    bend = jnp.where(geometry.malfare._is_smooth(), jax.hessian(geometry.malfare._value)(fitted.risks), 0)
     hessian = jnp.sum(gradient[:, None, None] * fitted.hessians, axis=0)
     hessian += jnp.einsum("ja,jk,kb->ab", fitted.jacobian, bend, fitted.jacobian, precision=HIGHEST)
 
@@ -125,9 +125,9 @@ def _estimator(bounds: GeneralizationBounds) -> partial[jax.Array]:
     precision, width = jnp.finfo(hessian.dtype), len(hessian)
     ridge = 100 * precision.eps * jnp.trace(hessian) + precision.tiny**0.5
     factor = jnp.linalg.cholesky(hessian + ridge * jnp.eye(width, dtype=hessian.dtype))
-    whitened = solve_triangular(factor, basis.directions.reshape(-1, width).T, lower=True)
-    spreads = jnp.sum(whitened**2, axis=0).reshape(basis.global_suprema.shape)
-    centres = jnp.matmul(basis.directions, fitted.params, precision=HIGHEST)
+    whitened = solve_triangular(factor, geometry.directions.reshape(-1, width).T, lower=True)
+    spreads = jnp.sum(whitened**2, axis=0).reshape(geometry.global_suprema.shape)
+    centres = jnp.matmul(geometry.directions, fitted.params, precision=HIGHEST)
     return partial(_estimate, bounds, gradient, centres, spreads)
 
 
@@ -138,10 +138,10 @@ def _estimate(
     spreads: jax.Array,
     sizes: jax.Array,
 ) -> jax.Array:
-    basis, present = bounds._basis, bounds.count > 0
+    geometry, present = bounds._geometry, bounds.count > 0
     growth = jnp.where(present, sizes, 1).astype(centres.dtype) / jnp.maximum(bounds.count, 1)
     shrink = jax.lax.rsqrt(growth)
     eta = jnp.where(present, bounds.global_bound, 0)
-    room = 2 * gradient * (eta + basis.confidence.epsilon) * shrink + basis.tolerance
-    suprema = jnp.minimum(centres + safe_sqrt(2 * room[:, None] * spreads), basis.global_suprema)
-    return shrink * basis.confidence.bound(jnp.maximum(basis.lipschitz * suprema.mean(axis=1), 0))
+    room = 2 * gradient * (eta + geometry.confidence.epsilon) * shrink + geometry.tolerance
+    suprema = jnp.minimum(centres + safe_sqrt(2 * room[:, None] * spreads), geometry.global_suprema)
+    return shrink * geometry.confidence.bound(jnp.maximum(geometry.lipschitz * suprema.mean(axis=1), 0))

@@ -39,7 +39,7 @@ class GroupedRows:
 
 
 @record
-class Block:
+class RowBlock:
     """`BLOCK` rows of one group. `used` is 1 for a row, and 0 for padding, whose `x` is 0."""
 
     x: jax.Array
@@ -92,19 +92,19 @@ def block_inner(left: jax.Array, right: jax.Array) -> jax.Array:
     return sums[0]
 
 
-def group_means(rows: GroupedRows, sum_block: Callable[[Block], Any]) -> Any:
+def group_means(rows: GroupedRows, sum_block: Callable[[RowBlock], Any]) -> Any:
     """Each group's mean of what `sum_block` adds up, on a new first axis; 0 for an empty group.
 
     The sums are compensated, so their rounding error does not grow with the number of rows.
     """
 
-    def read(start: jax.Array, remaining: jax.Array) -> Block:
+    def read(start: jax.Array, remaining: jax.Array) -> RowBlock:
         x, y, position = (
             jax.lax.dynamic_slice_in_dim(column, start, BLOCK, axis=-1, allow_negative_indices=False)
             for column in (rows.x, rows.y, rows.position)
         )
         used = (jnp.arange(BLOCK) < remaining).astype(x.dtype)  # a product vectorizes where a select does not
-        return Block(x * used[None, :], y, position, used)
+        return RowBlock(x * used[None, :], y, position, used)
 
     # Traced once, though it is needed both for its shapes and in the loop.
     sum_at = jax.jit(lambda start, remaining: sum_block(read(start, remaining)))

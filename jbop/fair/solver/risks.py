@@ -7,7 +7,7 @@ import numpy as np
 from jbop._numerics import HIGHEST, safe_divide
 from jbop._records import record
 from jbop.fair._linear import LinearClass
-from jbop.fair._rows import BLOCK, Block, GroupedRows, block_inner, group_means
+from jbop.fair.solver.grouped_rows import BLOCK, GroupedRows, RowBlock, block_inner, group_means
 
 # Rounding errors are allowed this many float epsilons of each quantity that enters a certificate.
 _EPSILONS = 8
@@ -39,7 +39,7 @@ class Expansion:
 
 
 @record
-class Sample:
+class TrainingRisks:
     """A linear class with its training rows.
 
     Attributes:
@@ -55,8 +55,8 @@ class Sample:
     origin: Expansion
 
     @classmethod
-    def of(cls, hypotheses: LinearClass, rows: GroupedRows) -> "Sample":
-        def sum_block(block: Block) -> tuple[jax.Array, jax.Array]:
+    def of(cls, hypotheses: LinearClass, rows: GroupedRows) -> "TrainingRisks":
+        def sum_block(block: RowBlock) -> tuple[jax.Array, jax.Array]:
             losses, slopes, _ = hypotheses._loss_and_derivatives(jnp.zeros_like(block.y), block.y)
             return block.total(losses), block_inner(jnp.vstack([block.x, slopes]), block.x)
 
@@ -70,7 +70,7 @@ class Sample:
     def risks_and_jacobian(self, params: jax.Array) -> tuple[jax.Array, jax.Array]:
         """`[models, groups]` and `[models, groups, features]`, for `[models, features]` parameters."""
 
-        def sum_block(block: Block) -> jax.Array:
+        def sum_block(block: RowBlock) -> jax.Array:
             losses, slopes, _ = self._losses_and_derivatives(params, block)
             return jnp.column_stack([block.total(losses), block_inner(slopes, block.x)])
 
@@ -95,7 +95,7 @@ class Sample:
         pair[left, right] = pair[right, left] = np.arange(len(left))
         with_origin = jnp.pad(params, ((1, 0), (0, 0)))
 
-        def sum_block(block: Block) -> jax.Array:
+        def sum_block(block: RowBlock) -> jax.Array:
             curvatures = self._losses_and_derivatives(with_origin, block)[2]
             return jnp.inner(curvatures, block.x[left] * block.x[right], precision=HIGHEST)
 
@@ -113,7 +113,7 @@ class Sample:
         bend = jnp.sum(self.origin.hessians * step[None], axis=2)
         return near.risks + jnp.sum((near.jacobian + bend / 2) * step, axis=1)
 
-    def _losses_and_derivatives(self, params: jax.Array, block: Block) -> tuple[jax.Array, ...]:
+    def _losses_and_derivatives(self, params: jax.Array, block: RowBlock) -> tuple[jax.Array, ...]:
         scores = jnp.matmul(params, block.x, precision=HIGHEST)
         return self.hypotheses._loss_and_derivatives(scores, block.y[None, :])
 

@@ -1,0 +1,1 @@
+"""How far each group's true risk can be from its training risk."""
