@@ -1,17 +1,19 @@
 """Confidence bounds on each group's mean, from its moments."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
 
 import jax
+import jax.numpy as jnp
 from jax.typing import ArrayLike
 
-from jbop._numerics import AnyArray, namespace, safe_divide
+from jbop._numerics import AnyArray, as_float, namespace, safe_divide
+from jbop._records import record
+from jbop.stats.gaffke import gaffke_low, three_point_table
 from jbop.stats.moments import Moments
-from jbop.stats.one_sided import Sample, bernstein_low, guarded, t_low
+from jbop.stats.one_sided import Sample, bernstein_low, t_low
 
 
-@jax.tree_util.register_dataclass
-@dataclass(frozen=True)
+@record
 class Bounds:
     """`[groups]` bounds, each of which misses with probability `level`. An absent bound is ∓∞."""
 
@@ -20,11 +22,43 @@ class Bounds:
 
 
 @jax.jit
+def gaffke_bounds(
+    values: ArrayLike, counts: ArrayLike, level: ArrayLike, *, worst: ArrayLike, best: ArrayLike
+) -> Bounds:
+    """Gaffke's exact bounds on the mean of independent rows, given as tables of values and their counts.
+
+    The lower bound is the `t` at which `P(Σ Gamma(count)·(value − t) ≤ 0) = level`, after one row is added at
+    `worst`. It holds for every distribution and sample size. For two values it is Clopper and Pearson's.
+
+    Args:
+        values: `[..., k]`. A counted value outside `[worst, best]` gives NaN.
+        counts: `[..., k]`, not negative; they may be fractions. An empty table gives `worst` and `best`.
+        level: The miss rate of each side, in (0, ½]. Otherwise the bounds are NaN.
+        worst: The least value possible, which may be −∞. Like `level` and `best`, a scalar or `[...]`.
+        best: The greatest value possible.
+
+    >>> bounds = gaffke_bounds([0.0, 1.0], [7, 3], 0.025, worst=0, best=1)
+    >>> round(float(bounds.low), 4), round(float(bounds.high), 4)
+    (0.0667, 0.6525)
+    """
+    values, counts = as_float(values), jnp.asarray(counts)
+    worst, best, level = (jnp.asarray(x).astype(values.dtype) for x in (worst, best, level))
+    shape = jnp.broadcast_shapes(values.shape, counts.shape, *((*x.shape, 1) for x in (worst, best, level)))
+    values, counts = (jnp.broadcast_to(x, shape).astype(values.dtype) for x in (values, counts))
+    worst, best, level = (jnp.broadcast_to(x, shape[:-1]) for x in (worst, best, level))
+    is_within = ((counts == 0) | ((values >= worst[..., None]) & (values <= best[..., None]))).all(-1)
+    lows = _both_sides(gaffke_low, values, counts, level, worst, best)
+    low, mirrored_low = (jnp.where(is_within & (worst <= best) & (level <= 0.5), x, jnp.nan) for x in lows)
+    return Bounds(low, -mirrored_low)
+
+
+@jax.jit
 def guarded_bounds(moments: Moments, level: ArrayLike, *, worst: ArrayLike, best: ArrayLike) -> Bounds:
     """Bounds that hold in small samples and for rare events, by adding one row at the worst value.
 
-    This is Gaffke's bound, approximated from three moments. With weights, the added row is as heavy as the
-    group's heaviest, and the bounds are asymptotic.
+    They are `gaffke_bounds` of the most heavy-tailed table that has the group's three moments, which under 0-1
+    loss is the rows themselves. With weights, the added row is as heavy as the group's heaviest, and the bounds
+    are asymptotic.
 
     Args:
         moments: From `group_moments`.
@@ -35,18 +69,14 @@ def guarded_bounds(moments: Moments, level: ArrayLike, *, worst: ArrayLike, best
     >>> from jbop.stats import group_moments
     >>> five_wins = group_moments([1.0] * 5, [0] * 5, 1)
     >>> round(float(guarded_bounds(five_wins, 0.025, worst=-1, best=1).low[0]), 2)
-    -0.02
+    -0.04
     """
     sample = Sample.of(moments)
-    xp = namespace(sample.mean)
-    heaviest = safe_divide(moments.max_weight * sample.size, moments.weight)
-
-    def low(side: Sample, limit: AnyArray) -> AnyArray:
-        is_known = xp.isfinite(limit)
-        added = side.mean + heaviest * (xp.where(is_known, limit, side.mean) - side.mean)
-        return xp.maximum(limit, xp.where(is_known, guarded(side, added).quantile(level), limit))
-
-    lows = low(sample, xp.asarray(worst)), low(sample.mirrored(), -xp.asarray(best))
+    worst, best, level = (jnp.asarray(x).astype(sample.mean.dtype) for x in (worst, best, level))
+    excess = jnp.maximum(safe_divide(moments.max_weight * sample.size, moments.weight) - 1, 0)
+    ends = [end + excess * jnp.where(jnp.isfinite(end), end - sample.mean, 0) for end in (worst, best)]
+    low, mirrored_low = _both_sides(gaffke_low, *three_point_table(sample, *ends), level, *ends)
+    lows = jnp.where(low < worst, worst, low), jnp.where(mirrored_low < -best, -best, mirrored_low)
     return _bounds(moments, level, *lows, is_valid=_within(moments, worst, best))
 
 
@@ -80,6 +110,21 @@ def bernstein_bounds(moments: Moments, level: ArrayLike, *, worst: ArrayLike, be
     is_unweighted = moments.max_weight * sample.size <= moments.weight * (1 + 1e-4)
     lows = bernstein_low(sample, level, width), bernstein_low(sample.mirrored(), level, width)
     return _bounds(moments, level, *lows, is_valid=is_unweighted & _within(moments, worst, best))
+
+
+def _both_sides(
+    low: Callable[..., jax.Array],
+    values: jax.Array,
+    counts: jax.Array,
+    level: jax.Array,
+    worst: jax.Array,
+    best: jax.Array,
+) -> jax.Array:
+    """The lower bounds of a table and of its mirror image, in one call, which compiles once."""
+    shape = jnp.broadcast_shapes(values.shape[:-1], level.shape)
+    values = jnp.broadcast_to(values, (*shape, values.shape[-1]))
+    ends = jnp.stack([jnp.broadcast_to(end, shape) for end in (worst, -best)])
+    return low(jnp.stack([values, -values]), counts, level, ends)
 
 
 def _within(moments: Moments, worst: AnyArray, best: AnyArray) -> AnyArray:
