@@ -1,7 +1,6 @@
 """A small multilayer perceptron, so that the demo and the notebooks have models to audit."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
 from typing import Literal
@@ -13,10 +12,10 @@ from jax.typing import ArrayLike
 
 from jbop._errors import InputError
 from jbop._numerics import HIGHEST, as_float
+from jbop._records import record
 
 
-@jax.tree_util.register_dataclass
-@dataclass(frozen=True)
+@record
 class MLP:
     """A ReLU network with one output: a logit for a classifier, the prediction for a regressor.
 

@@ -12,9 +12,9 @@ label, such as a one-hot encoding, are one feature: they are ranked and removed 
 """
 
 from jbop.explain._attributions import completeness_error, gradient_x_input, integrated_gradients
-from jbop.explain._costs import CostCurves, cost_curves, incomprehensiveness, sufficiency
-from jbop.explain._ranking import top_r_mask
-from jbop.explain._shapley import shapley_values
+from jbop.explain.costs import CostCurves, cost_curves, incomprehensiveness, sufficiency
+from jbop.explain.ranking import top_r_mask
+from jbop.explain.shapley import shapley_values
 
 __all__ = [
     "CostCurves",

@@ -7,15 +7,8 @@ from jax.typing import ArrayLike
 
 from jbop._checks import check_count
 from jbop._numerics import as_float
-from jbop.explain._rows import (
-    Baseline,
-    Model,
-    check_attributions,
-    explained_output,
-    map_rows,
-    resolve_targets,
-    rows_and_baselines,
-)
+from jbop.explain.baselines import Baseline, check_attributions, rows_and_baselines
+from jbop.explain.evaluation import Model, explained_output, map_rows, resolve_targets
 
 
 def integrated_gradients(

@@ -5,9 +5,9 @@ import jax.numpy as jnp
 from jax.scipy.special import ndtr
 from jax.typing import ArrayLike
 
+from jbop.limits._detection import Detection, check_gaussian, evaluate
 from jbop.limits._domain import Numbers
 from jbop.limits._families import Family
-from jbop.limits._problem import Problem, check_gaussian, evaluate
 from jbop.limits._roots import bisect
 
 
@@ -27,8 +27,8 @@ def achievable_error(
     return evaluate(_achievable, family, epsilon, group_sizes, num_groups)
 
 
-def _achievable(problem: Problem) -> jax.Array:
-    delta, copies = problem.delta, problem.copies
+def _achievable(detection: Detection) -> jax.Array:
+    delta, copies = detection.delta, detection.copies
     # The derivative in z is 0 at the best z, so holding it fixed leaves the gradient exact.
     z = _best_threshold(*jax.lax.stop_gradient((delta, copies)))
     error = ndtr(-z) - jnp.expm1(copies * _log_pass(delta - z).sum())

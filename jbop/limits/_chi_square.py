@@ -6,9 +6,9 @@ import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 
+from jbop.limits._detection import Detection, evaluate
 from jbop.limits._domain import Numbers
 from jbop.limits._families import HUGE_LOG_RHO, Family
-from jbop.limits._problem import Problem, evaluate
 
 
 def tv_bound(
@@ -50,22 +50,22 @@ def error_bound(
     return evaluate(least_error, family, epsilon, group_sizes, num_groups)
 
 
-def least_error(problem: Problem) -> jax.Array:
-    return _variation_and_error(problem)[1]
+def least_error(detection: Detection) -> jax.Array:
+    return _variation_and_error(detection)[1]
 
 
-def _total_variation(problem: Problem) -> jax.Array:
-    return _variation_and_error(problem)[0]
+def _total_variation(detection: Detection) -> jax.Array:
+    return _variation_and_error(detection)[0]
 
 
-def _variation_and_error(problem: Problem) -> tuple[jax.Array, jax.Array]:
+def _variation_and_error(detection: Detection) -> tuple[jax.Array, jax.Array]:
     """Whichever of the two is small is computed directly, to keep its relative precision."""
-    exponent = problem.sizes * jnp.minimum(problem.family._log_rho(problem.epsilon), HUGE_LOG_RHO)
+    exponent = detection.sizes * jnp.minimum(detection.family._log_rho(detection.epsilon), HUGE_LOG_RHO)
     most = 0.9 * math.log(jnp.finfo(exponent.dtype).max)
     blind, certain = exponent < 1e-26, exponent > most
     c = jnp.expm1(jnp.where(blind, 1, jnp.where(certain, most, exponent)))
     # The gradient of a plain sum of reciprocals overflows.
-    chi_square = (c[0] if len(c) == 1 else jnp.exp(-jax.nn.logsumexp(-jnp.log(c)))) / problem.copies
+    chi_square = (c[0] if len(c) == 1 else jnp.exp(-jax.nn.logsumexp(-jnp.log(c)))) / detection.copies
     weak = blind.any() | (chi_square <= 1)
     small = jnp.where(weak, jnp.sqrt(chi_square) / 2, 1 / (1 + chi_square))
     small = jnp.where(blind.any() | certain.all(), 0, small)

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
+from jbop import _checks
 from jbop._checks import as_checkable, is_traced
 from jbop._errors import InputError
 from jbop._numerics import as_float
@@ -30,27 +31,18 @@ def as_real(x: Any, argument: str, max_rank: int | None = None) -> Any:
 
 
 def require(holds: Any, value: Any, argument: str, rule: str) -> Any:
-    """Raise where a concrete condition fails. Otherwise return it, for `nan_unless`."""
-    # Under `grad` alone the condition is concrete while the value is not.
-    if not is_traced((holds, value)) and not np.all(holds):
-        first_bad = np.broadcast_to(value, np.shape(holds))[np.logical_not(holds)][0]
-        raise InputError(f"must be {rule}, not {first_bad:g}", argument)
-    return holds
+    """The planner's spelling of `jbop._checks.require`."""
+    return _checks.require(holds, argument, f"must be {rule}", found=value)
 
 
 def positive(x: Any, argument: str) -> Any:
-    return require((x > 0) & (x < np.inf), x, argument, "positive and finite")
+    return _checks.require((x > 0) & (x < np.inf), argument, "must be positive and finite", found=x)
 
 
 def at_least(least: float, x: Any, argument: str) -> Any:
-    return require((x >= least) & (x < np.inf), x, argument, f"finite and at least {least:g}")
-
-
-def all_hold(*conditions: Any) -> Any:
-    result: Any = True
-    for condition in conditions:
-        result = result & (jnp.all(condition) if is_traced(condition) else bool(np.all(condition)))
-    return result
+    return _checks.require(
+        (x >= least) & (x < np.inf), argument, f"must be finite and at least {least:g}", found=x
+    )
 
 
 def same_float(tree: Tree) -> Tree:

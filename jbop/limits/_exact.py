@@ -11,9 +11,9 @@ from jax.typing import ArrayLike
 
 from jbop._errors import InputError
 from jbop.limits._chi_square import least_error
+from jbop.limits._detection import Detection, check_gaussian, evaluate
 from jbop.limits._domain import Numbers
 from jbop.limits._families import Family
-from jbop.limits._problem import Problem, check_gaussian, evaluate
 
 MAX_UNEQUAL_GROUPS = 4096
 _CELLS = 2048  # of the grid over [0, 1]
@@ -41,19 +41,19 @@ def exact_error_bound(
     return evaluate(_exact, family, epsilon, group_sizes, num_groups)
 
 
-def _exact(problem: Problem) -> jax.Array:
-    delta = jnp.maximum(problem.delta, 1e-6)
+def _exact(detection: Detection) -> jax.Array:
+    delta = jnp.maximum(detection.delta, 1e-6)
     if len(delta) > MAX_UNEQUAL_GROUPS:
         cause = (
             f"has {len(delta):,} groups, but the exact bound takes {MAX_UNEQUAL_GROUPS:,}; use error_bound"
         )
         raise InputError(cause, "group_sizes")
     if len(delta) == 1:
-        on_grid = _equal_groups(delta, problem.copies)
+        on_grid = _equal_groups(delta, detection.copies)
     else:
         # At the best weights the gradient is the gradient at fixed weights.
         on_grid = _overlap(_best_log_weights(jax.lax.stop_gradient(delta)), delta, 1.0)
-    return jnp.maximum(on_grid, least_error(problem))
+    return jnp.maximum(on_grid, least_error(detection))
 
 
 def _equal_groups(delta: jax.Array, count: jax.Array) -> jax.Array:

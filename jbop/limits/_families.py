@@ -1,15 +1,18 @@
 """Families of benefit distributions whose χ² divergence has a closed form."""
 
-import dataclasses
 import math
+from functools import reduce
+from operator import and_
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jbop._checks import require
 from jbop._errors import InputError
-from jbop.limits._domain import all_hold, as_real, positive, require
+from jbop._records import record
+from jbop.limits._domain import as_real, positive
 
 # Stands in for an infinite log ρ: times any group size it is still finite.
 HUGE_LOG_RHO = 1e20
@@ -21,18 +24,6 @@ class Family:
     This is the common type of the families, for annotations. For one of your own, use `FromLogMGF`.
     Every family is a pytree, so it can be an argument of `jit`, `vmap` and `grad`.
     """
-
-    def __init_subclass__(cls) -> None:
-        def flatten(family: Any) -> tuple[list[Any], None]:
-            return [getattr(family, field.name) for field in dataclasses.fields(family)], None
-
-        def unflatten(_: None, values: Any) -> Any:
-            # Gradients and `in_axes` have this type too, so they must bypass the checks.
-            family: Any = object.__new__(cls)
-            vars(family).update(zip((f.name for f in dataclasses.fields(family)), values, strict=True))
-            return family
-
-        jax.tree_util.register_pytree_node(cls, flatten, unflatten)
 
     def __post_init__(self) -> None:
         vars(self).update({name: as_real(value, name) for name, value in vars(self).items()})
@@ -47,7 +38,7 @@ class Family:
 
     def _valid(self) -> Any:
         """Whether the parameters lie in their domain."""
-        return all_hold(*(positive(as_real(value, name), name) for name, value in vars(self).items()))
+        return reduce(and_, (positive(as_real(value, name), name) for name, value in vars(self).items()))
 
     def _allows(self, epsilon: Any) -> Any:
         """Whether the mean can fall by `epsilon`."""
@@ -58,7 +49,7 @@ class Family:
         raise NotImplementedError
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
+@record
 class Gaussian(Family):
     """Gaussian benefits, shifted: `ρ = exp(ε²/σ²)`.
 
@@ -75,7 +66,7 @@ class Gaussian(Family):
         return (epsilon / self.sigma) ** 2
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
+@record
 class Laplace(Family):
     """Laplace benefits, shifted: `ρ = (2·exp(a) + exp(−2a))/3` with `a = √2·ε/σ`.
 
@@ -96,7 +87,7 @@ class Laplace(Family):
         return jnp.log1p(chi_square) + jax.nn.relu(a - 30)
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
+@record
 class Ternary(Family):
     """Benefits in {−1, 0, 1}, as under 0-1 loss: `ρ = 1 + ε²/q` for `ε ≤ q`.
 
@@ -111,18 +102,18 @@ class Ternary(Family):
 
     def _valid(self) -> Any:
         q = as_real(self.disagreement, "disagreement")
-        return require((q > 0) & (q <= 1), q, "disagreement", "above 0 and at most 1")
+        return require((q > 0) & (q <= 1), "disagreement", "must be above 0 and at most 1", found=q)
 
     def _allows(self, epsilon: Any) -> Any:
         # The slack admits ε = q when only one of them was rounded to float32.
         most = as_real(self.disagreement, "disagreement") * (1 + 2 * float(np.finfo(np.float32).eps))
-        return require(epsilon <= most, epsilon, "epsilon", "at most the disagreement rate")
+        return require(epsilon <= most, "epsilon", "must be at most the disagreement rate", found=epsilon)
 
     def _log_rho(self, epsilon: jax.Array) -> jax.Array:
         return jnp.log1p(epsilon * (epsilon / self.disagreement))
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
+@record
 class Gamma(Family):
     """Centred Gamma benefits, with the scale lowered: `ρ = (1 − (ε/(shape·scale))²)^(−shape)`.
 
@@ -139,7 +130,7 @@ class Gamma(Family):
 
     def _allows(self, epsilon: Any) -> Any:
         mean = as_real(self.shape, "shape") * as_real(self.scale, "scale")
-        return require(epsilon < mean, epsilon, "epsilon", "below shape × scale")
+        return require(epsilon < mean, "epsilon", "must be below shape × scale", found=epsilon)
 
     def _log_rho(self, epsilon: jax.Array) -> jax.Array:
         share = (epsilon / (self.shape * self.scale)) ** 2

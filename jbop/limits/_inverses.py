@@ -8,12 +8,12 @@ import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 
-from jbop._checks import nan_unless
+from jbop._checks import nan_unless, require
 from jbop._errors import InputError
 from jbop.limits._chi_square import error_bound, tv_bound
-from jbop.limits._domain import Numbers, as_real, at_least, positive, refuse_nan, require, same_float
+from jbop.limits._detection import CANNOT_FALL, check_family, check_groups
+from jbop.limits._domain import Numbers, as_real, at_least, positive, refuse_nan, same_float
 from jbop.limits._families import Family
-from jbop.limits._problem import CANNOT_FALL, check_family, check_groups
 from jbop.limits._roots import positive_root
 
 Bound = Callable[[Any, Any, Any, Any], jax.Array]
@@ -100,7 +100,7 @@ def _check_goal(error: ArrayLike, bound: Bound) -> tuple[Any, Any]:
     if bound is tv_bound or not callable(bound):
         raise InputError("must be a function that returns an error, such as jbop.limits.error_bound", "bound")
     target = as_real(error, "error", max_rank=0)
-    return target, require((target > 0) & (target < 1), target, "error", "between 0 and 1")
+    return target, require((target > 0) & (target < 1), "error", "must be between 0 and 1", found=target)
 
 
 def _count(num_groups: ArrayLike | None) -> Any:

@@ -1,6 +1,5 @@
 """Families whose mean is lowered by exponential tilting: `ρ = exp(K(2θ) − 2K(θ))`."""
 
-import dataclasses
 from collections.abc import Callable
 from typing import Any
 
@@ -8,16 +7,17 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jbop._checks import is_traced, nan_unless
+from jbop._checks import is_traced, nan_unless, require
 from jbop._errors import InputError
-from jbop.limits._domain import all_hold, as_real, at_least, positive, require
+from jbop._records import record
+from jbop.limits._domain import as_real, at_least, positive
 from jbop.limits._families import HUGE_LOG_RHO, Family
 from jbop.limits._roots import Scalar, positive_root
 
 _MOST_OFFSET = 100  # in ranges of a sample
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
+@record
 class FromLogMGF(Family):
     """Benefits with the log moment generating function `K`, tilted by θ with `K′(θ) = K′(0) − ε`.
 
@@ -57,7 +57,7 @@ class FromLogMGF(Family):
         return jax.vmap(of_group)(jnp.arange(max(self._group_shape(), default=1)))
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
+@record
 class Empirical(Family):
     """Benefits drawn from an observed sample, tilted as in `FromLogMGF`.
 
@@ -100,16 +100,17 @@ class Empirical(Family):
 
     def _valid(self) -> Any:
         benefits, weights = self._sample()
-        return all_hold(
-            require(abs(benefits) < np.inf, benefits, "benefits", "finite"),
-            at_least(0, weights, "weights"),
-            positive(weights.sum(-1), "the sum of the weights"),
+        return (
+            require(abs(benefits) < np.inf, "benefits", "must be finite", found=benefits)
+            & at_least(0, weights, "weights")
+            & positive(weights.sum(-1), "the sum of the weights")
         )
 
     def _allows(self, epsilon: Any) -> Any:
         excess, shares = _above_least(*self._sample())
         room = (shares * excess).sum(-1)
-        return require(epsilon < room, epsilon, "epsilon", "below the mean benefit minus the least one")
+        cause = "must be below the mean benefit minus the least one"
+        return require(epsilon < room, "epsilon", cause, found=epsilon)
 
     def _log_rho(self, epsilon: jax.Array) -> jax.Array:
         excess, shares = map(jnp.atleast_2d, _above_least(*self._sample()))

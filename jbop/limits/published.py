@@ -13,8 +13,8 @@ import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 
-from jbop._checks import nan_unless
-from jbop.limits._domain import as_real, at_least, positive, require, same_float
+from jbop._checks import nan_unless, require
+from jbop.limits._domain import as_real, same_float
 
 __all__ = [
     "categorical",
@@ -88,14 +88,21 @@ def max_attributes_laplace(epsilon: ArrayLike, sigma: ArrayLike, n: ArrayLike) -
 def _apply(formula: Callable[..., jax.Array], max_epsilon: float = math.inf, **arguments: Any) -> jax.Array:
     """`formula` of the checked and broadcast arguments."""
     values = {name: as_real(value, name) for name, value in arguments.items()}
-    conditions = [
-        positive(value, name) if name == "sigma" else at_least(1 if name == "d" else 0, value, name)
-        for name, value in values.items()
-    ]
-    epsilon = values["epsilon"]
-    conditions.append(require(epsilon <= max_epsilon, epsilon, "epsilon", f"at most {max_epsilon:g}"))
-    valid = jnp.stack(jnp.broadcast_arrays(*conditions)).all(0)
+    valid: Any = True  # For each entry, so that a traced value outside the domain spoils only its own.
+    for name, value in values.items():
+        holds, rule = _domain(name, value, max_epsilon)
+        require(holds, name, f"must be {rule}", found=value)
+        valid = valid & holds
     return nan_unless(valid, formula(*jnp.broadcast_arrays(*same_float(list(values.values())))))
+
+
+def _domain(name: str, value: Any, max_epsilon: float) -> tuple[Any, str]:
+    if name == "sigma":
+        return (value > 0) & (value < math.inf), "positive and finite"
+    if name == "epsilon" and max_epsilon < math.inf:
+        return (value >= 0) & (value <= max_epsilon), f"at most {max_epsilon:g} and at least 0"
+    least = 1 if name == "d" else 0
+    return (value >= least) & (value < math.inf), f"finite and at least {least}"
 
 
 def _categorical_rate(epsilon: jax.Array) -> jax.Array:

@@ -23,8 +23,8 @@ from jbop.auditing.inputs.checked_rows import CheckedRows, check_rows, rows_coun
 from jbop.auditing.inputs.classes import ClassesSeen
 from jbop.auditing.inputs.groups import check_group_sizes
 from jbop.auditing.presentation.text import counted
-from jbop.explain._costs import Loss, row_loss
-from jbop.explain._ranking import as_r, number_features
+from jbop.explain.costs import Loss, row_loss
+from jbop.explain.ranking import as_r, number_features
 
 _METRICS = ("sufficiency", "incomprehensiveness")
 # A curve is computed a few values of r at a time, so that its memory does not grow with its length.

@@ -9,8 +9,8 @@ import numpy as np
 from jbop import explain
 from jbop._errors import InputError
 from jbop.auditing.explanations._model import Explained, ExplainedModel, check_finite
-from jbop.explain._costs import Loss
-from jbop.explain._rows import map_rows, output_of
+from jbop.explain.costs import Loss
+from jbop.explain.evaluation import map_rows, output_of
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)

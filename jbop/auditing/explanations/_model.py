@@ -12,9 +12,9 @@ from jbop._checks import check_count
 from jbop._errors import InputError
 from jbop.auditing._settings import check_choice
 from jbop.auditing.inputs.columns import as_numbers, first_row
-from jbop.explain._costs import Loss, Outputs
-from jbop.explain._ranking import FeatureIds, number_features
-from jbop.explain._rows import check_attributions, check_baseline, check_rows, is_mean
+from jbop.explain.baselines import check_attributions, check_baseline, check_rows, is_mean
+from jbop.explain.costs import Loss, Outputs
+from jbop.explain.ranking import FeatureIds, number_features
 
 # Fewer logits than this can all fall between 0 and 1 by chance.
 _ROWS_TO_DOUBT_LOGITS = 20

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import jax
@@ -14,9 +15,10 @@ from jbop.auditing.explanations._model import Explained, ExplainedModel, check_f
 from jbop.auditing.inputs.checked_rows import rows_counted_from
 from jbop.auditing.inputs.columns import as_array, as_numbers
 from jbop.auditing.inputs.labels import encode_labels
-from jbop.explain._costs import Loss, row_loss
-from jbop.explain._ranking import column_ranks, number_features
-from jbop.explain._rows import map_rows
+from jbop.explain.costs import Loss, row_loss
+from jbop.explain.evaluation import map_rows
+from jbop.explain.ranking import column_ranks, number_features
+from jbop.explain.shapley import changes_in_order
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -105,23 +107,25 @@ class PythonModel(ExplainedModel):
         features: np.ndarray,
         seed: int,
     ) -> np.ndarray:
-        """The estimator of `jbop.explain.shapley_values`, for a function that JAX cannot trace."""
-        widths, orders, rng = np.bincount(features), self.num_orders, np.random.default_rng(seed)
-        count, values = len(widths), np.empty(x.shape)
-        for rows in _batches(len(x), max(1, self.batch_size // (orders * (count + 1)))):
-            size = len(x[rows])
-            places = rng.random((size, (orders + 1) // 2, count)).argsort()
-            places = np.concatenate([places, count - 1 - places], axis=1)[:, :orders, features]
-            kept = places[:, :, None] < np.arange(count + 1)[:, None]
+        """As `jbop.explain.shapley_values`, for a function that JAX cannot trace."""
+        orders, count = np.arange(self.num_orders), int(features.max()) + 1
+        rng, values = np.random.default_rng(seed), np.empty(x.shape)
+
+        def outputs(rows: slice, kept: np.ndarray) -> np.ndarray:
             points = np.where(kept, x[rows, None, None], baselines[rows, None, None])
-            paths = predict(points.reshape(-1, x.shape[1])).reshape(size, orders, count + 1, -1)
+            paths = predict(points.reshape(-1, x.shape[1])).reshape(*kept.shape[:3], -1)
             with rows_counted_from(rows.start):
                 check_finite(paths, "once some features are at the baseline")
-            own = full[rows].reshape(size, 1, 1, -1)
+            own = full[rows].reshape(len(kept), 1, 1, -1)
             # Class numbers have no order, so what is explained is whether the row keeps its class.
             paths = 1.0 * (paths == own) if self.outputs == "labels" else paths
-            changes = np.diff(np.take_along_axis(paths, own.argmax(-1, keepdims=True), -1)[..., 0])
-            values[rows] = np.take_along_axis(changes, places, -1).mean(axis=1) / widths[features]
+            return np.take_along_axis(paths, own.argmax(-1, keepdims=True), -1)[..., 0]
+
+        for rows in _batches(len(x), max(1, self.batch_size // (len(orders) * (count + 1)))):
+            drawn = rng.random((len(x[rows]), (len(orders) + 1) // 2, count)).argsort()[:, orders // 2]
+            values[rows] = changes_in_order(partial(outputs, rows), drawn, orders[None], features).mean(
+                axis=1
+            )
         return values
 
 

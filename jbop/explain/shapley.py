@@ -1,20 +1,17 @@
 """Shapley values from random orders of the features."""
 
+from collections.abc import Callable
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
 from jbop._checks import check_count
-from jbop.explain._ranking import FeatureIds, number_features
-from jbop.explain._rows import (
-    Baseline,
-    Model,
-    explained_output,
-    map_rows,
-    resolve_targets,
-    rows_and_baselines,
-)
+from jbop._numerics import AnyArray, namespace
+from jbop.explain.baselines import Baseline, rows_and_baselines
+from jbop.explain.evaluation import Model, explained_output, map_rows, resolve_targets
+from jbop.explain.ranking import FeatureIds, number_features
 
 
 def shapley_values(
@@ -51,20 +48,19 @@ def shapley_values(
     check_count(num_orders, "num_orders")
     x, baselines = rows_and_baselines(x, baseline)
     features = number_features(feature_ids, x.shape[1])
-    widths = np.bincount(features)
-    count = len(widths)
+    count = int(features.max()) + 1
 
     def attribute(row: jax.Array, start: jax.Array, target: jax.Array | None, key: jax.Array) -> jax.Array:
         output = explained_output(model, row, target)
 
-        def add(total: jax.Array, order: jax.Array) -> tuple[jax.Array, None]:
-            places = jax.random.permutation(jax.random.fold_in(key, order // 2), count)
-            places = jnp.where(order % 2, count - 1 - places, places)[features]
-            path = jax.vmap(lambda size: output(jnp.where(places < size, row, start)))(jnp.arange(count + 1))
-            return total + jnp.diff(path)[places].astype(row.dtype), None
+        def outputs(kept: jax.Array) -> jax.Array:
+            return jax.vmap(output)(jnp.where(kept, row[None], start[None]))
 
-        total, _ = jax.lax.scan(add, jnp.zeros_like(row), jnp.arange(num_orders))
-        return total / jnp.asarray(num_orders * widths[features], row.dtype)
+        def add(total: jax.Array, order: jax.Array) -> tuple[jax.Array, None]:
+            drawn = jax.random.permutation(jax.random.fold_in(key, order // 2), count)
+            return total + changes_in_order(outputs, drawn, order, features).astype(row.dtype), None
+
+        return jax.lax.scan(add, jnp.zeros_like(row), jnp.arange(num_orders))[0] / num_orders
 
     return map_rows(
         lambda row, start, target, index: attribute(row, start, target, jax.random.fold_in(key, index)),
@@ -74,3 +70,23 @@ def shapley_values(
         jnp.arange(len(x)),
         evaluations=count + 1,
     )
+
+
+def changes_in_order(
+    outputs: Callable[[AnyArray], AnyArray], drawn: AnyArray, order: AnyArray, features: np.ndarray
+) -> AnyArray:
+    """`[..., columns]`: each column's share of the change in the output as its feature joins.
+
+    The mean over orders is the sampled Shapley value. It serves JAX and NumPy arrays alike.
+
+    Args:
+        outputs: From `[..., features + 1, columns]` flags of the columns kept, to `[..., features + 1]`.
+        drawn: `[..., features]` random places. Orders `2k` and `2k + 1` share one draw.
+        order: The number of the order, of shape `[...]`. An odd one takes its draw in reverse.
+        features: `[columns]`, from `number_features`.
+    """
+    xp, count = namespace(drawn), drawn.shape[-1]
+    places = xp.where(order[..., None] % 2 == 1, count - 1 - drawn, drawn)[..., features]
+    sizes = xp.arange(count + 1, dtype=places.dtype).reshape(*[1] * order.ndim, -1, 1)
+    changes = xp.take_along_axis(xp.diff(outputs(places[..., None, :] < sizes)), places, axis=-1)
+    return changes / np.bincount(features)[features].astype(changes.dtype)

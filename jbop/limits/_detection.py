@@ -1,15 +1,17 @@
-"""The arguments that every bound takes, checked once."""
+"""What a test must detect, and from how many rows: the arguments of every bound, checked once."""
 
 import functools
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from dataclasses import replace
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 
-from jbop._checks import nan_unless
+from jbop._checks import nan_unless, require
 from jbop._errors import InputError
-from jbop.limits._domain import Numbers, all_hold, as_real, at_least, refuse_nan, require, same_float
+from jbop._records import record
+from jbop.limits._domain import Numbers, as_real, at_least, refuse_nan, same_float
 from jbop.limits._families import Family, Gaussian
 
 CANNOT_FALL = (
@@ -18,7 +20,8 @@ CANNOT_FALL = (
 )
 
 
-class Problem(NamedTuple):
+@record
+class Detection:
     """`copies` groups of each of the `[kinds]` sizes. Only a single kind has more than one copy."""
 
     family: Any
@@ -39,7 +42,7 @@ def check_family(family: Family, epsilon: Any) -> Any:
     if not isinstance(family, Family):
         raise InputError(f"must be a family such as Gaussian(sigma), not {type(family).__name__}", "family")
     family._group_shape()
-    return all_hold(family._valid(), at_least(0, epsilon, "epsilon"), family._allows(epsilon))
+    return family._valid() & at_least(0, epsilon, "epsilon") & family._allows(epsilon)
 
 
 def check_groups(family: Family, sizes: Any, num_groups: Any) -> tuple[int, Any, Any]:
@@ -51,14 +54,14 @@ def check_groups(family: Family, sizes: Any, num_groups: Any) -> tuple[int, Any,
     (kinds,) = next(iter(shapes), (1,))
     if kinds == 0:
         raise InputError("needs at least one group", "group_sizes")
-    valid = all_hold(at_least(0, sizes, "group_sizes"))
+    valid = at_least(0, sizes, "group_sizes")
     if num_groups is None:
         return kinds, 1.0, valid
     count = as_real(num_groups, "num_groups", max_rank=0)
     if not shapes:
         return 1, count, valid & at_least(1, count, "num_groups")
-    rule = f"omitted or {kinds} when sizes or parameters are given for each group"
-    return kinds, 1.0, valid & require(count == kinds, count, "num_groups", rule)
+    cause = f"must be omitted or {kinds} when sizes or parameters are given for each group"
+    return kinds, 1.0, valid & require(count == kinds, "num_groups", cause, found=count)
 
 
 def check_gaussian(family: Family, function: str) -> None:
@@ -68,7 +71,7 @@ def check_gaussian(family: Family, function: str) -> None:
 
 
 def evaluate(
-    formula: Callable[[Problem], jax.Array],
+    formula: Callable[[Detection], jax.Array],
     family: Family,
     epsilon: Numbers,
     group_sizes: Numbers,
@@ -77,11 +80,13 @@ def evaluate(
     gain, sizes = as_real(epsilon, "epsilon", max_rank=0), as_real(group_sizes, "group_sizes", max_rank=1)
     valid = check_family(family, gain)
     kinds, copies, valid_groups = check_groups(family, sizes, num_groups)
-    result = _evaluate(formula, kinds, Problem(family, gain, sizes, copies), valid & valid_groups)
+    result = _evaluate(formula, kinds, Detection(family, gain, sizes, copies), valid & valid_groups)
     return refuse_nan(result, "epsilon", CANNOT_FALL)
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1))
-def _evaluate(formula: Callable[[Problem], jax.Array], kinds: int, problem: Problem, valid: Any) -> jax.Array:
-    problem = nan_unless(valid, same_float(problem))
-    return nan_unless(valid, formula(problem._replace(sizes=jnp.broadcast_to(problem.sizes, (kinds,)))))
+def _evaluate(
+    formula: Callable[[Detection], jax.Array], kinds: int, detection: Detection, valid: Any
+) -> jax.Array:
+    detection = nan_unless(valid, same_float(detection))
+    return nan_unless(valid, formula(replace(detection, sizes=jnp.broadcast_to(detection.sizes, (kinds,)))))

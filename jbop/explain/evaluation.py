@@ -1,7 +1,7 @@
-"""Checks on rows, baselines and model outputs, and the loop over blocks of rows."""
+"""Calling a model: its output for one row, the output to explain, and the loop over blocks of rows."""
 
 from collections.abc import Callable
-from typing import Any, Literal, TypeAlias
+from typing import Any, TypeAlias
 
 import jax
 import jax.numpy as jnp
@@ -12,42 +12,9 @@ from jbop._errors import InputError
 from jbop._numerics import as_float
 
 Model: TypeAlias = Callable[[jax.Array], ArrayLike]
-Baseline: TypeAlias = Literal["zero", "mean"] | ArrayLike
 
 # Model evaluations made at once. On a CPU the activations of a block should stay in the cache.
 EVALUATIONS_PER_BLOCK = 2048
-
-
-def rows_and_baselines(x: ArrayLike, baseline: Baseline) -> tuple[jax.Array, jax.Array]:
-    """Both as `[rows, columns]` floats, so that integer features never truncate a baseline."""
-    x = as_float(as_checkable(x, "x"))
-    check_rows(x.shape)
-    if isinstance(baseline, str):
-        baseline = x.mean(axis=0) if is_mean(baseline) else 0.0
-    values = as_checkable(baseline, "baseline")
-    check_baseline(values.shape, x.shape)
-    return x, jnp.broadcast_to(jnp.asarray(values, x.dtype), x.shape)
-
-
-def check_rows(shape: tuple[int, ...]) -> None:
-    if len(shape) != 2 or 0 in shape:
-        raise InputError(f"must be [rows, columns] with at least one of each, not of shape {shape}", "x")
-
-
-def is_mean(baseline: str) -> bool:
-    if baseline not in ("zero", "mean"):
-        raise InputError(f"must be 'zero', 'mean' or numbers, not {baseline!r}", "baseline")
-    return baseline == "mean"
-
-
-def check_baseline(shape: tuple[int, ...], x_shape: tuple[int, ...]) -> None:
-    if shape not in ((), x_shape[1:], (1, x_shape[1]), x_shape):
-        raise InputError(f"must be a number or of shape {x_shape[1:]} or {x_shape}, not {shape}", "baseline")
-
-
-def check_attributions(shape: tuple[int, ...], x_shape: tuple[int, ...]) -> None:
-    if shape != x_shape:
-        raise InputError(f"must have the shape of x, {x_shape}, not {shape}", "attributions")
 
 
 def output_of(model: Model, row: jax.Array) -> jax.Array:

@@ -1,7 +1,6 @@
 """How much the output changes when only the top features are kept, or when they are removed."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 from typing import Literal, TypeAlias
 
@@ -11,16 +10,17 @@ from jax.typing import ArrayLike
 
 from jbop._errors import InputError
 from jbop._numerics import as_float
-from jbop.explain._ranking import FeatureIds, as_r, column_ranks, number_features
-from jbop.explain._rows import Baseline, Model, check_attributions, map_rows, output_of, rows_and_baselines
+from jbop._records import record
+from jbop.explain.baselines import Baseline, check_attributions, rows_and_baselines
+from jbop.explain.evaluation import Model, map_rows, output_of
+from jbop.explain.ranking import FeatureIds, as_r, column_ranks, number_features
 
 RowLoss: TypeAlias = Callable[[jax.Array, jax.Array], ArrayLike]
 Loss: TypeAlias = Literal["squared", "zero_one"] | RowLoss
 Outputs: TypeAlias = Literal["logits", "probabilities", "labels"] | None
 
 
-@jax.tree_util.register_dataclass
-@dataclass(frozen=True)
+@record
 class CostCurves:
     """Both costs of every row, at several numbers of top features.
 
