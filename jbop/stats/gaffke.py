@@ -21,6 +21,8 @@ from jbop.stats.one_sided import Sample
 _MOST_STEPS = 64
 _CELLS_AT_ONCE = 1 << 12
 _NEGLIGIBLE = -20.0
+# A saddle point nearer to 1 than this means a p-value below exp(−100,000).
+_MOST_ODDS = 1e5
 
 
 def _hyperbola(nodes: int, step: float, stretch: float, bend: float) -> tuple[np.ndarray, np.ndarray]:
@@ -34,7 +36,9 @@ def _hyperbola(nodes: int, step: float, stretch: float, bend: float) -> tuple[np
 
 
 _NODES, _WEIGHTS = _hyperbola(nodes=42, step=0.19, stretch=4.0, bend=0.4)
+# These nodes choose the side to lean to. Far ones count for more, since there the rule cannot follow a wave.
 _PROBES = slice(5, None, 3)
+_PROBE_WEIGHTS = abs(_WEIGHTS * _NODES**3)[_PROBES]
 _POWER_WEIGHTS = _WEIGHTS[:, None] * _NODES[:, None] ** np.arange(3)
 
 
@@ -241,6 +245,7 @@ def _first_guess(values: AnyArray, counts: AnyArray, level: AnyArray, worst: Any
     v = special(level).ndtri(level) / 6 - skew / 36
     u = skew * v
     guess = xp.maximum(mean + width * 2 * sd * v * (3 + 3 * u + u**2), worst + (mean - worst) * level)
+    guess = xp.where(guess < top, guess, mean)
     return xp.where((guess > worst) & (guess < top), guess, worst + width / 2)
 
 
@@ -263,7 +268,7 @@ def _tail(values: AnyArray, counts: AnyArray, t: AnyArray, worst: AnyArray, odds
     scale = _signed_scale(_constant(q), _constant(powers))
     integrals = _integrals(q * scale[None], powers)
     area = xp.maximum(integrals[:, 0], float(limits.eps))
-    first, second = scale * integrals[:, 1] / area, scale**2 * integrals[:, 2] / area
+    first, second = (xp.where(odds < _MOST_ODDS, scale**j * integrals[:, j] / area, 0) for j in (1, 2))
     # The j-th derivative of p is n(n − 1)…(n − j + 1) times the integral of z^(j−1)·M(z).
     n = counts[1:].sum(0)
     slope, curve = n * s * (1 + first), n * s * (n - 1) * s * (1 + 2 * first + second)
@@ -283,7 +288,7 @@ def _toward_saddle(odds: AnyArray, w: AnyArray, counts: AnyArray) -> tuple[AnyAr
     right = rest * (squares / (1 + sw)).sum(0)
     left = xp.maximum(second - right, 1)
     middle = (first / rest - left + right) / (2 * xp.sqrt(left) * xp.sqrt(right))
-    ahead = xp.clip(odds * xp.sqrt(left) / xp.sqrt(right) * xp.exp(xp.arcsinh(middle)), 1e-15, 1e5)
+    ahead = xp.clip(odds * xp.sqrt(left) / xp.sqrt(right) * xp.exp(xp.arcsinh(middle)), 1e-15, _MOST_ODDS)
     return ~(abs(ahead - odds) * rest * xp.sqrt(second) > 0.3 * odds), ahead
 
 
@@ -293,26 +298,24 @@ def _signed_scale(q: AnyArray, counts: AnyArray) -> AnyArray:
     scale = 1 / xp.sqrt((counts * q**2).sum(0))
     both = xp.stack([scale, -scale])[None] * q[:, None]
     sizes = _log_sizes(both, counts[:, None], _PROBES)
-    right, left = _sizes(sizes, _PROBES) @ xp.asarray(abs(_WEIGHTS[_PROBES]), q.dtype)
+    right, left = _product(_sizes(sizes, _PROBES), _PROBE_WEIGHTS)
     return xp.where(right <= left, scale, -scale)
 
 
 def _integrals(slopes: AnyArray, counts: AnyArray) -> AnyArray:
     """`[cases, 3]`: the imaginary parts of `∫ η^j·Π (1 + slope·η)^(−count) dη` along the path."""
     xp = namespace(slopes)
-    x, y, real, imaginary = (
-        xp.asarray(part, slopes.dtype)
-        for part in (
-            _NODES.real[None, None],
-            _NODES.imag[None, None],
-            _POWER_WEIGHTS.real,
-            _POWER_WEIGHTS.imag,
-        )
-    )
+    x, y = (xp.asarray(part[None, None], slopes.dtype) for part in (_NODES.real, _NODES.imag))
     sizes = _sizes(_log_sizes(slopes, counts, slice(None)), slice(None))
     phases = _weighted_sum(counts, xp.arctan2(slopes[..., None] * y, 1 + slopes[..., None] * x))
-    product = np.matmul if xp is np else partial(jnp.matmul, precision=HIGHEST)
-    return product(sizes * xp.cos(phases), imaginary) - product(sizes * xp.sin(phases), real)
+    real, imaginary = sizes * xp.cos(phases), -sizes * xp.sin(phases)
+    return _product(real, _POWER_WEIGHTS.imag) + _product(imaginary, _POWER_WEIGHTS.real)
+
+
+def _product(by_node: AnyArray, weights: np.ndarray) -> AnyArray:
+    if namespace(by_node) is np:
+        return by_node @ weights
+    return jnp.matmul(by_node, weights.astype(by_node.dtype), precision=HIGHEST)
 
 
 def _log_sizes(slopes: AnyArray, counts: AnyArray, nodes: slice) -> AnyArray:
