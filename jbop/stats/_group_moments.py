@@ -8,8 +8,8 @@ import jax.numpy as jnp
 from jax.typing import ArrayLike
 
 from jbop._numerics import as_float
-from jbop.stats._blocks import checked_ids, fold_blocks, look_up
-from jbop.stats.group_sums import group_sums
+from jbop.stats._blocks import bounded_ids, checked_ids, fold_blocks, look_up
+from jbop.stats.group_sums import group_maxima, group_sums
 from jbop.stats.moments import Moments, central_sums, offset
 
 _BLOCK = 1 << 18
@@ -39,6 +39,40 @@ def group_moments(
         weights = as_float(weights).astype(values.dtype)
         chex.assert_equal_shape([values, weights])
     return _group_moments(values, checked_ids(group_ids, values), weights, num_groups)
+
+
+def group_extremes(values: ArrayLike, group_ids: ArrayLike, num_groups: int) -> tuple[jax.Array, jax.Array]:
+    """Each group's least and greatest value; +∞ and −∞ for a group without rows. Tied rows share the gradient.
+
+    >>> [side.tolist() for side in group_extremes([1.0, 3.0, 5.0], [0, 0, -1], 2)]
+    [[1.0, inf], [3.0, -inf]]
+    """
+    values = as_float(values)
+    return _group_extremes(values, checked_ids(group_ids, values), num_groups)
+
+
+@partial(jax.custom_jvp, nondiff_argnums=(2,))
+@partial(jax.jit, static_argnums=2)
+def _group_extremes(values: jax.Array, group_ids: jax.Array, num_groups: int) -> tuple[jax.Array, jax.Array]:
+    def add_block(maxima: jax.Array, x: jax.Array, ids: jax.Array, _: jax.Array) -> jax.Array:
+        return jnp.maximum(maxima, group_maxima([-x, x], ids, num_groups))
+
+    initial = jnp.full_like(values, -jnp.inf, shape=(num_groups, 2))
+    maxima = fold_blocks(add_block, initial, values, group_ids, num_groups, _BLOCK)
+    return -maxima[:, 0], maxima[:, 1]
+
+
+@_group_extremes.defjvp
+def _group_extremes_jvp(num_groups: int, primals: tuple, tangents: tuple) -> tuple[tuple, tuple]:
+    values, ids = primals[0], bounded_ids(primals[1], num_groups)
+
+    def tangent(extreme: jax.Array) -> jax.Array:
+        holders = jnp.where(values == look_up(extreme, ids), ids, num_groups)
+        total = partial(jax.ops.segment_sum, segment_ids=holders, num_segments=num_groups)
+        return total(tangents[0]) / jnp.maximum(total(jnp.ones_like(ids)), 1).astype(values.dtype)
+
+    extremes = _group_extremes(*primals, num_groups)
+    return extremes, tuple(map(tangent, extremes))
 
 
 @partial(jax.jit, static_argnums=3)

@@ -1,6 +1,7 @@
-"""Sums by group over one block of rows, in the way that suits the platform."""
+"""Sums and maxima by group over one block of rows, in the way that suits the platform."""
 
 from functools import partial
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -11,6 +12,7 @@ from jbop._numerics import HIGHEST
 # With more groups than this, few rows contend for one address and a one-hot matrix is mostly waste.
 _MOST_GROUPS_FOR_PRODUCT = 128
 _LEAST_ROWS_TO_SPLIT = 1 << 18
+_IN_BOUNDS: dict[str, Any] = {"mode": "promise_in_bounds", "wrap_negative_indices": False}
 
 
 def group_sums(columns: list[jax.Array], group_ids: jax.Array, num_groups: int) -> jax.Array:
@@ -20,6 +22,27 @@ def group_sums(columns: list[jax.Array], group_ids: jax.Array, num_groups: int) 
         return scatter(columns, group_ids)
     product = partial(by_product, num_groups=num_groups)
     return jax.lax.platform_dependent(columns, group_ids, cpu=scatter, default=product)
+
+
+def group_maxima(columns: list[jax.Array], group_ids: jax.Array, num_groups: int) -> jax.Array:
+    """`[groups, columns]` maxima, −∞ for a group without rows. Ids are as in `group_sums`."""
+    scatter = partial(maxima_by_scatter, num_groups=num_groups)
+    if num_groups > _MOST_GROUPS_FOR_PRODUCT:
+        return scatter(columns, group_ids)
+    mask = partial(maxima_by_mask, num_groups=num_groups)
+    return jax.lax.platform_dependent(columns, group_ids, cpu=scatter, default=mask)
+
+
+def maxima_by_scatter(columns: list[jax.Array], group_ids: jax.Array, num_groups: int) -> jax.Array:
+    # Four columns fill a vector register, and two do not.
+    table = _side_by_side(columns * 2 if len(columns) == 2 else columns)
+    maxima = jnp.full((num_groups + 1, table.shape[1]), -jnp.inf, table.dtype)
+    return maxima.at[group_ids].max(table, **_IN_BOUNDS)[:num_groups, : len(columns)]
+
+
+def maxima_by_mask(columns: list[jax.Array], group_ids: jax.Array, num_groups: int) -> jax.Array:
+    members = jax.nn.one_hot(group_ids, num_groups, dtype=bool, axis=0)
+    return jnp.stack([jnp.where(members, x[None], -jnp.inf).max(1, initial=-jnp.inf) for x in columns], 1)
 
 
 def by_scatter(columns: list[jax.Array], group_ids: jax.Array, num_groups: int) -> jax.Array:
@@ -50,7 +73,7 @@ def _scatter(columns: list[jax.Array], group_ids: jax.Array, num_groups: int) ->
     lanes = 1 << (max(0, len(group_ids) - 1) // rows_per_lane).bit_length()
     slots = (jnp.arange(len(group_ids), dtype=jnp.int32) & (lanes - 1)) * (num_groups + 1) + group_ids
     sums = jnp.zeros((lanes * (num_groups + 1), len(columns)), columns[0].dtype)
-    sums = sums.at[slots].add(_side_by_side(columns), mode="promise_in_bounds", wrap_negative_indices=False)
+    sums = sums.at[slots].add(_side_by_side(columns), **_IN_BOUNDS)
     return sums.reshape(lanes, num_groups + 1, -1).sum(0)[:num_groups]
 
 

@@ -5,7 +5,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from jbop import stats
-from jbop.stats import _group_sums
+from jbop.stats import group_sums
+from jbop.stats._group_moments import group_extremes
 from jbop.stats.one_sided import Sample
 
 MANY = 600_001  # several blocks, the last one partial
@@ -118,7 +119,7 @@ def test_gradients_through_several_blocks():
     assert_allclose(gradient * (own.sum() - 1), 2 * own * (values - values[own].mean(dtype=float)), atol=1e-5)
 
 
-@pytest.mark.parametrize("path", [_group_sums.by_scatter, _group_sums.by_product])
+@pytest.mark.parametrize("path", [group_sums.by_scatter, group_sums.by_product])
 def test_every_platforms_path_gives_the_same_sums(path):
     rng = np.random.default_rng(0)
     columns, ids = rng.uniform(size=(4, 5000)).astype(np.float32), rng.integers(8, size=5000, dtype=np.int32)
@@ -142,3 +143,28 @@ def test_nan_padding_has_a_zero_gradient():
 
     by_value, by_weight = jax.grad(spread, (0, 1))(jnp.array([-1.0, 1.0, np.nan]), jnp.ones(3))
     assert_allclose([by_value, by_weight], [[-2, 2, 0], [0, 0, 0]], atol=1e-6)
+
+
+@pytest.mark.parametrize("rows", [500, MANY])
+def test_extremes_equal_numpys(rows):
+    rng = np.random.default_rng(0)
+    values, ids = rng.normal(size=rows).astype(np.float32), rng.integers(-1, 4, size=rows)
+    values[ids == -1], values[(ids == 3).argmax()] = np.nan, np.nan
+    least, greatest = group_extremes(values, ids, 5)
+    assert_array_equal(least, [values[ids == group].min(initial=np.inf) for group in range(5)])
+    assert_array_equal(greatest, [values[ids == group].max(initial=-np.inf) for group in range(5)])
+
+
+def test_every_platforms_path_gives_the_same_maxima():
+    columns, ids = [jnp.array([1.0, -2, 7, 4]), jnp.array([0.0, np.nan, 9, -4])], jnp.array([0, 1, 3, 0])
+    for path in (group_sums.maxima_by_scatter, group_sums.maxima_by_mask):
+        assert_array_equal(
+            jax.jit(path, static_argnums=2)(columns, ids, 3), [[4, 0], [-2, np.nan], [-np.inf] * 2]
+        )
+
+
+def test_tied_rows_share_an_extremes_gradient():
+    values, ids = jnp.array([1.0, 1.0, 3.0, np.nan, 0.0]), jnp.array([0, 0, 0, -1, -1])
+    least, greatest = jax.jit(jax.jacrev(lambda x: group_extremes(x, ids, 2)))(values)
+    assert_array_equal(least, [[0.5, 0.5, 0, 0, 0], [0] * 5])
+    assert_array_equal(greatest, [[0, 0, 1, 0, 0], [0] * 5])
