@@ -20,7 +20,7 @@ class MLP:
     """A ReLU network with one output: a logit for a classifier, the prediction for a regressor.
 
     It is a pytree, so it passes through `jit` and `grad`. Called on one row `[features]` it
-    returns a scalar, and on `[rows, features]` it returns `[rows]`.
+    returns a scalar, and on `[rows, features]` it returns `[rows]`, in the precision of its input.
 
     Attributes:
         layers: The `[inputs, outputs]` weights and `[outputs]` biases of each layer.
@@ -48,10 +48,13 @@ class MLP:
 
     def __call__(self, x: ArrayLike) -> jax.Array:
         values = as_float(x)
-        for depth, (weights, biases) in enumerate(self.layers):
+        for depth, (weights, biases) in enumerate(self._as_type(values.dtype).layers):
             values = jnp.matmul(jax.nn.relu(values) if depth else values, weights, precision=HIGHEST)
             values += jnp.broadcast_to(biases, values.shape)
         return values[..., 0]
+
+    def _as_type(self, dtype: jnp.dtype) -> "MLP":
+        return jax.tree.map(lambda weights: jnp.asarray(weights, dtype), self)
 
 
 def train_mlp(
@@ -104,8 +107,8 @@ def _train(
     key: jax.Array,
     x: jax.Array,
     y: jax.Array,
-    learning_rate: float,
-    weight_decay: float,
+    learning_rate: ArrayLike,
+    weight_decay: ArrayLike,
     task: str,
     hidden: tuple[int, ...],
     steps: int,
@@ -113,7 +116,10 @@ def _train(
 ) -> MLP:
     import optax  # Slow to import, and loading the data does not need it.
 
-    x, y = as_float(x), as_float(y)
+    x = as_float(x)
+    y, learning_rate, weight_decay = (
+        jnp.asarray(value, x.dtype) for value in (y, learning_rate, weight_decay)
+    )
     regression = task == "regression"
     centre, scale = (y.mean(), jnp.where(y.std() > 0, y.std(), 1)) if regression else (0.0, 1.0)
     cost = optax.squared_error if regression else optax.sigmoid_binary_cross_entropy
@@ -122,11 +128,12 @@ def _train(
     def step(carry: tuple, rows: jax.Array) -> tuple[tuple, None]:
         model, state = carry
         gradient = jax.grad(lambda model: cost(model(x[rows]), (y[rows] - centre) / scale).mean())(model)
-        updates, state = optimizer.update(gradient, state, model)
+        with jax.numpy_dtype_promotion("standard"):  # Optax mixes its count of steps with floats.
+            updates, state = optimizer.update(gradient, state, model)
         return (optax.apply_updates(model, updates), state), None
 
     weights_key, rows_key = jax.random.split(key)
-    model = MLP.init(weights_key, x.shape[1], hidden)
+    model = MLP.init(weights_key, x.shape[1], hidden)._as_type(x.dtype)
     batches = (jax.random.bits(rows_key, (steps * batch_size,), jnp.uint32) % len(x)).reshape(steps, -1)
     (model, _), _ = jax.lax.scan(step, (model, optimizer.init(model)), batches)
     *inner, (weights, biases) = model.layers

@@ -71,7 +71,8 @@ def completeness_error(
         output = explained_output(model, row, target)
         return output(row) - output(start)
 
-    return attributions.sum(axis=1) - map_rows(change, x, baselines, resolve_targets(model, x, target))
+    changes = map_rows(change, x, baselines, resolve_targets(model, x, target))
+    return attributions.sum(axis=1).astype(changes.dtype) - changes
 
 
 def _path_gradients(

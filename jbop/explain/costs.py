@@ -6,13 +6,14 @@ from typing import Literal, TypeAlias
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.typing import ArrayLike
 
 from jbop._errors import InputError
 from jbop._numerics import as_float
 from jbop._records import record
 from jbop.explain.baselines import Baseline, check_attributions, rows_and_baselines
-from jbop.explain.evaluation import Model, map_rows, output_of
+from jbop.explain.evaluation import Model, as_score, map_rows, output_of
 from jbop.explain.ranking import FeatureIds, as_r, column_ranks, number_features
 
 RowLoss: TypeAlias = Callable[[jax.Array, jax.Array], ArrayLike]
@@ -118,7 +119,7 @@ def cost_curves(
     [[4.0], [1.0], [0.0]]
     """
     x, baseline = rows_and_baselines(x, baseline)
-    r = jnp.arange(number_features(feature_ids, x.shape[1]).max() + 2) if r is None else as_r(r, 1)
+    r = as_r(np.arange(number_features(feature_ids, x.shape[1]).max() + 2) if r is None else r, 1)
     cost = row_loss(loss, outputs)
     kept, removed = _masked_losses(model, x, attributions, r, [True, False], baseline, cost, feature_ids)
     return CostCurves(r, kept, -removed)
@@ -143,7 +144,7 @@ def row_loss(loss: Loss, outputs: Outputs) -> RowLoss:
 
 
 def _own_loss(loss: RowLoss, full: jax.Array, masked: jax.Array) -> jax.Array:
-    value = as_float(loss(full, masked))
+    value = as_score(loss(full, masked), full.dtype)
     if value.size != 1:
         raise InputError(f"must return one number for a row, not shape {value.shape}", "loss")
     return value.reshape(())

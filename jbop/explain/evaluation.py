@@ -14,12 +14,20 @@ from jbop._numerics import as_float
 Model: TypeAlias = Callable[[jax.Array], ArrayLike]
 
 # Model evaluations made at once. On a CPU the activations of a block should stay in the cache.
-EVALUATIONS_PER_BLOCK = 2048
+_EVALUATIONS_PER_BLOCK = 2048
+# Fewer for wide rows, such as images.
+_VALUES_PER_BLOCK = 1 << 22
+
+
+def as_score(value: ArrayLike, dtype: jnp.dtype) -> jax.Array:
+    """`value` as floats. Classes and flags have no precision of their own, and take `dtype`."""
+    value = jnp.asarray(value)
+    return as_float(value) if jnp.issubdtype(value.dtype, jnp.floating) else value.astype(dtype)
 
 
 def output_of(model: Model, row: jax.Array) -> jax.Array:
     """The model's output as a float scalar, or as `[classes]` if it has two entries or more."""
-    output = as_float(model(row))
+    output = as_score(model(row), row.dtype)
     if output.ndim > 1:
         raise InputError(f"must map one row to a scalar or a vector, not to shape {output.shape}", "model")
     return output.reshape(()) if output.size == 1 else output
@@ -53,7 +61,8 @@ def explained_output(
 def map_rows(function: Callable[..., Any], *arrays: Any, evaluations: int = 1) -> Any:
     """`vmap(function)(*arrays)` in bounded memory, where one row costs `evaluations` model calls."""
     rows = len(arrays[0])
-    blocks = -(-rows // max(1, EVALUATIONS_PER_BLOCK // evaluations))
+    at_once = min(_EVALUATIONS_PER_BLOCK, _VALUES_PER_BLOCK // arrays[0].shape[1])
+    blocks = -(-rows // max(1, at_once // evaluations))
     size = -(-rows // blocks)
 
     def split(array: jax.Array) -> jax.Array:

@@ -64,7 +64,7 @@ def as_r(r: ArrayLike, ndim: int, argument: str = "r") -> jax.Array:
         raise InputError(f"must be {expected} of features, not {r!r}", argument)
     if not is_traced(array) and not 0 <= array.min() <= array.max() < 2**31:
         raise InputError(f"cannot be negative or reach 2³¹, but is {array}", argument)
-    return jnp.asarray(array)
+    return jnp.asarray(array, jnp.int32)
 
 
 def column_ranks(attributions: jax.Array, features: np.ndarray) -> jax.Array:
@@ -84,11 +84,11 @@ def _ranks(attributions: jax.Array) -> jax.Array:
     size = jnp.where(jnp.isnan(attributions), -1, jnp.abs(attributions))
     count = size.shape[-1]
     if count > _MOST_FEATURES_TO_COMPARE:
-        return jnp.argsort(jnp.argsort(-size, stable=True))
+        return jnp.argsort(jnp.argsort(-size, stable=True)).astype(jnp.int32)
 
     def count_if_ahead(other: jax.Array, ranks: jax.Array) -> jax.Array:
         rival = jax.lax.dynamic_index_in_dim(size, other, axis=-1)
         comes_first = jnp.broadcast_to(other < jnp.arange(count), size.shape)
-        return ranks + jnp.where(comes_first, rival >= size, rival > size)
+        return ranks + jnp.where(comes_first, rival >= size, rival > size).astype(jnp.int32)
 
     return jax.lax.fori_loop(0, count, count_if_ahead, jnp.zeros(size.shape, jnp.int32))

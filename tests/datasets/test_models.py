@@ -4,7 +4,7 @@ import pytest
 from statsmodels.discrete.discrete_model import Logit
 
 from jbop import InputError
-from jbop.datasets import train_mlp, with_groups
+from jbop.datasets import MLP, train_mlp, with_groups
 
 X = np.random.default_rng(0).normal(size=(1000, 2))
 
@@ -29,3 +29,15 @@ def test_bad_arguments_are_named():
         train_mlp(jax.random.key(0), X, X, task="regression")
     with pytest.raises(InputError, match=r"group_ids \(first at row 1\)"):
         with_groups(X[:2], [0, 2], 2)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize(("task", "y"), [("classification", X[:, 0] > 0), ("regression", X[:, 0])])
+def test_the_precision_is_that_of_the_rows_under_strict_promotion(task, y, dtype, x64):
+    def everything(key, x):
+        model = train_mlp(key, x, y, task=task, hidden=[3])
+        return model, model(x), MLP.init(key, 2)(x)
+
+    with jax.numpy_dtype_promotion("strict"):
+        results = jax.eval_shape(everything, jax.random.key(0), X.astype(dtype))
+    assert {result.dtype for result in jax.tree.leaves(results)} == {np.dtype(dtype)}

@@ -102,15 +102,20 @@ def everything(key, x, r):
         explain.sufficiency(scores, x, attributions, r, **options),
         explain.incomprehensiveness(scores, x, attributions, r, **options),
         explain.cost_curves(scores, x, attributions, **options),
+        explain.top_r_mask(jnp.tile(attributions, 50), r),
+        explain.shapley_values(key, lambda row: row[0] > 0, x, 0, feature_ids=options["feature_ids"]),
+        explain.sufficiency(jnp.argmax, x, x > 0, r, baseline=np.zeros(6), loss=jnp.not_equal),
+        explain.completeness_error(scores, x, np.ones(x.shape, int), baseline=0, target=np.uint8(1)),
+        jax.grad(lambda x: explain.sufficiency(scores, x, x, r, baseline=0, loss="squared").sum())(x),
     )
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_every_function_lowers_for_accelerators_under_vmap_and_keeps_its_precision(dtype, x64):
     batched = jax.jit(jax.vmap(everything, in_axes=(None, 0, None)))
-    exported = jax.export.export(batched, platforms=["cuda", "tpu"])(
-        jax.random.key(0), X[None].astype(dtype), 1
-    )
+    with jax.numpy_dtype_promotion("strict"):
+        export = jax.export.export(batched, platforms=["cuda", "tpu"])
+        exported = export(jax.random.key(0), X[None].astype(dtype), np.int64(1))
     assert {out.dtype for out in exported.out_avals if out.dtype.kind == "f"} == {np.dtype(dtype)}
 
 
