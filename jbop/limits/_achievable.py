@@ -8,7 +8,7 @@ from jax.typing import ArrayLike
 from jbop.limits._detection import Detection, check_gaussian, evaluate
 from jbop.limits._domain import Numbers
 from jbop.limits._families import Family
-from jbop.limits._roots import bisect
+from jbop.limits._roots import at_optimum, root_between
 
 
 def achievable_error(
@@ -28,11 +28,12 @@ def achievable_error(
 
 
 def _achievable(detection: Detection) -> jax.Array:
-    delta, copies = detection.delta, detection.copies
-    # The derivative in z is 0 at the best z, so holding it fixed leaves the gradient exact.
-    z = _best_threshold(*jax.lax.stop_gradient((delta, copies)))
-    error = ndtr(-z) - jnp.expm1(copies * _log_pass(delta - z).sum())
+    error = at_optimum(_error_at, _best_threshold, detection.delta, detection.copies)
     return jnp.where(error > 1, 1, error)
+
+
+def _error_at(z: jax.Array, delta: jax.Array, copies: jax.Array) -> jax.Array:
+    return ndtr(-z) - jnp.expm1(copies * _log_pass(delta - z).sum())
 
 
 def _log_pass(x: jax.Array) -> jax.Array:
@@ -49,4 +50,4 @@ def _best_threshold(delta: jax.Array, copies: jax.Array) -> jax.Array:
         worse_than_chance = log_all_pass < 1.001 * _log_pass(-z)
         return jnp.where(worse_than_chance, 1, log_slope_ratio)
 
-    return bisect(rising, jnp.asarray(-9, delta.dtype), delta.min() / 2).at
+    return root_between(rising, jnp.asarray(-9, delta.dtype), delta.min() / 2).at

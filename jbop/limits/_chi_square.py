@@ -63,10 +63,14 @@ def _variation_and_error(detection: Detection) -> tuple[jax.Array, jax.Array]:
     exponent = detection.sizes * jnp.minimum(detection.family._log_rho(detection.epsilon), HUGE_LOG_RHO)
     most = 0.9 * math.log(jnp.finfo(exponent.dtype).max)
     blind, certain = exponent < 1e-26, exponent > most
-    c = jnp.expm1(jnp.where(blind, 1, jnp.where(certain, most, exponent)))
-    # The gradient of a plain sum of reciprocals overflows.
-    chi_square = (c[0] if len(c) == 1 else jnp.exp(-jax.nn.logsumexp(-jnp.log(c)))) / detection.copies
+    exponent = jnp.where(blind, 1, jnp.where(certain, most, exponent))
+    if len(exponent) == 1:
+        chi_square = jnp.expm1(exponent[0]) / detection.copies
+    else:  # In logs: the gradient of a plain sum of reciprocals overflows.
+        chi_square = jnp.exp(-jax.nn.logsumexp(-exponent - jnp.log(-jnp.expm1(-exponent))))
     weak = blind.any() | (chi_square <= 1)
-    small = jnp.where(weak, jnp.sqrt(chi_square) / 2, 1 / (1 + chi_square))
+    # The unit cancels. Without it, the derivatives of a large number's reciprocal would underflow.
+    unit = jax.lax.stop_gradient(1 / (1 + chi_square))
+    small = jnp.where(weak, jnp.sqrt(chi_square) / 2, unit / (unit * (1 + chi_square)))
     small = jnp.where(blind.any() | certain.all(), 0, small)
     return jnp.where(weak, small, 1 - small), jnp.where(weak, 1 - small, small)

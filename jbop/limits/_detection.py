@@ -11,7 +11,7 @@ import jax.numpy as jnp
 from jbop._checks import nan_unless, require
 from jbop._errors import InputError
 from jbop._records import record
-from jbop.limits._domain import Numbers, as_real, at_least, refuse_nan, same_float
+from jbop.limits._domain import Numbers, as_floats, as_real, at_least, float_type, refuse_nan
 from jbop.limits._families import Family, Gaussian
 
 CANNOT_FALL = (
@@ -42,7 +42,8 @@ def check_family(family: Family, epsilon: Any) -> Any:
     if not isinstance(family, Family):
         raise InputError(f"must be a family such as Gaussian(sigma), not {type(family).__name__}", "family")
     family._group_shape()
-    return family._valid() & at_least(0, epsilon, "epsilon") & family._allows(epsilon)
+    with jax.numpy_dtype_promotion("standard"):  # The arguments are not yet of one type.
+        return family._valid() & at_least(0, epsilon, "epsilon") & family._allows(epsilon)
 
 
 def check_groups(family: Family, sizes: Any, num_groups: Any) -> tuple[int, Any, Any]:
@@ -80,13 +81,14 @@ def evaluate(
     gain, sizes = as_real(epsilon, "epsilon", max_rank=0), as_real(group_sizes, "group_sizes", max_rank=1)
     valid = check_family(family, gain)
     kinds, copies, valid_groups = check_groups(family, sizes, num_groups)
-    result = _evaluate(formula, kinds, Detection(family, gain, sizes, copies), valid & valid_groups)
+    dtype = float_type(family, epsilon, group_sizes, num_groups)
+    result = _evaluate(formula, kinds, dtype, Detection(family, gain, sizes, copies), valid & valid_groups)
     return refuse_nan(result, "epsilon", CANNOT_FALL)
 
 
-@functools.partial(jax.jit, static_argnums=(0, 1))
+@functools.partial(jax.jit, static_argnums=(0, 1, 2))
 def _evaluate(
-    formula: Callable[[Detection], jax.Array], kinds: int, detection: Detection, valid: Any
+    formula: Callable[[Detection], jax.Array], kinds: int, dtype: jnp.dtype, detection: Detection, valid: Any
 ) -> jax.Array:
-    detection = nan_unless(valid, same_float(detection))
+    detection = nan_unless(valid, as_floats(detection, dtype))
     return nan_unless(valid, formula(replace(detection, sizes=jnp.broadcast_to(detection.sizes, (kinds,)))))

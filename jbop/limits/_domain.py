@@ -45,9 +45,19 @@ def at_least(least: float, x: Any, argument: str) -> Any:
     )
 
 
-def same_float(tree: Tree) -> Tree:
-    """Every leaf as an array of the leaves' common float type."""
-    dtype = jnp.result_type(float, *jax.tree.leaves(tree))
+def float_type(*arguments: Any) -> np.dtype:
+    """The widest float type among the arguments as they were given. Whole numbers have no say."""
+    widths = [
+        x.dtype.itemsize
+        for x in jax.tree.leaves(arguments)
+        if isinstance(x, np.ndarray | np.generic | jax.Array)
+        and jnp.issubdtype(x.dtype, jnp.floating)
+        and not getattr(x, "weak_type", False)
+    ]
+    return np.dtype(np.float32) if widths and max(widths) <= 4 else jnp.result_type(float)
+
+
+def as_floats(tree: Tree, dtype: np.dtype) -> Tree:
     return jax.tree.map(lambda x: jnp.asarray(x, dtype), tree)
 
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.scipy.sparse.linalg import cg
 from jax.scipy.special import log_ndtr, ndtr, ndtri
 from jax.typing import ArrayLike
 
@@ -14,6 +15,7 @@ from jbop.limits._chi_square import least_error
 from jbop.limits._detection import Detection, check_gaussian, evaluate
 from jbop.limits._domain import Numbers
 from jbop.limits._families import Family
+from jbop.limits._roots import at_optimum
 
 MAX_UNEQUAL_GROUPS = 4096
 _CELLS = 2048  # of the grid over [0, 1]
@@ -31,7 +33,7 @@ def exact_error_bound(
     It is `max_w E min(1, Σ_j w_j L_j)`, where `L_j` is group j's likelihood ratio and `w_j` the chance
     that j is the group that loses ε. The expectation is taken on a grid that errs downwards, and the
     result is never below `error_bound`, whose arguments it takes. Any number of equal groups costs the
-    same; unequal ones are limited to 4,096. For those, only first derivatives are exact.
+    same; unequal ones are limited to 4,096.
 
     >>> from jbop.limits import Gaussian
     >>> print(f"{exact_error_bound(Gaussian(1.0), 0.1, 600, num_groups=4):.3f}")
@@ -51,8 +53,7 @@ def _exact(detection: Detection) -> jax.Array:
     if len(delta) == 1:
         on_grid = _equal_groups(delta, detection.copies)
     else:
-        # At the best weights the gradient is the gradient at fixed weights.
-        on_grid = _overlap(_best_log_weights(jax.lax.stop_gradient(delta)), delta, 1.0)
+        on_grid = at_optimum(_overlap, _best_log_weights, delta)
     return jnp.maximum(on_grid, least_error(detection))
 
 
@@ -63,7 +64,7 @@ def _equal_groups(delta: jax.Array, count: jax.Array) -> jax.Array:
     return below + (count - whole) * (above - below)
 
 
-def _overlap(log_weights: jax.Array, delta: jax.Array, copies: jax.Array | float) -> jax.Array:
+def _overlap(log_weights: jax.Array, delta: jax.Array, copies: jax.Array | float = 1.0) -> jax.Array:
     """`E min(1, Σ_j w_j L_j)`, with each term binned linearly on the grid."""
     damping, z_minus_one, readout = _transform_constants(delta.dtype)
 
@@ -118,16 +119,21 @@ class _Point(NamedTuple):
     promise: jax.Array  # the first-order gain of a unit step
 
 
+def _reach(delta: jax.Array) -> jax.Array:
+    """Roughly how far a log weight must move to change the probit of its group's miss rate by 1."""
+    return delta + jnp.sqrt(jnp.sum(1 / jnp.expm1(delta**2)))
+
+
+@jax.custom_jvp
 def _best_log_weights(delta: jax.Array) -> jax.Array:
     """Maximise the overlap. At the maximum, the best test misses every group equally often."""
     precision = jnp.finfo(delta.dtype).eps
-    # Roughly how far a log weight must move to change the probit of its group's miss rate by 1.
-    reach = delta + jnp.sqrt(jnp.sum(1 / jnp.expm1(delta**2)))
+    reach = _reach(delta)
 
     def visit(log_weights: jax.Array) -> _Point:
         log_weights = jnp.maximum(jax.nn.log_softmax(log_weights), _LEAST_LOG_WEIGHT)
         weights = jnp.exp(log_weights)
-        value, gradient = jax.value_and_grad(_overlap)(log_weights, delta, 1.0)
+        value, gradient = jax.value_and_grad(_overlap)(log_weights, delta)
         miss = ndtri(jnp.clip(gradient / weights, 1e-30, 1 - 1e-6))
         level = jnp.average(miss, weights=weights * reach)
         direction = reach * (miss - level)
@@ -152,3 +158,25 @@ def _best_log_weights(delta: jax.Array) -> jax.Array:
     one = jnp.ones((), delta.dtype)
     start = _Point(log_ndtr(-delta / 2), -one, jnp.zeros_like(delta), one)
     return jax.lax.while_loop(unfinished, climb, (start, one, 0))[0].log_weights
+
+
+@_best_log_weights.defjvp
+def _best_log_weights_jvp(
+    primals: tuple[jax.Array], tangents: tuple[jax.Array]
+) -> tuple[jax.Array, jax.Array]:
+    """The weights move so that the overlap stays flat in them: one linear system in its curvature."""
+    (delta,) = primals
+    log_weights, rest = _best_log_weights(delta), jnp.zeros_like(delta)
+    weights = jnp.exp(log_weights)
+    # In these units every group has a like curvature, so that a few iterations solve the system.
+    unit = jax.lax.stop_gradient(jnp.sqrt(_reach(delta) / weights))
+
+    def growth(step: jax.Array) -> jax.Array:
+        """Of each weight, along the simplex, where the overlap is concave."""
+        return unit * step - jnp.sum(weights * unit * step)
+
+    slope = jax.grad(lambda step, delta: _overlap(log_weights + jnp.log1p(growth(step)), delta))
+    push = jax.jvp(lambda delta: slope(rest, delta), primals, tangents)[1]
+    curvature = jax.linearize(lambda step: -slope(step, delta), rest)[1]
+    step, _ = cg(curvature, push, tol=float(jnp.finfo(delta.dtype).eps) ** 0.5, maxiter=_MAX_STEPS)
+    return log_weights, growth(step)

@@ -12,7 +12,7 @@ from jbop._checks import nan_unless, require
 from jbop._errors import InputError
 from jbop.limits._chi_square import error_bound, tv_bound
 from jbop.limits._detection import CANNOT_FALL, check_family, check_groups
-from jbop.limits._domain import Numbers, as_real, at_least, positive, refuse_nan, same_float
+from jbop.limits._domain import Numbers, as_floats, as_real, at_least, float_type, positive, refuse_nan
 from jbop.limits._families import Family
 from jbop.limits._roots import positive_root
 
@@ -48,7 +48,8 @@ def min_samples(
     gain = as_real(epsilon, "epsilon", max_rank=0)
     target, valid = _check_goal(error, bound)
     valid &= check_family(family, gain) & positive(gain, "epsilon") & check_groups(family, 1.0, num_groups)[2]
-    rows = _min_samples(bound, valid, (family, gain, _count(num_groups), target))
+    dtype = float_type(family, epsilon, num_groups, error)
+    rows = _min_samples(bound, dtype, valid, (family, gain, _count(num_groups), target))
     return refuse_nan(rows, "error", f"the bound reaches it at no group size, or {CANNOT_FALL}")
 
 
@@ -72,7 +73,8 @@ def min_epsilon(
     sizes = as_real(group_sizes, "group_sizes", max_rank=1)
     target, valid = _check_goal(error, bound)
     valid &= check_family(family, 0.0) & check_groups(family, sizes, num_groups)[2]
-    gain = _min_epsilon(bound, valid, (family, sizes, _count(num_groups), target))
+    dtype = float_type(family, group_sizes, num_groups, error)
+    gain = _min_epsilon(bound, dtype, valid, (family, sizes, _count(num_groups), target))
     return refuse_nan(gain, "error", "at these group sizes, no epsilon that the family allows reaches it")
 
 
@@ -93,7 +95,8 @@ def max_attributes(
     valid &= check_family(family, gain) & at_least(1, rows, "n")
     if family._group_shape():
         raise InputError("the number of groups is sought, so its parameters cannot differ by group", "family")
-    return refuse_nan(_max_attributes(bound, valid, (family, gain, rows, target)), "epsilon", CANNOT_FALL)
+    count = _max_attributes(bound, float_type(family, epsilon, n, error), valid, (family, gain, rows, target))
+    return refuse_nan(count, "epsilon", CANNOT_FALL)
 
 
 def _check_goal(error: ArrayLike, bound: Bound) -> tuple[Any, Any]:
@@ -107,23 +110,23 @@ def _count(num_groups: ArrayLike | None) -> Any:
     return None if num_groups is None else as_real(num_groups, "num_groups")
 
 
-@functools.partial(jax.jit, static_argnums=0)
-def _min_samples(bound: Bound, valid: Any, arguments: Any) -> jax.Array:
-    family, epsilon, num_groups, error = nan_unless(valid, same_float(arguments))
-    root = positive_root(lambda m: error - bound(family, epsilon, m, num_groups), 1e-24, 1e30, error.dtype)
+@functools.partial(jax.jit, static_argnums=(0, 1))
+def _min_samples(bound: Bound, dtype: jnp.dtype, valid: Any, arguments: Any) -> jax.Array:
+    family, epsilon, num_groups, error = nan_unless(valid, as_floats(arguments, dtype))
+    root = positive_root(lambda m: error - bound(family, epsilon, m, num_groups), 1e-24, 1e30, dtype)
     return nan_unless(root.found, root.at)
 
 
-@functools.partial(jax.jit, static_argnums=0)
-def _min_epsilon(bound: Bound, valid: Any, arguments: Any) -> jax.Array:
-    family, sizes, num_groups, error = nan_unless(valid, same_float(arguments))
-    root = positive_root(lambda eps: error - bound(family, eps, sizes, num_groups), 1e-18, 1e18, error.dtype)
+@functools.partial(jax.jit, static_argnums=(0, 1))
+def _min_epsilon(bound: Bound, dtype: jnp.dtype, valid: Any, arguments: Any) -> jax.Array:
+    family, sizes, num_groups, error = nan_unless(valid, as_floats(arguments, dtype))
+    root = positive_root(lambda eps: error - bound(family, eps, sizes, num_groups), 1e-18, 1e18, dtype)
     return nan_unless(root.found, root.at)
 
 
-@functools.partial(jax.jit, static_argnums=0)
-def _max_attributes(bound: Bound, valid: Any, arguments: Any) -> jax.Array:
-    family, epsilon, n, error = nan_unless(valid, same_float(arguments))
-    root = positive_root(lambda d: bound(family, epsilon, n / d, d) - error, 1, n, error.dtype)
+@functools.partial(jax.jit, static_argnums=(0, 1))
+def _max_attributes(bound: Bound, dtype: jnp.dtype, valid: Any, arguments: Any) -> jax.Array:
+    family, epsilon, n, error = nan_unless(valid, as_floats(arguments, dtype))
+    root = positive_root(lambda d: bound(family, epsilon, n / d, d) - error, 1, n, dtype)
     groups = jnp.where(root.found, root.at, jnp.where(root.before < 0, n, 1))
     return nan_unless((root.before < 0) | (root.after >= 0), jnp.log2(groups))

@@ -42,7 +42,7 @@ class FromLogMGF(Family):
             vars(self)["fn"] = jax.tree_util.Partial(lambda theta: fn(theta))
 
     def _group_shape(self) -> tuple[int, ...]:
-        shape = jax.eval_shape(lambda fn: jnp.asarray(fn(jnp.zeros(()))), self.fn).shape
+        shape = jax.eval_shape(lambda fn: jnp.asarray(fn(jnp.asarray(0.0))), self.fn).shape
         if len(shape) > 1:
             raise InputError(f"must return a scalar or one value a group, not shape {shape}", "fn")
         return shape
@@ -82,7 +82,9 @@ class Empirical(Family):
         weights = None if self.weights is None else as_real(self.weights, "weights")
         if weights is not None and jnp.shape(weights) != shape:
             raise InputError(f"has shape {jnp.shape(weights)}, but benefits has {shape}", "weights")
-        vars(self).update(benefits=benefits, weights=weights)
+        vars(self).update(
+            benefits=benefits, weights=None if weights is None else weights.astype(benefits.dtype)
+        )
         self._valid()
         if not is_traced((benefits, weights)):
             # No bound depends on the offset, and a large one would swallow the spread in float32.

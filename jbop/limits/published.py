@@ -14,7 +14,7 @@ import jax.numpy as jnp
 from jax.typing import ArrayLike
 
 from jbop._checks import nan_unless, require
-from jbop.limits._domain import as_real, same_float
+from jbop.limits._domain import as_floats, as_real, float_type
 
 __all__ = [
     "categorical",
@@ -93,7 +93,8 @@ def _apply(formula: Callable[..., jax.Array], max_epsilon: float = math.inf, **a
         holds, rule = _domain(name, value, max_epsilon)
         require(holds, name, f"must be {rule}", found=value)
         valid = valid & holds
-    return nan_unless(valid, formula(*jnp.broadcast_arrays(*same_float(list(values.values())))))
+    floats = as_floats(list(values.values()), float_type(arguments))
+    return nan_unless(valid, formula(*jnp.broadcast_arrays(*floats)))
 
 
 def _domain(name: str, value: Any, max_epsilon: float) -> tuple[Any, str]:
@@ -115,10 +116,19 @@ def _error(exponent: jax.Array, d: jax.Array) -> jax.Array:
 
 @jax.jit
 def _attributes(x: jax.Array) -> jax.Array:
-    """`W(x) / ln 2`. Newton's steps on `w + ln w = ln x` converge, with their derivatives, in five."""
+    return _lambert_w(x) / math.log(2)
+
+
+@jax.custom_jvp
+def _lambert_w(x: jax.Array) -> jax.Array:
+    """Newton's steps on `w + ln w = ln x` converge in five."""
     tiny = x < 1e-16  # Here W(x) = x.
     safe = jnp.where(tiny, 1, x)
     w = jnp.log1p(safe)
     for _ in range(5):
         w *= (1 + jnp.log(safe / w)) / (1 + w)
-    return jnp.where(tiny, x, w) / math.log(2)
+    return jnp.where(tiny, x, w)
+
+
+# The steps' own second derivative cancels to noise at small x.
+_lambert_w.defjvps(lambda tangent, _, x: tangent / (x + jnp.exp(_lambert_w(x))))

@@ -32,6 +32,18 @@ FAMILIES = {
 }
 
 
+def assert_curvature_matches_differences(f, point):
+    """The Hessian of `f`, a function of one float64 vector, against differences of its gradient."""
+    point = np.asarray(point, float)
+    along = jit_once(lambda x, direction: jax.jvp(jax.grad(f), (x,), (direction,)))
+    steps = np.diag(1e-3 * point)
+    # Both are scaled by the point, so that one tolerance suits every entry.
+    found = point * np.array([along(point, step)[1] for step in steps])
+    expected = point * np.array([along(point + s, s)[0] - along(point - s, s)[0] for s in steps]) / 2
+    assert np.abs(expected).max() > 0
+    np.testing.assert_allclose(found, expected, atol=1e-4 * np.abs(expected).max(), equal_nan=False)
+
+
 def assert_gradients_match_differences(f, point):
     """Forward and reverse derivatives of `f`, a function of one float64 vector with no zeros."""
     point = np.asarray(point, float)

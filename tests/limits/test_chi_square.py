@@ -143,6 +143,15 @@ def test_finite_over_the_whole_range(name):
     assert np.all(gradients[1] <= 0)
 
 
+@pytest.mark.parametrize("sizes", [600, [600] * 4])
+def test_second_derivatives_hold_at_small_errors_in_float32(sizes):
+    epsilon = np.array([0.2, 0.23, 0.25])  # Below an error of 1e-19, float32 derivatives are 0.
+    curvature = jax.grad(jax.grad(lambda epsilon: error_bound(Gaussian(1.0), epsilon, sizes, 4)))
+    # Here the error is 4·exp(−600·ε²).
+    expected = 4 * np.exp(-600 * epsilon**2) * ((1200 * epsilon) ** 2 - 1200)
+    np.testing.assert_allclose(jit_once(jax.vmap(curvature))(epsilon), expected, rtol=1e-4)
+
+
 def test_no_information_is_a_coin_flip():
     assert error_bound(Gaussian(0.5), 0.0, [40, 300, 2000]) == 1
     assert error_bound(Gaussian(0.5), 0.1, [0, 300, 2000]) == 1

@@ -1,10 +1,15 @@
 import jax
 import numpy as np
 import pytest
-from scipy import optimize, special
+from scipy import optimize, special, stats
 
 from jbop.limits import Gaussian, achievable_error, error_bound, exact_error_bound, published
-from tests.limits.cases import REFERENCE, assert_gradients_match_differences
+from tests.limits.cases import (
+    REFERENCE,
+    assert_curvature_matches_differences,
+    assert_gradients_match_differences,
+    jit_once,
+)
 
 UNIT = Gaussian(1.0)
 
@@ -87,3 +92,17 @@ def test_gradients_with_unequal_groups(bound, x64):
     assert_gradients_match_differences(
         lambda x: bound(Gaussian(x[1:4]), x[0], x[4:]), [0.1, 1.0, 0.8, 1.5, 300.0, 400.0, 2000.0]
     )
+
+
+@pytest.mark.parametrize("bound", [exact_error_bound, achievable_error])
+def test_second_derivatives_follow_the_optimum(bound, x64):
+    assert_curvature_matches_differences(lambda x: bound(UNIT, x[0], x[1:]), [0.1, 300.0, 400.0, 2000.0])
+
+
+def test_the_achievable_errors_second_derivative_in_float32():
+    curvature = jit_once(
+        jax.grad(jax.grad(lambda epsilon, count: achievable_error(UNIT, epsilon, 600, count)))
+    )
+    assert curvature(0.1, 4.0) == pytest.approx(88.96, rel=1e-4)
+    half = 0.1 * 600**0.5 / 2  # One group's error is 2Φ(−δ/2), at a threshold on the edge of the search.
+    assert curvature(0.1, 1.0) == pytest.approx(300 * half * stats.norm.pdf(half), rel=1e-4)

@@ -100,21 +100,32 @@ def test_what_has_no_answer():
     assert np.isnan(jax.jit(jax.value_and_grad(min_samples, 1))(Ternary(0.2), 0.3, 4.0)).all()
 
 
-def test_everything_lowers_for_accelerators():
-    def everything(x):
-        gaussian, sizes = Gaussian(x), x * jnp.array([100.0, 300.0])
-        return (
-            sum(limits.tv_bound(build(jnp.array(p)), x, sizes) for build, p in FAMILIES.values())
-            + limits.exact_error_bound(gaussian, x, sizes)
-            + limits.achievable_error(gaussian, x, sizes)
-            + min_samples(gaussian, x, 4, bound=limits.exact_error_bound)
-            + min_epsilon(gaussian, sizes)
-            + max_attributes(gaussian, x, 1e4)
-            + limits.published.max_attributes_gaussian(x, x, 1e4)
-        )
+def everything(x):
+    gaussian, sizes = Gaussian(x), np.array([100, 300])
+    return [
+        *(limits.tv_bound(build(jnp.array(p, x.dtype)), x, sizes) for build, p in FAMILIES.values()),
+        limits.error_bound(limits.Empirical(x * jnp.arange(3, dtype=x.dtype), weights=[1, 8, 1]), 0.01, 50),
+        limits.exact_error_bound(gaussian, x, [100, 300]),
+        limits.achievable_error(gaussian, x, jnp.array(sizes)),
+        min_samples(gaussian, x, np.int64(4), bound=limits.exact_error_bound),
+        min_epsilon(gaussian, sizes),
+        max_attributes(gaussian, x, 1e4),
+        limits.published.max_attributes_gaussian(x, x, sizes)[0],
+    ]
 
+
+def test_everything_lowers_for_accelerators():
     exported = jax.export.export(jax.jit(everything), platforms=["cuda", "tpu"])(jnp.float32(0.1))
     assert exported.platforms == ("cuda", "tpu")
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_values_and_gradients_keep_their_precision_under_strict_promotion(dtype, x64):
+    with jax.numpy_dtype_promotion("strict"):
+        results = jax.eval_shape(lambda x: jax.jvp(everything, (x,), (x,)), dtype(0.1))
+        mixed = jax.eval_shape(lambda x: limits.error_bound(Ternary(np.array([0.2, 0.3])), x, 9), dtype(0.1))
+    assert {result.dtype for result in jax.tree.leaves(results)} == {np.dtype(dtype)}
+    assert mixed.dtype == np.float64
 
 
 @pytest.mark.parametrize("bound", [limits.tv_bound, "exact"])

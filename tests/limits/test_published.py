@@ -71,3 +71,11 @@ def test_outside_the_domain():
         published.categorical(0.6, 10, 4)
     got = jax.jit(lambda sigma: published.gaussian(0.1, sigma, 10, 4))(np.array([-1.0, 1.0]))
     assert np.isnan(got).tolist() == [True, False]
+
+
+def test_the_second_derivative_of_lamberts_function_holds_in_float32():
+    x = np.array([0, 1e-20, 1e-7, 1e-3, 1, 1e8])
+    w = lambertw(x).real
+    curvature = jax.grad(jax.grad(lambda n: published.max_attributes_gaussian(1.0, 1.0, n)))
+    expected = -np.exp(-2 * w) * (2 + w) / (1 + w) ** 3 / np.log(2)
+    np.testing.assert_allclose(jax.jit(jax.vmap(curvature))(x), expected, rtol=1e-4)
