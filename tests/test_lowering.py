@@ -42,6 +42,8 @@ CALLS = {
     losses.log: of_each_shape(losses.log),
     losses.zero_one: of_each_shape(losses.zero_one),
     losses.benefit_extremes: lambda x, _: losses.benefit_extremes(losses.log, x, 1 - x),
+    stats.anytime_bounds: lambda x, ids: stats.anytime_bounds(moments(x, ids), 0.025, worst=-1, best=1),
+    stats.gaffke_bounds: lambda x, ids: stats.gaffke_bounds(x[:5], ids[:5], 0.025, worst=-1, best=1),
     stats.bernstein_bounds: lambda x, ids: stats.bernstein_bounds(moments(x, ids), 0.025, worst=-1, best=1),
     stats.guarded_bounds: lambda x, ids: stats.guarded_bounds(moments(x, ids), 0.025, worst=-1, best=1),
     stats.t_bounds: lambda x, ids: stats.t_bounds(moments(x, ids), 0.025),

@@ -2,7 +2,14 @@
 
 from jbop.stats._bootstrap import bootstrap_means
 from jbop.stats._bop import group_bop, individual_bop, min_group_bop, overall_bop, threshold_test
-from jbop.stats._bounds import Bounds, bernstein_bounds, gaffke_bounds, guarded_bounds, t_bounds
+from jbop.stats._bounds import (
+    Bounds,
+    anytime_bounds,
+    bernstein_bounds,
+    gaffke_bounds,
+    guarded_bounds,
+    t_bounds,
+)
 from jbop.stats._group_moments import group_moments
 from jbop.stats._penalty import no_harm_penalty
 from jbop.stats._sharded import sharded_bootstrap_means, sharded_group_moments
@@ -11,6 +18,7 @@ from jbop.stats.moments import Moments, empty_moments, merge
 __all__ = [
     "Bounds",
     "Moments",
+    "anytime_bounds",
     "bernstein_bounds",
     "bootstrap_means",
     "empty_moments",

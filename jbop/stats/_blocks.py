@@ -1,4 +1,4 @@
-"""The shape checks and the walk over blocks that the row-wise statistics share."""
+"""The casts, the shape checks and the walk over blocks that the statistics share."""
 
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -6,8 +6,26 @@ from typing import Any, TypeVar
 import chex
 import jax
 import jax.numpy as jnp
+import numpy as np
+
+from jbop._numerics import AnyArray
 
 Carry = TypeVar("Carry")
+
+
+def as_floats(xp: Any, *arrays: AnyArray) -> list[AnyArray]:
+    """The arrays in one float type: float64 for NumPy, else the widest that one of them has."""
+    if xp is np:
+        return [np.asarray(x, np.float64) for x in arrays]
+    arrays = tuple(jnp.asarray(x) for x in arrays)
+    floats = [x.dtype for x in arrays if jnp.issubdtype(x.dtype, jnp.floating) and not x.weak_type]
+    widest = max(floats, key=lambda dtype: dtype.itemsize, default=jnp.result_type(float))
+    return [x.astype(widest if widest.itemsize >= 4 else jnp.float32) for x in arrays]
+
+
+def like(data: jax.Array, *settings: Any) -> list[jax.Array]:
+    """The settings in the data's precision, which they should not change."""
+    return [jnp.asarray(setting).astype(data.dtype) for setting in settings]
 
 
 def checked_ids(group_ids: Any, values: jax.Array) -> jax.Array:

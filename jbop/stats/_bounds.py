@@ -8,6 +8,8 @@ from jax.typing import ArrayLike
 
 from jbop._numerics import AnyArray, as_float, namespace, safe_divide
 from jbop._records import record
+from jbop.stats._blocks import like
+from jbop.stats.anytime import anytime_low
 from jbop.stats.gaffke import gaffke_low, three_point_table
 from jbop.stats.moments import Moments
 from jbop.stats.one_sided import Sample, bernstein_low, t_low
@@ -42,7 +44,7 @@ def gaffke_bounds(
     (0.0667, 0.6525)
     """
     values, counts = as_float(values), jnp.asarray(counts)
-    worst, best, level = (jnp.asarray(x).astype(values.dtype) for x in (worst, best, level))
+    worst, best, level = like(values, worst, best, level)
     shape = jnp.broadcast_shapes(values.shape, counts.shape, *((*x.shape, 1) for x in (worst, best, level)))
     values, counts = (jnp.broadcast_to(x, shape).astype(values.dtype) for x in (values, counts))
     worst, best, level = (jnp.broadcast_to(x, shape[:-1]) for x in (worst, best, level))
@@ -72,12 +74,30 @@ def guarded_bounds(moments: Moments, level: ArrayLike, *, worst: ArrayLike, best
     -0.04
     """
     sample = Sample.of(moments)
-    worst, best, level = (jnp.asarray(x).astype(sample.mean.dtype) for x in (worst, best, level))
+    worst, best, level = like(sample.mean, worst, best, level)
     excess = jnp.maximum(safe_divide(moments.max_weight * sample.size, moments.weight) - 1, 0)
     ends = [end + excess * jnp.where(jnp.isfinite(end), end - sample.mean, 0) for end in (worst, best)]
     low, mirrored_low = _both_sides(gaffke_low, *three_point_table(sample, *ends), level, *ends)
     lows = jnp.where(low < worst, worst, low), jnp.where(mirrored_low < -best, -best, mirrored_low)
     return _bounds(moments, level, *lows, is_valid=_within(moments, worst, best))
+
+
+@jax.jit
+def anytime_bounds(moments: Moments, level: ArrayLike, *, worst: ArrayLike, best: ArrayLike) -> Bounds:
+    """Proven bounds that hold at every sample size at once, so one may look after each batch and stop at will.
+
+    The chance that a side ever misses is at most `level`. They are about 1.5 to 2 times as wide as
+    `guarded_bounds`, whose arguments they take. Unequal weights give NaN.
+
+    >>> from jbop.stats import group_moments
+    >>> moments = group_moments([0.0, 1.0] * 500, [0] * 1000, 1)
+    >>> round(float(anytime_bounds(moments, 0.025, worst=-1, best=1).low[0]), 2)
+    0.44
+    """
+    sample = Sample.of(moments)
+    worst, best, level = like(sample.mean, worst, best, level)
+    lows = _both_sides(anytime_low, *three_point_table(sample, worst, best), level, worst, best)
+    return _bounds(moments, level, *lows, is_valid=_is_unweighted(moments) & _within(moments, worst, best))
 
 
 @jax.jit
@@ -91,6 +111,7 @@ def t_bounds(moments: Moments, level: ArrayLike) -> Bounds:
     4.48
     """
     sample = Sample.of(moments)
+    (level,) = like(sample.mean, level)
     return _bounds(moments, level, t_low(sample, level), t_low(sample.mirrored(), level), is_valid=True)
 
 
@@ -106,10 +127,14 @@ def bernstein_bounds(moments: Moments, level: ArrayLike, *, worst: ArrayLike, be
     0.433
     """
     sample = Sample.of(moments)
-    width = namespace(sample.mean).subtract(best, worst)
-    is_unweighted = moments.max_weight * sample.size <= moments.weight * (1 + 1e-4)
+    worst, best, level = like(sample.mean, worst, best, level)
+    width = best - worst
     lows = bernstein_low(sample, level, width), bernstein_low(sample.mirrored(), level, width)
-    return _bounds(moments, level, *lows, is_valid=is_unweighted & _within(moments, worst, best))
+    return _bounds(moments, level, *lows, is_valid=_is_unweighted(moments) & _within(moments, worst, best))
+
+
+def _is_unweighted(moments: Moments) -> jax.Array:
+    return moments.max_weight * moments.count.astype(moments.weight.dtype) <= moments.weight * (1 + 1e-4)
 
 
 def _both_sides(

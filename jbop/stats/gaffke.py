@@ -8,15 +8,20 @@ that crosses the real axis between 0 and 1. The same code serves NumPy's float64
 import math
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, TypeAlias
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from jbop._numerics import HIGHEST, AnyArray, namespace, safe_divide
+from jbop.stats._blocks import as_floats
 from jbop.stats._quantiles import special
 from jbop.stats.one_sided import Sample
+
+# A test of "the mean is at most t" maps `[k, cases]` values and counts, and `[cases]` t, worst and a hint, to log p,
+# its first two derivatives in log(t − worst), and the hint for a nearby t. The first hint is 1.
+MeanTest: TypeAlias = Callable[[AnyArray, AnyArray, AnyArray, AnyArray, AnyArray], tuple]
 
 _MOST_STEPS = 64
 _CELLS_AT_ONCE = 1 << 12
@@ -44,12 +49,12 @@ _POWER_WEIGHTS = _WEIGHTS[:, None] * _NODES[:, None] ** np.arange(3)
 
 def gaffke_p_value(values: AnyArray, counts: AnyArray, t: AnyArray, worst: AnyArray) -> AnyArray:
     """The p-value of "the mean is at most `t`", for `[..., k]` tables with no counted value below `worst`."""
-    return over_tables(_p_value, values, counts, t, worst)
+    return p_value_of(_gaffke_test, values, counts, t, worst)
 
 
 def gaffke_low(values: AnyArray, counts: AnyArray, level: AnyArray, worst: AnyArray) -> AnyArray:
     """The `t` at which `gaffke_p_value` is `level`; `worst` for an empty table."""
-    return over_tables(partial(implicit_low, _solve, _log_p), values, counts, level, worst)
+    return low_of(_gaffke_test, values, counts, level, worst)
 
 
 def three_point_table(sample: Sample, worst: AnyArray, best: AnyArray) -> tuple[AnyArray, AnyArray]:
@@ -60,7 +65,7 @@ def three_point_table(sample: Sample, worst: AnyArray, best: AnyArray) -> tuple[
     """
     xp = namespace(sample.mean)
     size, mean, squares, cubes, worst, best = xp.broadcast_arrays(
-        *_as_floats(xp, sample.size, sample.mean, sample.squares, sample.cubes, worst, best)
+        *as_floats(xp, sample.size, sample.mean, sample.squares, sample.cubes, worst, best)
     )
     has_worst, has_best = xp.isfinite(worst), xp.isfinite(best)
     has_both = has_worst & has_best
@@ -94,7 +99,23 @@ def three_point_table(sample: Sample, worst: AnyArray, best: AnyArray) -> tuple[
     return xp.stack(values, -1), size[..., None] * xp.stack(shares, -1)
 
 
-def over_tables(
+def p_value_of(test: MeanTest, values: AnyArray, counts: AnyArray, t: AnyArray, worst: AnyArray) -> AnyArray:
+    """The test's p-value for `[..., k]` tables."""
+    return _over_tables(partial(_p_value, test), values, counts, t, worst)
+
+
+def low_of(test: MeanTest, values: AnyArray, counts: AnyArray, level: AnyArray, worst: AnyArray) -> AnyArray:
+    """The `t` at which the test's p-value is `level`, with derivatives of every order from that equation."""
+    return _over_tables(partial(_low, test), values, counts, level, worst)
+
+
+def returns(values: AnyArray, t: AnyArray, worst: AnyArray) -> AnyArray:
+    """What a stake of 1 on "the mean exceeds t" wins on each value; at `worst` it is lost whole."""
+    xp = namespace(values)
+    return xp.minimum((values - t[None]) / (t - worst)[None], float(xp.finfo(values.dtype).max) / 4)
+
+
+def _over_tables(
     function: Callable[..., AnyArray], values: AnyArray, counts: AnyArray, scalar: AnyArray, worst: AnyArray
 ) -> AnyArray:
     """`function([k, cases] values, [k, cases] counts, [cases] scalar, [cases] worst)` over the leading axes.
@@ -102,7 +123,7 @@ def over_tables(
     Values that are not counted are made harmless. A case with a NaN in it gives NaN.
     """
     xp = namespace(values, counts, scalar, worst)
-    values, counts, scalar, worst = _as_floats(xp, values, counts, scalar, worst)
+    values, counts, scalar, worst = as_floats(xp, values, counts, scalar, worst)
     table = np.broadcast_shapes(values.shape, counts.shape, (*scalar.shape, 1), (*worst.shape, 1))
     shape, cases, k = table[:-1], math.prod(table[:-1]), table[-1]
     values, counts = (xp.broadcast_to(x, table).reshape(cases, k).T for x in (values, counts))
@@ -127,46 +148,37 @@ def over_tables(
     return xp.where(is_bad, xp.nan, result).reshape(shape)
 
 
-def implicit_low(
-    solve: Callable[..., AnyArray],
-    log_p: Callable[..., AnyArray],
-    values: AnyArray,
-    counts: AnyArray,
-    level: AnyArray,
-    worst: AnyArray,
-) -> AnyArray:
-    """`solve`'s root of `log_p = log(level)`, differentiated through that equation, to any order."""
+def _low(test: MeanTest, values: AnyArray, counts: AnyArray, level: AnyArray, worst: AnyArray) -> AnyArray:
     xp = namespace(values)
     is_level = (level > 0) & (level < 1)
     is_open = is_level & xp.isfinite(worst) & (_top(values, counts, worst) > worst)
     values, counts = (xp.where(is_open[None], x, 1) for x in (values, counts))
     arguments = values, counts, xp.where(is_open, level, 0.5), xp.where(is_open, worst, 0)
-    low = solve(*arguments) if xp is np else _root(solve, log_p, *arguments)
+    low = (_solve if xp is np else _root)(test, *arguments)
     return xp.where(is_open, low, xp.where(is_level, worst, xp.nan))
 
 
-@partial(jax.custom_jvp, nondiff_argnums=(0, 1))
-def _root(solve: Callable[..., jax.Array], log_p: Callable[..., jax.Array], *arguments: Any) -> jax.Array:
-    return solve(*arguments)
+@partial(jax.custom_jvp, nondiff_argnums=(0,))
+def _root(test: MeanTest, *arguments: jax.Array) -> jax.Array:
+    return _solve(test, *arguments)
 
 
 @_root.defjvp
-def _root_jvp(solve: Any, log_p: Any, primals: tuple, tangents: tuple) -> tuple[jax.Array, jax.Array]:
+def _root_jvp(test: MeanTest, primals: tuple, tangents: tuple) -> tuple[jax.Array, jax.Array]:
     values, counts, level, worst = primals
-    low = _root(solve, log_p, *primals)
+    low = _root(test, *primals)
     # A bound that rounds to `worst` moves with it alone.
     is_above = low > worst
     t = jnp.where(is_above, low, _top(values, counts, worst))
-    by_values, by_counts, by_t, by_worst = jax.grad(lambda *x: log_p(*x).sum(), (0, 1, 2, 3))(
-        values, counts, t, worst
-    )
+    gradient = jax.grad(lambda *x: test(*x, jnp.ones_like(t))[0].sum(), (0, 1, 2, 3))
+    by_values, by_counts, by_t, by_worst = gradient(values, counts, t, worst)
     is_above &= by_t > 0
     slope = jnp.where(is_above, by_t, 1)
     rise = (by_values * tangents[0] + by_counts * tangents[1]).sum(0) + by_worst * tangents[3]
     return low, jnp.where(is_above, (tangents[2] / level - rise) / slope, tangents[3])
 
 
-def iterate(step: Callable[..., tuple], state: tuple, fixed: tuple) -> tuple:
+def _iterate(step: Callable[..., tuple], state: tuple, fixed: tuple) -> tuple:
     """Repeat `step(*state, *fixed) -> (is_done, *state)` for each case, along the last axis, until it is done."""
     if namespace(*state) is jnp:
 
@@ -192,48 +204,43 @@ def iterate(step: Callable[..., tuple], state: tuple, fixed: tuple) -> tuple:
     return results
 
 
-def _p_value(values: AnyArray, counts: AnyArray, t: AnyArray, worst: AnyArray) -> AnyArray:
+def _p_value(test: MeanTest, values: AnyArray, counts: AnyArray, t: AnyArray, worst: AnyArray) -> AnyArray:
     xp = namespace(values)
     is_certain = (t >= _top(values, counts, worst)) | (worst == -xp.inf)
     is_open = ~is_certain & (t > worst)
     values, counts = (xp.where(is_open[None], x, 1) for x in (values, counts))
-    log_p = _log_p(values, counts, xp.where(is_open, t, 0.5), xp.where(is_open, worst, 0))
+    log_p = test(values, counts, xp.where(is_open, t, 0.5), xp.where(is_open, worst, 0), xp.ones_like(t))[0]
     return xp.where(is_open, xp.exp(xp.minimum(log_p, 0)), is_certain.astype(log_p.dtype))
 
 
-def _log_p(values: AnyArray, counts: AnyArray, t: AnyArray, worst: AnyArray) -> AnyArray:
-    values, counts = _with_added_row(values, counts, worst)
-    return _tail(values, counts, t, worst, namespace(t).ones_like(t))[0]
-
-
-def _solve(values: AnyArray, counts: AnyArray, level: AnyArray, worst: AnyArray) -> AnyArray:
+def _solve(test: MeanTest, values: AnyArray, counts: AnyArray, level: AnyArray, worst: AnyArray) -> AnyArray:
     """Halley's method on `log p` against `log(t − worst)`, with bisection where a step leaves the bracket."""
     xp = namespace(values)
     top = _top(values, counts, worst)
-    values, counts = _with_added_row(values, counts, worst)
 
     def step(
-        t: Any, low: Any, high: Any, odds: Any, values: Any, counts: Any, level: Any, worst: Any
+        t: Any, low: Any, high: Any, hint: Any, values: Any, counts: Any, level: Any, worst: Any
     ) -> tuple:
-        log_p, slope, curve, odds = _tail(values, counts, t, worst, odds)
+        log_p, slope, curve, hint = test(values, counts, t, worst, hint)
         excess = log_p - xp.log(level)
         low, high = xp.where(excess > 0, low, t), xp.where(excess > 0, t, high)
-        damping = xp.clip(1 - excess * (1 / slope + curve / slope**2 - 1) / 2, 0.5, 2)
+        damping = xp.clip(1 - excess * curve / slope**2 / 2, 0.5, 2)
         ahead = t + (t - worst) * xp.expm1(-excess / slope / damping)
         is_close = (abs(excess) < 0.01 * (1 - level)) & (slope > 0)
         is_inside = ((ahead > low) & (ahead < high)) | (ahead == t) | is_close
         ahead = xp.where(is_inside, ahead, low + (high - low) / 2)
         # Where the floats run out, the safe side is the answer.
         is_stuck = ~is_inside & ((ahead <= low) | (ahead >= high))
-        return is_close | is_stuck | (ahead == t), xp.where(is_stuck, low, ahead), low, high, odds
+        return is_close | is_stuck | (ahead == t), xp.where(is_stuck, low, ahead), low, high, hint
 
     start = _first_guess(values, counts, level, worst, top)
-    return iterate(step, (start, worst, top, xp.ones_like(start)), (values, counts, level, worst))[0]
+    return _iterate(step, (start, worst, top, xp.ones_like(start)), (values, counts, level, worst))[0]
 
 
 def _first_guess(values: AnyArray, counts: AnyArray, level: AnyArray, worst: AnyArray, top: AnyArray) -> Any:
     """Wilson and Hilferty's quantile, from the three cumulants of the mean under Dirichlet shares."""
     xp = namespace(values)
+    values, counts = _with_added_row(values, counts, worst)
     width, total = top - worst, counts.sum(0)
     shares = counts / total[None]
     mean = (shares * values).sum(0)
@@ -249,15 +256,15 @@ def _first_guess(values: AnyArray, counts: AnyArray, level: AnyArray, worst: Any
     return xp.where((guess > worst) & (guess < top), guess, worst + width / 2)
 
 
-def _tail(values: AnyArray, counts: AnyArray, t: AnyArray, worst: AnyArray, odds: AnyArray) -> tuple:
-    """`log p`; `p′/p` and `p″/p`, with `t` in units of `t − worst`; and the odds of the saddle point.
+def _gaffke_test(values: AnyArray, counts: AnyArray, t: AnyArray, worst: AnyArray, odds: AnyArray) -> tuple:
+    """A `MeanTest`, whose hint is the odds of the saddle point `s`.
 
     Any path gives the same integral, so holding it fixed leaves every derivative right.
     """
     xp = namespace(values)
-    limits = xp.finfo(values.dtype)
-    w = xp.minimum((values - t[None]) / (t - worst)[None], float(limits.max) / 4)
-    odds = iterate(_toward_saddle, (odds,), (_constant(w), _constant(counts)))[0]
+    values, counts = _with_added_row(values, counts, worst)
+    w = returns(values, t, worst)
+    odds = _iterate(_toward_saddle, (odds,), (_constant(w), _constant(counts)))[0]
     s = odds / (1 + odds)
     sw = s[None] * w
     log_height = -(counts * xp.log1p(sw)).sum(0)
@@ -267,11 +274,12 @@ def _tail(values: AnyArray, counts: AnyArray, t: AnyArray, worst: AnyArray, odds
     q, powers = xp.concatenate([sw / (1 + sw), one]), xp.concatenate([counts, one])
     scale = _signed_scale(_constant(q), _constant(powers))
     integrals = _integrals(q * scale[None], powers)
-    area = xp.maximum(integrals[:, 0], float(limits.eps))
+    area = xp.maximum(integrals[:, 0], float(xp.finfo(s.dtype).eps))
     first, second = (xp.where(odds < _MOST_ODDS, scale**j * integrals[:, j] / area, 0) for j in (1, 2))
     # The j-th derivative of p is n(n − 1)…(n − j + 1) times the integral of z^(j−1)·M(z).
     n = counts[1:].sum(0)
-    slope, curve = n * s * (1 + first), n * s * (n - 1) * s * (1 + 2 * first + second)
+    slope = n * s * (1 + first)
+    curve = slope + n * s * (n - 1) * s * (1 + 2 * first + second) - slope**2
     return log_height + xp.log(area * abs(scale) / np.pi), slope, curve, odds
 
 
@@ -349,15 +357,6 @@ def _with_added_row(values: AnyArray, counts: AnyArray, worst: AnyArray) -> tupl
 def _top(values: AnyArray, counts: AnyArray, worst: AnyArray) -> AnyArray:
     xp = namespace(values)
     return xp.maximum(worst, xp.where(counts > 0, values, -xp.inf).max(0, initial=-xp.inf))
-
-
-def _as_floats(xp: Any, *arrays: AnyArray) -> list[AnyArray]:
-    if xp is np:
-        return [np.asarray(x, np.float64) for x in arrays]
-    arrays = tuple(jnp.asarray(x) for x in arrays)
-    floats = [x.dtype for x in arrays if jnp.issubdtype(x.dtype, jnp.floating) and not x.weak_type]
-    widest = max(floats, key=lambda dtype: dtype.itemsize, default=jnp.result_type(float))
-    return [x.astype(widest if widest.itemsize >= 4 else jnp.float32) for x in arrays]
 
 
 def _constant(x: AnyArray) -> AnyArray:

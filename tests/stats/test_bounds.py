@@ -14,11 +14,12 @@ METHODS = [
     lambda moments, level: stats.guarded_bounds(moments, level, worst=-1, best=1),
     lambda moments, level: stats.bernstein_bounds(moments, level, worst=-1, best=1),
     stats.t_bounds,
+    lambda moments, level: stats.anytime_bounds(moments, level, worst=-1, best=1),
 ]
 
 
 def test_guarded_bounds_approximate_gaffkes():
-    bounds = jax.jit(METHODS[0])(stats.group_moments(VALUES, IDS, 2), 0.025)
+    bounds = METHODS[0](stats.group_moments(VALUES, IDS, 2), 0.025)
     for group in range(2):
         x = VALUES[group == IDS]
         shares = np.random.default_rng(1).dirichlet(np.ones(len(x) + 1), 40_000)
@@ -66,4 +67,26 @@ def test_bounds_never_claim_what_they_cannot_know():
     assert np.isnan(stats.guarded_bounds(constant, 0.05, worst=0.5, best=1).low).all()
     assert_array_equal(stats.guarded_bounds(constant, 0.05, worst=-np.inf, best=1).low, -np.inf)
     weighted = stats.group_moments(VALUES, IDS, 2, weights=np.arange(1, 201))
-    assert np.isnan(METHODS[1](weighted, 0.05).low).all()
+    assert np.isnan([METHODS[1](weighted, 0.05).low, METHODS[3](weighted, 0.05).low]).all()
+
+
+def test_an_infinite_end_leaves_the_other_side_its_bound():
+    moments = stats.group_moments(VALUES, IDS, 2)
+    for method in (stats.guarded_bounds, stats.anytime_bounds):
+        bounded, unbounded = (method(moments, 0.05, worst=-1, best=best) for best in (1.0, np.inf))
+        assert_array_equal(unbounded.high, np.inf)
+        assert (unbounded.low < bounded.low).all()
+        assert_allclose(unbounded.low, method(moments, 0.05, worst=-1, best=1e6).low, atol=1e-5)
+
+
+def test_with_weights_the_added_row_is_as_heavy_as_the_heaviest():
+    weights = np.arange(1, 201)
+    bounds = stats.guarded_bounds(
+        stats.group_moments(VALUES, IDS, 2, weights=weights), 0.025, worst=-1, best=1
+    )
+    x, w = VALUES[40:], weights[40:] / weights[40:].mean()
+    mean = np.average(x, weights=w)
+    shares = np.random.default_rng(1).dirichlet(np.ones(161), 20_000)
+    low, high = (mean + shares @ np.append(w * (x - mean), w.max() * (end - mean)) for end in (-1, 1))
+    exact = np.quantile(low, 0.025), np.quantile(high, 0.975)
+    assert_allclose([bounds.low[1], bounds.high[1]], exact, atol=0.02 * (exact[1] - exact[0]))
