@@ -7,6 +7,7 @@ import numpy as np
 from jax.typing import ArrayLike
 
 from jbop._numerics import as_float, namespace
+from jbop.stats._blocks import as_floats, like
 from jbop.stats._group_moments import group_moments
 
 
@@ -23,28 +24,38 @@ def individual_bop(generic_loss: ArrayLike, personalized_loss: ArrayLike) -> jax
     xp = jnp if any(isinstance(leaf, jax.Array) for leaf in leaves) else np
     generic, personalized = xp.asarray(generic_loss), xp.asarray(personalized_loss)
     chex.assert_equal_shape([generic, personalized])
-    return as_float(generic.astype(float) - personalized.astype(float))
+    benefits = xp.subtract(*as_floats(xp, generic, personalized))
+    is_single = generic.dtype == personalized.dtype == np.float32
+    return as_float(benefits.astype(np.float32) if is_single else benefits)
 
 
 def group_bop(
-    generic_loss: ArrayLike, personalized_loss: ArrayLike, group_ids: ArrayLike, num_groups: int
+    generic_loss: ArrayLike,
+    personalized_loss: ArrayLike,
+    group_ids: ArrayLike,
+    num_groups: int,
+    *,
+    weights: ArrayLike | None = None,
 ) -> jax.Array:
-    """`[groups]`: the mean benefit of each group, NaN for a group without rows.
+    """`[groups]`: the mean benefit of each group, NaN for a group without rows. `weights` are `group_moments`'.
 
     >>> group_bop([0, 1, 1, 0], [0, 0, 0, 1], [0, 0, 1, 1], 2).tolist()
     [0.5, 0.0]
     """
-    return group_moments(individual_bop(generic_loss, personalized_loss), group_ids, num_groups).mean
+    benefits = individual_bop(generic_loss, personalized_loss)
+    return group_moments(benefits, group_ids, num_groups, weights=weights).mean
 
 
-def overall_bop(generic_loss: ArrayLike, personalized_loss: ArrayLike) -> jax.Array:
+def overall_bop(
+    generic_loss: ArrayLike, personalized_loss: ArrayLike, *, weights: ArrayLike | None = None
+) -> jax.Array:
     """The mean benefit over all rows.
 
     >>> float(overall_bop([0, 1, 1, 0], [0, 0, 0, 1]))
     0.25
     """
     benefits = individual_bop(generic_loss, personalized_loss)
-    return group_moments(benefits, jnp.zeros(benefits.shape, jnp.int32), 1).mean[0]
+    return group_moments(benefits, jnp.zeros(benefits.shape, jnp.int32), 1, weights=weights).mean[0]
 
 
 def min_group_bop(
@@ -54,6 +65,7 @@ def min_group_bop(
     num_groups: int,
     *,
     temperature: ArrayLike = 0.0,
+    weights: ArrayLike | None = None,
 ) -> jax.Array:
     """γ, the least BoP of the groups that have rows.
 
@@ -63,12 +75,14 @@ def min_group_bop(
     >>> float(min_group_bop([0, 1, 1, 0], [0, 0, 0, 1], [0, 0, 1, 1], 3))
     0.0
     """
-    moments = group_moments(individual_bop(generic_loss, personalized_loss), group_ids, num_groups)
+    benefits = individual_bop(generic_loss, personalized_loss)
+    moments = group_moments(benefits, group_ids, num_groups, weights=weights)
     return smooth_minimum(moments.mean, moments.count > 0, temperature)
 
 
 def smooth_minimum(values: jax.Array, present: jax.Array, temperature: ArrayLike) -> jax.Array:
     """`−T·logsumexp(−values/T)` over the entries present; NaN if there is none."""
+    (temperature,) = like(values, temperature)
     least = jnp.min(jnp.where(present, values, jnp.inf))
     is_smooth = jnp.greater(temperature, 0)
     scale = jnp.where(is_smooth, temperature, 1)
@@ -84,4 +98,5 @@ def threshold_test(gamma: ArrayLike, epsilon: ArrayLike) -> jax.Array:
     >>> bool(threshold_test(0.02, 0.01))
     True
     """
-    return namespace(gamma, epsilon).greater_equal(gamma, epsilon)
+    xp = namespace(gamma, epsilon)
+    return xp.greater_equal(*((gamma, epsilon) if xp is np else as_floats(jnp, gamma, epsilon)))

@@ -4,6 +4,8 @@ import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 
+from jbop._errors import InputError
+from jbop.stats._blocks import like
 from jbop.stats._bop import individual_bop, smooth_minimum
 from jbop.stats._group_moments import group_moments
 
@@ -21,7 +23,7 @@ def no_harm_penalty(
 ) -> jax.Array:
     """How far the worst-off group's benefit lies below `−margin`: a scalar to add to a training loss.
 
-    It is `max(0, −margin − min_j (bop_j − standard_errors·se_j))` over the groups that have rows, and 0 if none
+    It is `max(0, −min_j (bop_j + margin_j − standard_errors·se_j))` over the groups that have rows, and 0 if none
     has. A group with one row has no standard error, and counts with its benefit alone. A penalty of 0 on the
     training rows guarantees nothing: audit other rows.
 
@@ -31,7 +33,7 @@ def no_harm_penalty(
         personalized_loss: `[rows]`.
         group_ids: `[rows]` integers. As in `group_moments`, a row with an id out of range is left out.
         num_groups: Static under `jit`. The other arguments may be traced.
-        margin: A harm up to this size costs nothing. A negative margin asks for a gain.
+        margin: A scalar or `[groups]`. A harm up to this size costs nothing; a negative margin asks for a gain.
         temperature: Above 0, the minimum is the smooth one of `min_group_bop`, which can only raise the penalty.
         standard_errors: Above 0, each group's lower bound takes the place of its BoP; 2 is about a 95% interval's.
         weights: `[rows]` sampling weights.
@@ -41,7 +43,12 @@ def no_harm_penalty(
     """
     benefits = individual_bop(generic_loss, personalized_loss)
     moments = group_moments(benefits, group_ids, num_groups, weights=weights)
-    present = moments.count > 0
+    margin, standard_errors = like(benefits, margin, standard_errors)
+    if margin.shape not in ((), (1,), (num_groups,)):
+        raise InputError(
+            f"must be one number or one for each of {num_groups} groups, not {margin.shape}", "margin"
+        )
+    present = (moments.count > 0) & (margin != jnp.inf)
     lows = moments.mean - standard_errors * jnp.where(moments.count > 1, moments.standard_error, 0)
-    least = smooth_minimum(lows, present, temperature)
-    return jnp.where(present.any(), jax.nn.relu(-(least + margin)), 0)
+    least = smooth_minimum(lows + margin, present, temperature)
+    return jnp.where(present.any(), jax.nn.relu(-least), 0)

@@ -5,7 +5,7 @@ import pytest
 import scipy.special
 import scipy.stats
 
-from jbop import stats
+from jbop import InputError, stats
 
 ROWS, GROUPS = 24, 4
 rng = np.random.default_rng(0)
@@ -79,3 +79,14 @@ def test_weights_and_vmap():
 
     weights = jnp.array([[1.0, 1.0, 1.0], [3.0, 1.0, 1.0], [0.0, 1.0, 1.0]])
     np.testing.assert_allclose(jax.jit(jax.vmap(weighted))(weights), [0.5, 0.75, 0.0])
+
+
+def test_each_group_may_have_its_own_margin():
+    def with_margin(margin):
+        return stats.no_harm_penalty([0.0, 0.0], [0.2, 0.6], [0, 1], 2, margin=margin)
+
+    assert with_margin([0.0, 0.7]).shape == ()
+    found = [with_margin(margin) for margin in ([0.0, 0.7], [0.3, 0.1], [0.0, np.inf], np.inf)]
+    np.testing.assert_allclose(found, [0.2, 0.5, 0.2, 0], rtol=1e-6)
+    with pytest.raises(InputError, match="one for each of 2 groups"):
+        with_margin([0.0, 0.1, 0.2])
