@@ -24,9 +24,12 @@ class Ball(ABC):
         vars(self)["radius"] = as_parameter(self.radius, "radius")
         require_positive(self.radius, "radius")
 
+    def _radius(self, like: jax.Array) -> jax.Array:
+        return jnp.asarray(self.radius, like.dtype)
+
     def _support(self, direction: jax.Array) -> jax.Array:
         """The largest `direction·θ` over the ball."""
-        return jnp.asarray(self.radius, direction.dtype) * self._dual_norm(direction)
+        return self._radius(direction) * self._dual_norm(direction)
 
     @abstractmethod
     def _norm(self, params: jax.Array) -> jax.Array: ...

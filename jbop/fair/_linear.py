@@ -13,7 +13,14 @@ from jbop._checks import as_checkable
 from jbop._errors import InputError
 from jbop._numerics import HIGHEST, as_float
 from jbop._records import record
-from jbop.fair._checks import as_parameter, require, require_positive, require_shape, require_within
+from jbop.fair._checks import (
+    as_numbers,
+    as_parameter,
+    require,
+    require_positive,
+    require_shape,
+    require_within,
+)
 from jbop.fair._constraints import Ball
 
 
@@ -57,14 +64,14 @@ class LinearClass:
         require_shape(x, ("rows", "features"), "x")
         design = self._design(as_float(x))
         require_shape(params, design.shape[1:], "params")
-        return jnp.matmul(design, as_float(params), precision=HIGHEST)
+        return jnp.matmul(design, jnp.asarray(params, design.dtype), precision=HIGHEST)
 
     def losses(self, params: ArrayLike, x: ArrayLike, y: ArrayLike) -> jax.Array:
         """`[rows]` losses of one model."""
-        scores, y = self.predict(params, x), as_checkable(y, "y")
+        scores, y = self.predict(params, x), as_numbers(y, "y")
         require_shape(y, scores.shape, "y")
         if self.loss == "squared":
-            return (scores - y) ** 2
+            return (scores - jnp.asarray(y, scores.dtype)) ** 2
         valid = require((y == 0) | (y == 1), "y", "must be 0 or 1 for logistic loss", by_row=True)
         return jax.nn.softplus(jnp.where(y == 1, -scores, scores)) * jnp.where(valid, 1, jnp.nan)
 

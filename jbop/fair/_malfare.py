@@ -12,7 +12,7 @@ from jbop._checks import as_checkable, is_traced, nan_unless
 from jbop._errors import InputError
 from jbop._numerics import as_float, safe_divide
 from jbop._records import record
-from jbop.fair._checks import as_parameter, require, require_shape
+from jbop.fair._checks import as_numbers, as_parameter, require, require_shape
 
 
 class Malfare(ABC):
@@ -21,12 +21,20 @@ class Malfare(ABC):
     weights: Any
 
     def __call__(self, risks: ArrayLike) -> jax.Array:
-        """The malfare of `[groups]` risks. A negative risk is an error, or NaN where it is traced."""
-        risks = as_checkable(risks, "risks")
+        """The malfare of `[groups]` risks.
+
+        Under a power mean with `1 < p < inf`, a negative risk is an error, or NaN where it is traced.
+        """
+        risks = as_numbers(risks, "risks")
         require_shape(risks, ("groups",), "risks")
-        valid = self._check(risks.shape[0]) & require(~(risks < 0), "risks", "must not be negative")
+        valid = self._check(risks.shape[0]) & self._check_signs(risks)
         risks = as_float(risks)
-        return nan_unless(valid & ~jnp.isnan(risks).any(), self._value(risks))
+        valid &= ~jnp.isnan(risks).any()
+        # Spoiling the risks too reaches the gradient where the value does not depend on them.
+        return nan_unless(valid, self._value(nan_unless(valid, risks)))
+
+    def _check_signs(self, risks: Any) -> Any:
+        return np.True_
 
     def _check(self, num_groups: int) -> Any:
         if self.weights is not None:
@@ -59,7 +67,7 @@ class Malfare(ABC):
 
     @abstractmethod
     def _among(self, present: jax.Array) -> Self:
-        """The malfare of the groups that are present. The others' risks must be passed as 0."""
+        """The malfare of the groups that are present. The others' risks must be passed as 0, or the least of all."""
 
     @abstractmethod
     def _dual(self, multipliers: jax.Array) -> jax.Array:
@@ -105,17 +113,22 @@ class PowerMean(Malfare):
         self._check_parameters()
 
     def __call__(self, risks: ArrayLike) -> jax.Array:
-        """The malfare of `[groups]` risks. A negative risk is an error, or NaN where it is traced."""
         value = super().__call__(risks)
         if not is_traced(self.p):
             return value
-        # At p = 1 the value is a plain mean, which hides its slope in p: Σ w_j R_j log(R_j/M).
-        risks, mean = jax.lax.stop_gradient((as_float(risks), value))
-        logs = jnp.log(jnp.where((risks > 0) & (mean > 0), risks / mean, 1))
-        slope = jnp.nan_to_num(jnp.sum(self._shares(risks) * risks * logs))
-        return value + jnp.where(self.p == 1, self.p - 1, 0).astype(value.dtype) * jax.lax.stop_gradient(
-            slope
+        # At p = 1 the value is a plain mean, which hides its derivatives in p. This difference of 0 has them.
+        risks = as_float(risks)
+        p, shares = jnp.asarray(self.p, risks.dtype), self._shares(risks)
+        applies = (p == 1) & (value > 0) & (value < np.inf) & (risks >= 0).all()
+        risks, p = jnp.where(applies, risks, 1), jnp.where(applies, p, 1)
+        curved, flat = jax.vmap(_curved_mean, (None, 0, None))(
+            risks, jnp.stack([p, jnp.ones_like(p)]), shares
         )
+        return value + (curved - flat)
+
+    def _check_signs(self, risks: Any) -> Any:
+        p, cause = as_checkable(self.p, "p"), "must not be negative, unless p is 1 or inf"
+        return require(~(risks < 0) | (p == 1) | (p == np.inf), "risks", cause)
 
     def _check(self, num_groups: int) -> Any:
         require_shape(self.p, (), "p")
@@ -130,7 +143,7 @@ class PowerMean(Malfare):
         return _power_mean(risks, jnp.asarray(self.p, risks.dtype), self._shares(risks))
 
     def _among(self, present: jax.Array) -> Self:
-        return self._with_weights(as_float(present if self.weights is None else self.weights * present))
+        return self._with_weights(jnp.where(present, 1.0 if self.weights is None else self.weights, 0))
 
     def _dual(self, multipliers: jax.Array) -> jax.Array:
         p, shares = jnp.asarray(self.p, multipliers.dtype), self._shares(multipliers)
@@ -177,7 +190,9 @@ class Gini(Malfare):
         return jnp.sum(shares * jnp.where(shares > 0, _descending(risks), 0))
 
     def _among(self, present: jax.Array) -> Self:
-        return self._with_weights(_descending(self.weights) * (jnp.arange(len(present)) < present.sum()))
+        return self._with_weights(
+            jnp.where(jnp.arange(len(present)) < present.sum(), _descending(self.weights), 0)
+        )
 
     def _dual(self, multipliers: jax.Array) -> jax.Array:
         return jnp.max(_descending(multipliers).cumsum() / _descending(self._shares(multipliers)).cumsum())
@@ -227,8 +242,9 @@ def malfare_gradient(malfare: Malfare, risks: ArrayLike) -> jax.Array:
     >>> print(malfare_gradient(egalitarian(), [0.1, 0.7]))
     [0. 1.]
     """
-    risks = as_checkable(risks, "risks")
-    require(~(risks < 0), "risks", "must not be negative")
+    risks = as_numbers(risks, "risks")
+    if isinstance(malfare, Malfare):
+        malfare._check_signs(risks)
     if not callable(malfare):
         raise InputError(f"must be a function of the risks, such as PowerMean(2), not {malfare!r}", "malfare")
     return jax.grad(malfare)(as_float(risks))
@@ -247,16 +263,18 @@ def _descending(values: jax.Array) -> jax.Array:
 @jax.jit
 def _power_mean(values: jax.Array, p: jax.Array, shares: jax.Array) -> jax.Array:
     values = jnp.where(shares > 0, values, 0)
-    largest = jnp.max(jnp.where(shares > 0, values, -1))
-    linear = (p == 1) | (largest == 0) | jnp.isinf(largest)
+    largest = jnp.max(jnp.where(shares > 0, values, -jnp.inf))
+    linear = (p == 1) | (values == 0).all() | (largest == jnp.inf)
+    unbounded = p > 100 / jnp.finfo(values.dtype).eps  # from here on, the maximum up to rounding
+    curved = _curved_mean(jnp.where(linear | unbounded, 1, values), jnp.where(unbounded, 1, p), shares)
+    return jnp.where(linear, jnp.sum(shares * values), jnp.where(unbounded, largest, curved))
 
+
+def _curved_mean(values: jax.Array, p: jax.Array, shares: jax.Array) -> jax.Array:
     # Powers of ratios to the largest value cannot overflow. That value's own ratio must be exactly 1,
     # which a division does not promise once it is compiled.
-    top = jax.lax.stop_gradient(jnp.where(linear, 1, largest))
-    tame = jnp.where(linear, 1, values)
-    ratios = jnp.where(tame > top / 2, 1 + (tame - top) / top, tame / top)
-    unbounded = p > 100 / jnp.finfo(values.dtype).eps  # from here on, the maximum up to rounding
-    power = jnp.where(unbounded, 1, p)
-    terms = jnp.where(ratios > 0, jnp.where(ratios > 0, ratios, 1) ** power, 0)
-    curved = top * jnp.sum(shares * terms) ** (1 / power)
-    return jnp.where(linear, jnp.sum(shares * values), jnp.where(unbounded, largest, curved))
+    top = jax.lax.stop_gradient(values.max())
+    ratios = jnp.where(values > top / 2, 1 + (values - top) / top, values / top)
+    at_zero = jnp.where(p == 2, ratios**2, 0)  # the one power whose curvature at 0 is neither 0 nor infinite
+    terms = jnp.where(ratios > 0, jnp.where(ratios > 0, ratios, 1) ** p, at_zero)
+    return top * jnp.sum(shares * terms) ** (1 / p)

@@ -17,6 +17,7 @@ def malfare_objective(
     group_ids: ArrayLike,
     num_groups: int,
     *,
+    weights: ArrayLike | None = None,
     mask: ArrayLike | None = None,
 ) -> jax.Array:
     """The malfare of the groups' mean losses: a scalar to differentiate in place of `losses.mean()`.
@@ -26,9 +27,11 @@ def malfare_objective(
 
     Args:
         malfare: A `PowerMean` or a `Gini`.
-        losses: `[rows]`. A group's mean must not be negative.
-        group_ids: `[rows]` integers in `[0, num_groups)`. A traced id outside makes the result NaN.
+        losses: `[rows]`. Under a power mean with `1 < p < inf`, a group's mean must not be negative.
+        group_ids: `[rows]` integers in `[0, num_groups)`, and −1 for padding. Any other id is an error, or
+            makes the result NaN where it is traced.
         num_groups: Static under `jit`.
+        weights: `[rows]` sampling weights, as in `jbop.stats.group_moments`. The malfare's own weigh the groups.
         mask: `[rows]` booleans, false for padding.
 
     >>> from jbop.fair import egalitarian
@@ -39,10 +42,15 @@ def malfare_objective(
     require_shape(losses, ("rows",), "losses")
     group_ids, _, valid = checked_groups(group_ids, num_groups, mask, len(losses))
     valid &= check_malfare(malfare, num_groups)
-    moments = group_moments(losses, group_ids, num_groups)
-    counts, risks = moments.count, jnp.where(moments.count > 0, moments.mean, 0)
-    among = malfare._among(counts > 0)
-    # A batch that holds only groups of weight 0 has nothing to teach.
+    if weights is not None:
+        require_shape(weights, losses.shape, "weights")
+    moments = group_moments(losses, group_ids, num_groups, weights=weights)
+    present = moments.count > 0
+    risks = jnp.where(present, moments.mean, 0)
+    # An absent group ranks last, also among negative risks.
+    risks = jnp.where(present, risks, jax.lax.stop_gradient(jnp.where(risks.min() < 0, 2 * risks.min(), 0)))
+    among = malfare._among(present)
+    # A batch of padding, or of groups of weight 0, has nothing to teach.
     weighted = among.weights.sum() > 0
     value = among._with_weights(jnp.where(weighted, among.weights, 1))(risks)
-    return nan_unless(valid, value * weighted)
+    return nan_unless(valid, value * weighted.astype(value.dtype))

@@ -146,6 +146,9 @@ def test_masked_rows_may_hold_anything():
     dirty = from_signs(BALL, UTILITARIAN, x, y, group_ids, mask=np.arange(len(X)) % 2 == 0)
     np.testing.assert_array_equal(dirty.local_bound, clean.local_bound)
     assert np.isfinite(dirty.local_bound).all()
+    np.testing.assert_array_equal(
+        from_signs(BALL, UTILITARIAN, x, y, group_ids).local_bound, clean.local_bound
+    )
 
 
 def test_features_that_are_all_zero_leave_only_the_sampling_term():
@@ -189,7 +192,7 @@ BAD_INPUTS = [
     ({"x": changed(X, 7, np.nan)}, r"x \(first at row 7\): must be finite"),
     ({"y": changed(Y, 3, -1)}, r"y \(first at row 3\): must be 0 or 1"),
     ({"group_ids": changed(GROUP_IDS, 5, 3)}, r"group_ids \(first at row 5\): must lie in"),
-    ({"group_ids": changed(GROUP_IDS, 5, -1)}, r"group_ids \(first at row 5\): must lie in"),
+    ({"group_ids": changed(GROUP_IDS, 5, -2)}, r"group_ids \(first at row 5\): must lie in"),
     ({"signs": changed(SIGNS, 0, 0)}, "signs .*must be −1 or 1"),
     ({"delta": 0.0}, "delta: must lie strictly between"),
     ({"delta": 1.5}, "delta: must lie strictly between"),

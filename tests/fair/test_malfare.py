@@ -114,7 +114,20 @@ def test_traced_bad_input_gives_nan_in_the_value_and_the_gradient():
         assert jnp.isnan(gradient).any()
 
 
-def test_the_slope_in_p_is_right_at_one():
-    risks, weights, step = np.array([0.0, 0.2, 0.8]), np.array([0.2, 0.5, 0.3]), 1e-6
-    expected = ((weights @ risks ** (1 + step)) ** (1 / (1 + step)) - weights @ risks) / step
-    assert jax.grad(lambda p: PowerMean(p, weights)(risks))(1.0) == pytest.approx(expected, rel=1e-4)
+@pytest.mark.parametrize("point", [(1.0, 0.1), (2.0, 0.0), (3.5, 0.1)])
+def test_both_derivatives_in_p_and_the_risks_equal_finite_differences(point, x64):
+    def exact(v):
+        return (WEIGHTS @ np.abs([v[1], 0.2, 0.8]) ** v[0]) ** (1 / v[0])
+
+    def ours(v):
+        return PowerMean(v[0], WEIGHTS)(jnp.array([v[1], 0.2, 0.8]))
+
+    v, steps = np.array(point), 1e-4 * np.eye(2)
+    slopes = [(exact(v + a) - exact(v - a)) / 2e-4 for a in steps]
+    bends = [
+        [(exact(v + a + b) - exact(v + a - b) - exact(v - a + b) + exact(v - a - b)) / 4e-8 for a in steps]
+        for b in steps
+    ]
+    gradient, hessian = jax.jit(lambda v: (jax.grad(ours)(v), jax.hessian(ours)(v)))(v)
+    np.testing.assert_allclose(gradient, slopes, atol=1e-6)
+    np.testing.assert_allclose(hessian, bends, atol=1e-5)

@@ -47,11 +47,45 @@ def test_padding_is_ignored_whatever_it_holds():
     np.testing.assert_allclose(gradient, [0.25, 0.25, 0.5, 0, 0], rtol=1e-6)
 
 
-@pytest.mark.parametrize("bad", [-1, 3])
+@pytest.mark.parametrize("bad", [-2, 3])
 def test_an_id_out_of_range_is_never_dropped_silently(bad):
     assert jnp.isnan(run(utilitarian([1, 1, 1]), [0, 0, 1, 2, bad])[0])
     with pytest.raises(InputError, match=r"group_ids \(first at row 4\): must lie in \[0, 3\)"):
         malfare_objective(utilitarian(), LOSSES, [0, 0, 1, 2, bad], 3)
+
+
+def test_the_id_minus_one_is_padding_compiled_or_not():
+    losses, group_ids = np.array([0.1, 0.3, 0.8, np.nan, 9]), [0, 0, 1, -1, -1]
+    value, gradient = run(utilitarian([1, 1, 1]), group_ids, losses)
+    np.testing.assert_allclose(
+        [value, malfare_objective(utilitarian(), losses, group_ids, 3)], 0.5, rtol=1e-6
+    )
+    np.testing.assert_allclose(gradient, [0.25, 0.25, 0.5, 0, 0], rtol=1e-6)
+    value, gradient = run(utilitarian([1, 1, 1]), [-1] * 5)
+    assert value == 0
+    assert not gradient.any()
+
+
+@pytest.mark.parametrize("top", [-2.0, 0.0, 0.5])
+def test_regret_may_be_negative_wherever_the_malfare_is_defined(top):
+    regrets, group_ids = np.array([-4.0, -2, top, top, top]), [0, 0, 2, 2, 2]
+    for malfare, share in [
+        (PowerMean(np.inf, [1, 1, 1]), 1),
+        (utilitarian([1, 2, 3]), 0.75),
+        (Gini([1, 2, 3]), 0.6),
+    ]:
+        value, gradient = run(malfare, group_ids, regrets)
+        np.testing.assert_allclose(value, share * top - 3 * (1 - share), rtol=1e-6)
+        np.testing.assert_allclose(gradient, [(1 - share) / 2] * 2 + [share / 3] * 3, rtol=1e-6)
+    assert jnp.isnan(run(PowerMean(2, [1, 1, 1]), group_ids, regrets)[0])
+    with pytest.raises(InputError, match="must not be negative, unless p is 1 or inf"):
+        malfare_objective(PowerMean(2), regrets, group_ids, 3)
+
+
+def test_row_weights_give_weighted_means_and_zero_leaves_a_row_out():
+    weighted = jax.jit(lambda w: malfare_objective(PowerMean(3), LOSSES, [0, 0, 1, 2, 2], 3, weights=w))
+    np.testing.assert_allclose(weighted(np.array([3.0, 1, 0, 1, 4])), stats.pmean([0.15, 0.44], 3), rtol=1e-6)
+    assert jnp.isnan(weighted(np.array([3.0, -1, 0, 1, 4])))
 
 
 def test_an_optax_loop_reaches_the_egalitarian_optimum():

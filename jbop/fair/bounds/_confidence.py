@@ -47,9 +47,8 @@ def confidence_terms(
     rate = (jnp.log(jnp.where(certified, 8, 6).astype(dtype)) - jnp.log(delta).astype(dtype)) / jnp.maximum(
         count, 1
     ).astype(dtype)
-    return ConfidenceTerms(
-        loss_range * jnp.sqrt(rate / 2), certified * reach * jnp.sqrt(2 * rate / num_draws)
-    )
+    monte_carlo = jnp.where(certified, reach * jnp.sqrt(2 * rate / num_draws), 0)
+    return ConfidenceTerms(loss_range * jnp.sqrt(rate / 2), monte_carlo)
 
 
 def check_confidence(delta: Any, method: str) -> Any:

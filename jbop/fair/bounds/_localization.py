@@ -61,7 +61,7 @@ def localize(
         # Any point's malfare is a safe stand-in for the least, and a class must hold the model that is
         # returned, however far from the least that is.
         shortfall = jnp.where(certified | ~optimum.converged, optimum.gap, 0)
-        tolerance = jnp.maximum(shortfall, certified * TOLERANCE)
+        tolerance = jnp.maximum(shortfall, jnp.where(certified, TOLERANCE, 0))
         lowest = jnp.maximum(optimum.model.risks[None, :] + lowered, 0)
         needed, errors = jax.vmap(jax.vmap(malfare._value))(jnp.stack([lowest, minima.base.error[own]]))
         least = jnp.maximum(minima.certificate.malfare[own] + tolerance, needed)

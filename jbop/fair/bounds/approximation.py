@@ -9,7 +9,7 @@ from jax.typing import ArrayLike
 
 from jbop._checks import as_checkable, nan_unless
 from jbop._errors import InputError
-from jbop._numerics import HIGHEST, safe_sqrt
+from jbop._numerics import HIGHEST, namespace, safe_sqrt
 from jbop._records import record
 from jbop.fair._checks import require, require_positive, require_shape
 from jbop.fair.bounds.generalization import GeneralizationBounds
@@ -54,7 +54,8 @@ def approximate_bounds(bounds: GeneralizationBounds, group_sizes: ArrayLike) -> 
     """
     sizes = as_checkable(group_sizes, "group_sizes")
     require_shape(sizes, bounds.count.shape, "group_sizes")
-    valid = require_positive(sizes + (as_checkable(bounds.count, "count") == 0), "group_sizes")
+    is_absent = as_checkable(bounds.count, "count") == 0
+    valid = require_positive(namespace(sizes, is_absent).where(is_absent, 1, sizes), "group_sizes")
     return _approximate(bounds, sizes, valid)
 
 
@@ -94,19 +95,21 @@ def _allocate(bounds: GeneralizationBounds, budget: jax.Array, valid: jax.Array)
     today = bounds.count.astype(geometry.lipschitz.dtype)
 
     def ceilings(rows: jax.Array) -> jax.Array:
-        return jnp.where(present, geometry.fitted.risks + estimate(today + rows), 0)
+        return jnp.where(present, geometry.fitted.risks + estimate(today + rows.astype(today.dtype)), 0)
 
     def hand_out(rows: jax.Array, portion: jax.Array) -> tuple[jax.Array, None]:
         # Each bound depends on its own group's size alone, so one slope serves all groups. Taken halfway
         # through the portion, it still ranks them where a portion is large against a group.
-        halfway = rows + portion.astype(today.dtype) / 2
+        halfway = rows.astype(today.dtype) + portion.astype(today.dtype) / 2
         values, slopes = jax.jvp(ceilings, (halfway,), (jnp.ones_like(today),))
         priority = jax.grad(geometry.malfare._value)(
             jnp.where(geometry.malfare._is_smooth(), values, ceilings(rows))
         )
         return rows.at[jnp.argmin(jnp.where(present, priority * slopes, jnp.inf))].add(portion), None
 
-    portions = budget // _PORTIONS + (jnp.arange(_PORTIONS) < budget % _PORTIONS)
+    portions = budget // _PORTIONS + jnp.where(
+        jnp.arange(_PORTIONS, dtype=budget.dtype) < budget % _PORTIONS, 1, 0
+    )
     none = jnp.zeros(len(today), budget.dtype)
     rows, _ = jax.lax.scan(hand_out, none, portions)
     before, after = jax.vmap(lambda rows: geometry.malfare._value(ceilings(rows)))(jnp.stack([none, rows]))
@@ -139,7 +142,9 @@ def _estimate(
     sizes: jax.Array,
 ) -> jax.Array:
     geometry, present = bounds._geometry, bounds.count > 0
-    growth = jnp.where(present, sizes, 1).astype(centres.dtype) / jnp.maximum(bounds.count, 1)
+    growth = jnp.where(present, sizes, 1).astype(centres.dtype) / jnp.maximum(bounds.count, 1).astype(
+        centres.dtype
+    )
     shrink = jax.lax.rsqrt(growth)
     eta = jnp.where(present, bounds.global_bound, 0)
     room = 2 * gradient * (eta + geometry.confidence.epsilon) * shrink + geometry.tolerance

@@ -12,7 +12,14 @@ from jax.typing import ArrayLike
 from jbop._checks import as_checkable, check_count, nan_unless
 from jbop._numerics import as_float
 from jbop._records import record
-from jbop.fair._checks import as_parameter, checked_groups, require, require_shape, require_within
+from jbop.fair._checks import (
+    as_parameter,
+    checked_groups,
+    require,
+    require_rows,
+    require_shape,
+    require_within,
+)
 from jbop.fair._malfare import Malfare, check_malfare
 from jbop.fair.bounds._confidence import check_confidence, confidence_terms
 from jbop.fair.bounds.rademacher import signed_means
@@ -72,7 +79,7 @@ def finite_class_bounds(
         key: For the random signs.
         malfare: A `PowerMean` or a `Gini`.
         losses: `[rows, models]`, on validation rows.
-        group_ids: `[rows]` integers in `[0, num_groups)`.
+        group_ids: `[rows]` integers in `[0, num_groups)`, and −1 for padding.
         num_groups: Static under `jit`.
         loss_range: `(low, high)` with `0 ≤ low < high`, declared in advance. A loss outside it is an error.
         delta: The chance that one group's bound fails.
@@ -93,7 +100,7 @@ def finite_class_bounds(
     require_shape(ends, (2,), "loss_range")
     group_ids, unused, valid = checked_groups(group_ids, num_groups, mask, len(losses))
     low, high = ends
-    valid &= require(
+    valid &= require_rows(unused, mask) & require(
         (low >= 0) & (low < high) & (high < np.inf), "loss_range", "must have 0 ≤ low < high < ∞"
     )
     valid &= require_within(
@@ -137,7 +144,7 @@ def _bounds(
 
     global_rademacher = average(jnp.ones(risks.T.shape, bool))
     global_bound = confidence.bound(global_rademacher)
-    shifts = (jnp.diag(2 * confidence.epsilon * present), jnp.diag(2 * global_bound * present))
+    shifts = tuple(jnp.diag(jnp.where(present, 2 * shift, 0)) for shift in (confidence.epsilon, global_bound))
     members = jax.lax.map(members_of, shifts)
     by_group = confidence.figures(global_rademacher, average(members))
     malfares = malfares_of(risks)

@@ -100,7 +100,7 @@ def generalization_bounds(
         malfare: A `PowerMean` or a `Gini`.
         x: `[rows, features]`, drawn independently within each group. Its float type is that of the result.
         y: `[rows]`.
-        group_ids: `[rows]` integers in `[0, num_groups)`.
+        group_ids: `[rows]` integers in `[0, num_groups)`, and −1 for padding.
         num_groups: Static under `jit`.
         delta: The chance that one group's bound fails. Divide it by `num_groups` to cover all at once.
         num_draws: Sign vectors; static under `jit`.
@@ -187,8 +187,8 @@ def _bounds(
         sample,
         malfare,
         directions,
-        2 * confidence.epsilon * present,
-        2 * global_bound * present,
+        jnp.where(present, 2 * confidence.epsilon, 0),
+        jnp.where(present, 2 * global_bound, 0),
         certified,
         max_steps,
     )
@@ -207,7 +207,7 @@ def _bounds(
         whole,
         lipschitz,
         confidence,
-        certified * TOLERANCE,
+        jnp.where(certified, TOLERANCE, 0).astype(x.dtype),
     )
     valid &= jnp.isfinite(model.malfare + global_bound.sum() + local_rademacher.sum())
     return GeneralizationBounds(

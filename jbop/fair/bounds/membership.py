@@ -51,5 +51,5 @@ def _members(
     rows = sort_by_group(hypotheses._design(x), y, group_ids, len(bounds.count))
     risks = TrainingRisks.of(hypotheses, rows).risks_and_jacobian(params[None])[0]
     optimistic = jnp.maximum(risks - jnp.diag(jnp.where(rows.count > 0, 2 * bounds.global_bound, 0)), 0)
-    in_ball = hypotheses.constraint._norm(params) <= hypotheses.constraint.radius * (1 + rounding(x) / 4)
+    in_ball = hypotheses.constraint._norm(params) <= hypotheses.constraint._radius(x) * (1 + rounding(x) / 4)
     return in_ball & (jax.vmap(malfare._value)(optimistic) <= bounds.threshold), rows.count == bounds.count

@@ -66,7 +66,7 @@ class ConvexProgram:
 
     def __init__(self, ball: Ball, malfare: Malfare, goal: Goal, model: Expansion) -> None:
         self.ball, self.malfare, self.direction = ball, malfare, goal.direction
-        self.radius = jnp.asarray(ball.radius, model.params.dtype)
+        self.radius = ball._radius(model.params)
         self.eps = float(jnp.finfo(model.params.dtype).eps)
         self.level = goal.threshold / goal.unit
         self.centre = model.params / self.radius

@@ -52,7 +52,7 @@ def descend(
     ball, eps = sample.hypotheses.constraint, float(jnp.finfo(start.risks.dtype).eps)
 
     def program_of(problem: Maximisation, bracket: Bracket, model: Expansion) -> ConvexProgram:
-        direction = safe_divide(problem.direction * ball.radius, bracket.scale).astype(model.params.dtype)
+        direction = safe_divide(problem.direction * ball._radius(model.params), bracket.scale)
         unit = jnp.where(problem.minimises, bracket.scale, problem.unit)
         return ConvexProgram(ball, malfare, Goal(direction, problem.shift, problem.threshold, unit), model)
 
@@ -77,7 +77,7 @@ def descend(
             lambda warm, cold: warm + now.retreat * (cold - warm), now.iterate, program.cold_start()
         )
         iterate, prices = program.solve(
-            blend, now.open, jnp.where(steps == 0, _ROUGHNESS, 0) * ~problem.minimises
+            blend, now.open, jnp.where((steps == 0) & ~problem.minimises, _ROUGHNESS, 0)
         )
         params = now.base.params + now.length * (program.radius * iterate.point - now.base.params)
         params /= jnp.maximum(1, ball._norm(params) / program.radius * (1 + rounding(params) / 2))

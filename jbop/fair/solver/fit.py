@@ -12,7 +12,7 @@ from jbop._checks import as_checkable, nan_unless
 from jbop._errors import InputError
 from jbop._numerics import as_float
 from jbop._records import record
-from jbop.fair._checks import checked_groups, require, require_shape
+from jbop.fair._checks import as_numbers, checked_groups, require, require_rows, require_shape
 from jbop.fair._linear import LinearClass
 from jbop.fair._malfare import Malfare, check_malfare
 from jbop.fair.solver.certificate import Maximisation
@@ -106,7 +106,7 @@ def fit(
         malfare: A `PowerMean` or a `Gini`.
         x: `[rows, features]`. Its float type is that of the result.
         y: `[rows]`.
-        group_ids: `[rows]` integers in `[0, num_groups)`.
+        group_ids: `[rows]` integers in `[0, num_groups)`, and −1 for padding.
         num_groups: Static under `jit`.
         max_steps: The most passes over the rows.
         mask: `[rows]` booleans, false for padding.
@@ -128,12 +128,12 @@ def checked_rows(
     """`x`, `y`, the ids with the mask folded in, and whether they are valid. With `y=None`, labels are 0."""
     if not isinstance(hypotheses, LinearClass):
         raise InputError(f"must be a LinearClass, not {type(hypotheses).__name__}", "hypotheses")
-    x = as_checkable(x, "x")
+    x = as_numbers(x, "x")
     require_shape(x, ("rows", "features"), "x")
-    y = np.zeros(len(x)) if y is None else as_checkable(y, "y")
+    y = np.zeros(len(x)) if y is None else as_numbers(y, "y")
     require_shape(y, (len(x),), "y")
     group_ids, unused, valid = checked_groups(group_ids, num_groups, mask, len(x))
-    valid &= hypotheses._check_features(x, unused, bounded=bounded)
+    valid &= require_rows(unused, mask) & hypotheses._check_features(x, unused, bounded=bounded)
     valid &= hypotheses._check_labels(y, unused, bounded=bounded)
     x = as_float(x)
     return x, jnp.asarray(y, x.dtype), group_ids, valid

@@ -104,7 +104,9 @@ class TrainingRisks:
         head = self.rows.head(jnp.where(thorough, length, -(-enough // BLOCK) * BLOCK))
         sampled = jnp.swapaxes(group_means(head, sum_block), 0, 1)[..., pair]
         traces = jnp.trace(sampled, axis1=2, axis2=3)
-        flattening = safe_divide(traces[1:], traces[:1], 1.0) * (head.count < self.rows.count)[None, :]
+        flattening = jnp.where(
+            (head.count < self.rows.count)[None, :], safe_divide(traces[1:], traces[:1], 1.0), 0
+        )
         return sampled[1:] + flattening[:, :, None, None] * (self.origin.hessians - sampled[0])[None]
 
     def risk_ceilings(self, near: Expansion, params: jax.Array) -> jax.Array:
