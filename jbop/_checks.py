@@ -16,6 +16,12 @@ def is_traced(x: Any) -> bool:
     return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(x))
 
 
+def refuse_tracers(arguments: Any, host_function: str, pure_function: str) -> None:
+    """For the functions that need concrete values. Only whole arguments are looked at, so long lists cost nothing."""
+    if any(isinstance(argument, jax.core.Tracer) for argument in arguments):
+        raise InputError(f"{host_function} cannot run under jit, vmap or grad; use {pure_function} there")
+
+
 def as_checkable(x: Any, argument: str) -> Any:
     """`x` as a NumPy array, unless it is traced: conditions on it then stay concrete, also under `jit`."""
     if is_traced(x):

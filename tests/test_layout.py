@@ -1,55 +1,126 @@
 import ast
+import graphlib
 import subprocess
 import sys
+from collections import Counter
 from pathlib import Path
 
 import jbop
 
 PACKAGE = Path(jbop.__file__).parent
-LAYERS = [
-    "_errors",
-    "_checks",
-    "_numerics",
-    "_records",
-    "losses",
-    "stats",
-    "limits",
-    "explain",
-    "fair",
-    "auditing",
-    "app",
-    "datasets",
+PURE = ["_errors", "_checks", "_numerics", "_records", "losses", "stats", "limits", "explain", "fair"]
+ROOMS = [
+    "json_records",
+    "inputs",
+    "metrics",
+    "summaries",
+    "inference",
+    "results",
+    "presentation",
+    "planning",
+    "jobs",
 ]
-PURE = LAYERS[: LAYERS.index("auditing")]
-EXTRA = ["duckdb", "pyarrow", "rich", "matplotlib", "jinja2"]
+LAYERS = [
+    *PURE,
+    *(f"auditing.{room}" for room in [*ROOMS, "explanations", "generalization"]),
+    "datasets",
+    "app",
+]
+EXTRA = ["duckdb", "pyarrow", "rich", "matplotlib", "jinja2", "sklearn"]
+MOST_FILES = 16
+
+PATHS = {
+    ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts).removesuffix(".__init__"): path
+    for path in PACKAGE.rglob("*.py")
+}
+TREES = {module: ast.parse(path.read_text(encoding="utf-8")) for module, path in PATHS.items()}
 
 
-def imports():
-    """The layer of every source file, with each dotted name that it imports, inside functions too."""
-    for path in PACKAGE.rglob("*.py"):
-        layer = path.relative_to(PACKAGE).parts[0].removesuffix(".py")
-        for node in (
-            ast.walk(ast.parse(path.read_text(encoding="utf-8"))) if not layer.startswith("__") else ()
-        ):
-            if isinstance(node, ast.Import):
-                yield from ((layer, alias.name.split(".")) for alias in node.names)
-            elif isinstance(node, ast.ImportFrom):
-                assert node.level == 0, f"{path} has a relative import"
-                yield from ((layer, [*node.module.split("."), alias.name]) for alias in node.names)
+def imported_names(module):
+    """Each dotted name that it imports, inside functions and under TYPE_CHECKING too."""
+    for node in ast.walk(TREES[module]):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            assert node.level == 0, f"{module} has a relative import"
+            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+
+
+def own_imports():
+    """Each module with a module of the package that it imports, and the dotted name that it takes from there."""
+    for module in PATHS:
+        for name in imported_names(module):
+            if name.split(".")[0] == "jbop" and name != "jbop.__version__":
+                yield module, name if name in PATHS else name.rpartition(".")[0], name
+
+
+def layer(module):
+    return next(rank for rank, name in enumerate(LAYERS) if f"{module}.".startswith(f"jbop.{name}."))
 
 
 def test_imports_point_up_the_layers():
-    edges = {
-        (layer, name[1])
-        for layer, name in imports()
-        if name[0] == "jbop" and name[1:2] not in ([], ["__version__"])
+    edges = [(module, source) for module, source, _ in own_imports() if module != "jbop.__main__"]
+    assert ("jbop.auditing.jobs.conclusion", "jbop.stats.decisions.verdict") in edges
+    assert [
+        (module, source) for module, source in edges if source == "jbop" or layer(source) > layer(module)
+    ] == []
+
+
+def test_no_modules_import_each_other():
+    graph = graphlib.TopologicalSorter()
+    for module, source, _ in own_imports():
+        graph.add(module, source)
+    graph.prepare()  # raises CycleError, which lists the cycle
+
+
+def test_no_folder_reaches_into_the_private_parts_of_another():
+    def is_allowed(module, source, name):
+        if name != source and name.rpartition(".")[2].startswith("_"):
+            return False
+        is_private = source.rpartition(".")[2].startswith("_")
+        return not is_private or PATHS[source].parent in PATHS[module].parents
+
+    assert [
+        (module, name) for module, source, name in own_imports() if not is_allowed(module, source, name)
+    ] == []
+
+
+def test_folders_stay_small():
+    files = Counter(path.parent for path in PATHS.values())
+    assert [folder.name for folder, count in files.items() if count > MOST_FILES] == []
+
+
+def test_no_two_classes_share_a_name():
+    names = Counter(
+        node.name.lstrip("_")
+        for tree in TREES.values()
+        for node in tree.body
+        if isinstance(node, ast.ClassDef)
+    )
+    assert [name for name, count in names.items() if count > 1] == []
+
+
+def test_only_the_seams_know_metrics_and_methods_by_name():
+    from jbop.auditing.inference.methods import METHODS
+    from jbop.auditing.metrics import METRICS
+
+    hosts = [module for module in TREES if module.startswith(("jbop.auditing", "jbop.app"))]
+    compared = {
+        (module, leaf.value)
+        for module in hosts
+        for node in ast.walk(TREES[module])
+        if isinstance(node, ast.Compare)
+        for leaf in ast.walk(node)
+        if isinstance(leaf, ast.Constant) and leaf.value in [*METRICS, *METHODS]
     }
-    assert ("auditing", "stats") in edges
-    assert {edge for edge in edges if LAYERS.index(edge[1]) > LAYERS.index(edge[0])} == {("app", "datasets")}
+    # The costs of explanations are losses between two outputs, which `jbop.explain` names.
+    assert {(module, name) for module, name in compared if "explanations" not in module} == set()
 
 
 def test_pure_layers_import_no_dataframes_or_files():
-    used = {name[0] for layer, name in imports() if layer in PURE}
+    pure = [module for module in PATHS if module.partition(".")[2].partition(".")[0] in PURE]
+    used = {name.split(".")[0] for module in pure for name in imported_names(module)}
+    assert "jax" in used
     assert not used & {"narwhals", "pandas", "polars", "os", "pathlib", "io", *EXTRA}
 
 

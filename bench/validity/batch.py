@@ -1,19 +1,27 @@
 """Many audits at once: the repetitions are the groups of one call to the audit's own code."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, fields
+from functools import partial
 from typing import Any
+from unittest import mock
 
+import jax
 import numpy as np
 
 import jbop
 from bench.validity.sampling import Layout, draw_audits, one_audit, true_bops
-from jbop.auditing._auc import auc_findings
-from jbop.auditing._costs import read_outcomes
-from jbop.auditing._digest import start_digest
-from jbop.auditing._findings import Findings, RowBenefits, find
-from jbop.auditing._notes import is_too_skewed
-from jbop.auditing._settings import Inference, Scoring
+from jbop.auditing.inference import evidence
+from jbop.auditing.inference.estimates import GroupEstimates, estimate
+from jbop.auditing.inference.options import Inference
+from jbop.auditing.inputs.groups import GroupingOptions
+from jbop.auditing.inputs.scored_rows import MODELS, read_models, score_rows
+from jbop.auditing.metrics import choose_metric
+from jbop.auditing.presentation.notes import is_too_skewed
+from jbop.auditing.results.settings import AuditSettings
+from jbop.auditing.summaries.summarize import summarize
+from jbop.stats.decisions.intervals import GUARANTEES
+from jbop.stats.units import GroupUnits, with_borrowed_tails
 
 ALPHA = 0.05
 _MOST_GROUPS, _MOST_UNITS = 1 << 14, 1 << 20
@@ -41,8 +49,8 @@ def simulate(
     for start in range(0, repetitions, step):
         count = min(step, repetitions - start)
         samples = draw_audits(rng, layout, count)
-        for method, findings in zip(methods, _findings(samples, count, len(truth), methods), strict=True):
-            parts[method].append(_audits(findings, samples, truth, method))
+        for method in methods:
+            parts[method].append(_audits(*estimates_of(samples, method, len(truth)), truth))
             # The bootstrap's draws depend on a row's position, so its results agree only roughly.
             if start == 0 and method != "bootstrap":
                 check_against_audit(parts[method][0], samples, truth, method)
@@ -65,43 +73,44 @@ def check_against_audit(audits: Audits, samples: dict[str, Any], truth: np.ndarr
         np.testing.assert_allclose(batched, public, rtol=1e-7, atol=1e-10)
 
 
-def _findings(
-    samples: dict[str, Any], repetitions: int, groups: int, methods: Sequence[str]
-) -> Iterator[Findings]:
-    y, generic, personalized, ids = (samples[name] for name in ("y", "generic", "personalized", "groups"))
-    if samples["loss"] == "auc":
-        yield from (
-            auc_findings(y == 1, generic, personalized, ids, repetitions * groups, m) for m in methods
-        )
-        return
-    scoring = Scoring.checked(samples["loss"], samples["loss_range"], "raise")
-    outcomes = read_outcomes(scoring, y, generic, personalized, ids, samples["weights"], samples["clusters"])
-    digest = start_digest(outcomes)()
-    if digest.keys != [(group,) for group in range(repetitions * groups)]:
-        raise RuntimeError("the digest's groups are not in the order of their numbers")
-    for method in methods:
-        rows = None
-        if method == "bootstrap":
-            weights = np.ones(len(ids)) if samples["weights"] is None else samples["weights"]
-            rows = RowBenefits(ids, weights, outcomes.benefits())
-        # Here alpha only sets the bootstrap's number of draws, which must be that of a single audit.
-        yield find(digest, Inference(ALPHA * repetitions, 0.0, None, method, 0), rows, repetitions)[0]
+def estimates_of(
+    samples: dict[str, Any], method: str = "guarded", groups: int | None = None
+) -> tuple[GroupEstimates, AuditSettings]:
+    """For `jbop.audit`'s arguments, in which each run of `groups` groups is one audit, and borrows only from itself."""
+    options = {name: samples[name] for name in ("metric", "loss_range", "threshold") if name in samples}
+    metric, inference = choose_metric(samples.get("loss"), **options), Inference.checked(ALPHA, method=method)
+    models, design = (
+        {name: samples[name] for name in MODELS},
+        (samples.get("weights"), samples.get("clusters")),
+    )
+    rows = read_models(samples["y"], models, samples["groups"], *design, [metric.reading], GroupingOptions())
+    summary = summarize(
+        metric, score_rows(rows, MODELS, metric.reading), keeps_rows=inference.method.needs_all_rows
+    )
+    sums = summary.groups_and_overall()[0]
+    groups = groups or len(sums.keys)
+    with mock.patch.object(evidence, "with_borrowed_tails", partial(_borrowing_within, groups)):
+        return estimate(summary, sums, inference, ALPHA / 2 / groups), AuditSettings.of(summary, inference)
 
 
-def _audits(findings: Findings, samples: dict[str, Any], truth: np.ndarray, method: str) -> Audits:
-    intervals, groups = findings.intervals, len(truth)
+def _borrowing_within(groups: int, units: GroupUnits) -> GroupUnits:
+    by_audit = jax.tree.map(lambda x: np.broadcast_to(x, units.sample.size.shape).reshape(-1, groups), units)
+    return jax.tree.map(np.ravel, with_borrowed_tails(by_audit))
+
+
+def _audits(estimates: GroupEstimates, settings: AuditSettings, truth: np.ndarray) -> Audits:
+    intervals, groups = estimates.intervals, len(truth)
     low, each_low, each_high, skewness, units, guarantee = (
         column.reshape(-1, groups)
         for column in (
             intervals.low(ALPHA / 2),
             intervals.low(ALPHA / 2 / groups),
             intervals.high(ALPHA / 2 / groups),
-            findings.figures["skewness"],
-            findings.figures["units"],
-            intervals.guarantee,
+            estimates.figures["skewness"],
+            estimates.figures["units"],
+            np.take(GUARANTEES, intervals.guarantee),
         )
     )
-    settings = samples | {"method": method, "clustered": samples["clusters"] is not None}
     return Audits(
         low.min(1),
         each_high.min(1),

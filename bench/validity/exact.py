@@ -3,10 +3,7 @@
 import numpy as np
 from scipy.special import gammaln
 
-from jbop.auditing._costs import read_outcomes
-from jbop.auditing._digest import start_digest
-from jbop.auditing._findings import find
-from jbop.auditing._settings import Inference, Scoring
+from bench.validity.batch import estimates_of
 
 _MOST_MEANS, _DISAGREEMENTS = 400, 41
 
@@ -40,7 +37,10 @@ def _lower_bounds(counts: np.ndarray, level: float) -> np.ndarray:
     """Of the samples with these `[samples, 3]` numbers of wins, losses and ties."""
     benefits = np.repeat(np.tile([1, -1, 0], len(counts)), counts.ravel())
     groups = np.repeat(np.arange(len(counts)), counts.sum(1))
-    scoring = Scoring.checked(None, (0, 1), "raise")
-    outcomes = read_outcomes(scoring, None, 1.0 * (benefits > 0), 1.0 * (benefits < 0), groups, None, None)
-    inference = Inference.checked(0.05, 0, None, "guarded")
-    return find(start_digest(outcomes)(), inference, None)[0].intervals.low(level)
+    rows = {
+        "y": 0 * benefits,
+        "generic": 1 * (benefits > 0),
+        "personalized": 1 * (benefits < 0),
+        "groups": groups,
+    }
+    return estimates_of(rows | {"loss": "zero_one"})[0].intervals.low(level)

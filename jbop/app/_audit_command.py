@@ -18,14 +18,14 @@ def audit(args: Namespace) -> int:
     if args.html:
         import jinja2  # noqa: F401 (its absence should not come to light after the work)
 
-        from jbop.auditing.report import render
+        from jbop.auditing.jobs.audit_result import audit_page
 
         check_writable(args.html)
         if args.html.exists() and any(args.html.samefile(part.path) for part in parts):
             raise InputError(f"the report would overwrite the input, {args.html}")
     result = audit_parts(parts, roles, args, args.epsilon)
     if args.html:
-        page = render(result, input_hash=f"SHA-256 {sha256(parts)}", source=_source(parts, roles, args))
+        page = audit_page(result, input_hash=f"SHA-256 {sha256(parts)}", source=_source(parts, roles, args))
         write_whole(args.html, page)
     show(result, args.json)
     if args.require and result.verdict not in _VERDICTS_THAT_MEET[args.require]:

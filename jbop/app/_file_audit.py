@@ -12,9 +12,9 @@ from jbop._errors import InputError
 from jbop.app._arguments import flags, given
 from jbop.app._output import progress
 from jbop.app.files import Options, Part, Roles, Rows, bin_labels
-from jbop.auditing._result import Audit
 from jbop.auditing.inputs.groups import MAX_GROUPS
 from jbop.auditing.inputs.labels import label_order
+from jbop.auditing.jobs.audit_result import Audit
 
 _KEYWORDS = ("alpha", "margin", "loss_range", "missing", "method", "seed")
 

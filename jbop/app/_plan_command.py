@@ -9,7 +9,7 @@ import jbop
 from jbop._errors import InputError
 from jbop.app._arguments import flags, given
 from jbop.app._output import show
-from jbop.auditing._result import Audit
+from jbop.auditing.jobs.audit_result import Audit
 
 _ALWAYS = ("command", "files", "json", "epsilon", "power")
 _PER_GROUP = ("sigma", "disagreement", "group_sizes")

@@ -7,8 +7,8 @@ import jax
 
 from jbop import datasets
 from jbop.app import _demo_malfare
-from jbop.auditing._audit import audit
-from jbop.auditing._result import Audit
+from jbop.auditing.jobs.audit import audit
+from jbop.auditing.jobs.audit_result import Audit
 from jbop.auditing.planning import plan
 
 

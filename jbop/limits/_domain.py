@@ -30,11 +30,6 @@ def as_real(x: Any, argument: str, max_rank: int | None = None) -> Any:
     return x
 
 
-def require(holds: Any, value: Any, argument: str, rule: str) -> Any:
-    """The planner's spelling of `jbop._checks.require`."""
-    return _checks.require(holds, argument, f"must be {rule}", found=value)
-
-
 def positive(x: Any, argument: str) -> Any:
     return _checks.require((x > 0) & (x < np.inf), argument, "must be positive and finite", found=x)
 

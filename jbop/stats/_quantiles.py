@@ -8,7 +8,7 @@ import jax.scipy.special
 import numpy as np
 import scipy.special
 
-from jbop._numerics import AnyArray, namespace
+from jbop._numerics import AnyArray, namespace, safe_sqrt
 
 
 def special(*arrays: AnyArray) -> Any:
@@ -20,6 +20,16 @@ def t_critical(level: AnyArray, freedom: AnyArray) -> AnyArray:
     if namespace(level, freedom) is np:
         return -scipy.special.stdtrit(freedom, level)
     return _hill(*jnp.broadcast_arrays(2 * jnp.asarray(level, freedom.dtype), freedom))
+
+
+def t_share_above(t: AnyArray, freedom: AnyArray) -> AnyArray:
+    """The inverse of `t_critical`. For JAX arrays it is Hill's Algorithm 395, which needs `freedom` ≥ 20."""
+    if namespace(t, freedom) is np:
+        return scipy.special.stdtr(freedom, -t)
+    a = jnp.minimum(freedom, 1e7) - 0.5
+    b, y = 48 * a**2, a * jnp.log1p(jnp.clip(t, -1e9, 1e9) ** 2 / (a + 0.5))
+    correction = (((-0.4 * y - 3.3) * y - 24) * y - 85.5) / (0.8 * y**2 + 100 + b)
+    return jax.scipy.special.ndtr(-jnp.sign(t) * ((correction + y + 3) / b + 1) * safe_sqrt(y))
 
 
 def _hill(p: jax.Array, freedom: jax.Array) -> jax.Array:

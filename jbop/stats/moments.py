@@ -1,15 +1,12 @@
 """Mergeable moments of each group: the summary that every interval is computed from."""
 
-from dataclasses import dataclass
-
-import jax
 import jax.numpy as jnp
 
 from jbop._numerics import AnyArray, namespace, safe_divide, safe_sqrt
+from jbop._records import record
 
 
-@jax.tree_util.register_dataclass
-@dataclass(frozen=True)
+@record
 class Moments:
     """Each group's moments up to the third. It is a pytree, so it can be the carry of `lax.scan`.
 
@@ -81,7 +78,7 @@ def merge(a: Moments, b: Moments) -> Moments:
         count=xp.where((a.count < 0) | (b.count < 0), -1, a.count + b.count),
         max_weight=xp.maximum(a.max_weight, b.max_weight),
         center=center,
-        sums=_shifted(a.sums, center - a.center) + _shifted(b.sums, center - b.center),
+        sums=shifted_sums(a.sums, center - a.center) + shifted_sums(b.sums, center - b.center),
     )
 
 
@@ -96,7 +93,7 @@ def pool(moments: Moments) -> Moments:
         count=moments.count.sum(0, keepdims=True),
         max_weight=moments.max_weight.max(0, keepdims=True),
         center=center,
-        sums=_shifted(moments.sums, center - moments.center).sum(0, keepdims=True),
+        sums=shifted_sums(moments.sums, center - moments.center).sum(0, keepdims=True),
     )
 
 
@@ -106,10 +103,10 @@ def offset(moments: Moments) -> AnyArray:
 
 
 def central_sums(moments: Moments) -> AnyArray:
-    return _shifted(moments.sums, offset(moments))
+    return shifted_sums(moments.sums, offset(moments))
 
 
-def _shifted(sums: AnyArray, by: AnyArray) -> AnyArray:
+def shifted_sums(sums: AnyArray, by: AnyArray) -> AnyArray:
     """The same power sums about a center that lies higher by `by`."""
     s0, s1, s2, s3 = (sums[..., power] for power in range(4))
     by = by[..., None]

@@ -6,14 +6,14 @@ The same formulas serve traced code and, on NumPy arrays, the audit's float64.
 from dataclasses import dataclass
 
 import numpy as np
-import scipy.special
 
 from jbop._numerics import AnyArray, namespace, safe_divide, safe_sqrt
-from jbop.stats._quantiles import special, t_critical
+from jbop._records import record
+from jbop.stats._quantiles import special, t_critical, t_share_above
 from jbop.stats.moments import Moments, central_sums, offset
 
 
-@dataclass(frozen=True)
+@record
 class Sample:
     """Independent units: their number (a float), their mean, and their summed deviations² and deviations³."""
 
@@ -31,7 +31,12 @@ class Sample:
         return cls(size, moments.center + offset(moments), squares, sums[..., 2, 3] * scale**3)
 
     def mirrored(self) -> "Sample":
-        return Sample(self.size, -self.mean, self.squares, -self.cubes)
+        return self.signed(-1)
+
+    def signed(self, sign: AnyArray) -> "Sample":
+        """The units times ±1, which may broadcast against the groups."""
+        xp = namespace(self.mean)
+        return Sample(*xp.broadcast_arrays(self.size, sign * self.mean, self.squares, sign * self.cubes))
 
     @property
     def standard_error(self) -> AnyArray:
@@ -75,6 +80,9 @@ def guarded(sample: Sample, worst: AnyArray) -> Skewed:
     return Skewed(sample.mean + gap / k, squares / k / (k + 1), 2 * cubes / k / (k + 1) / (k + 2), worst)
 
 
+with_added_unit = guarded
+
+
 def t_low(sample: Sample, level: AnyArray) -> AnyArray:
     """−∞ where the units do not vary, since an interval of no width would claim certainty."""
     xp, error = namespace(sample.mean), sample.standard_error
@@ -82,11 +90,11 @@ def t_low(sample: Sample, level: AnyArray) -> AnyArray:
     return xp.where(error == 0, -xp.inf, low)
 
 
-def t_p_value(sample: Sample) -> np.ndarray:
-    """Of "the mean is at most 0". NumPy only: JAX has no accurate t distribution."""
-    error = sample.standard_error
-    share = scipy.special.stdtr(np.maximum(sample.size - 1, 1), -safe_divide(sample.mean, error))
-    return np.where(error == 0, 1.0, share)
+def t_p_value(sample: Sample, value: AnyArray) -> AnyArray:
+    """Of "the mean is at most `value`"."""
+    xp, error = namespace(sample.mean), sample.standard_error
+    share = t_share_above(safe_divide(sample.mean - value, error), xp.maximum(sample.size - 1, 1))
+    return xp.where(error == 0, 1.0, share)
 
 
 def bernstein_low(sample: Sample, level: AnyArray, width: AnyArray) -> AnyArray:
@@ -97,9 +105,9 @@ def bernstein_low(sample: Sample, level: AnyArray, width: AnyArray) -> AnyArray:
     return xp.where(sample.size < 2, -xp.inf, sample.mean - slack)
 
 
-def bernstein_p_value(sample: Sample, width: float) -> np.ndarray:
-    """The level at which `bernstein_low` is 0."""
-    linear, gain = np.sqrt(2) * sample.standard_error, np.maximum(sample.mean, 0)
+def bernstein_p_value(sample: Sample, value: AnyArray, width: float) -> np.ndarray:
+    """The level at which `bernstein_low` is `value`."""
+    linear, gain = np.sqrt(2) * sample.standard_error, np.maximum(sample.mean - value, 0)
     root = safe_divide(2 * gain, linear + np.sqrt(linear**2 + 4 * _range_term(sample, width) * gain))
     return np.where(sample.size < 2, 1.0, np.minimum(1, 2 * np.exp(-(root**2))))
 

@@ -11,7 +11,7 @@ from bench.validity.batch import check_against_audit, simulate
 from bench.validity.exact import greatest_miss
 from bench.validity.sampling import draw_audits, true_bops
 from bench.validity.table import exceeds
-from jbop.auditing._auc import MIN_OF_EACH_CLASS
+from jbop.auditing.metrics.metric import MIN_IN_DENOMINATOR
 
 
 def audits(layout, repetitions, **options):
@@ -75,8 +75,8 @@ def test_a_range_gives_no_bound_for_a_few_weighted_or_clustered_units(population
 
 def test_auc_at_its_least_class_count():
     unequal = pop.scores((0.5, 0.995), 0, event_share=0.5)
-    assert holds_its_level([(unequal, 2 * MIN_OF_EACH_CLASS, 1)], 600)
-    assert audits([(unequal, 2 * MIN_OF_EACH_CLASS - 2, 1)], 1)[0].gamma.low == -np.inf
+    assert holds_its_level([(unequal, 2 * MIN_IN_DENOMINATOR, 1)], 600)
+    assert audits([(unequal, 2 * MIN_IN_DENOMINATOR - 2, 1)], 1)[0].gamma.low == -np.inf
 
 
 def test_auc_of_a_model_that_fails_on_rare_events_where_delong_fails():

@@ -1,12 +1,11 @@
 """The planner keeps its word: audits at the planned sizes say `all_benefit` as often as planned."""
 
-from unittest import mock
-
 import numpy as np
 import pytest
 from scipy import special
 
 import jbop
+from bench.validity.batch import estimates_of
 
 
 def errors(rng, rows, gain, rate=0.1):
@@ -57,10 +56,9 @@ def pilot_of(draw, rng, gain, options):
 
 def share_passing(draw, rng, rows, gain, options, repeats=2500):
     """Audit many samples as the groups of one call, and read off the bound that `all_benefit` rests on."""
-    with mock.patch("jbop.auditing._audit.decide", lambda _, by_group, *rest: by_group.intervals.low(0.025)):
-        lows = jbop.audit(
-            **draw(rng, rows * repeats, gain), groups=np.repeat(np.arange(repeats), rows), **options
-        )
+    samples = draw(rng, rows * repeats, gain) | {"groups": np.repeat(np.arange(repeats), rows)} | options
+    method = samples.pop("method", "guarded")
+    lows = estimates_of(samples, method)[0].intervals.low(0.025)
     assert lows.shape == (repeats,)
     return np.mean(lows > 0)
 

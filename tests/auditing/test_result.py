@@ -37,7 +37,7 @@ def test_foreign_json_is_refused():
     stored = small_audit().to_dict()
     for data, message in [
         ({}, "not a saved audit"),
-        (stored | {"schema": 2}, "upgrade"),
+        (stored | {"schema": 3}, "upgrade"),
         (stored | {"groups": [{}]}, "damaged"),
     ]:
         with pytest.raises(jbop.InputError, match=message):

@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 
 import jbop
-from jbop.auditing._digest import Digest
 from tests.auditing.tables import SMALL, assert_same, bops, classifiers
 
 Y, GENERIC, PERSONALIZED, GROUPS = classifiers(3000)
@@ -47,12 +46,12 @@ def test_a_generator_may_reuse_its_buffers():
 
 
 def test_counts_stay_exact_past_int32():
-    digest = jbop.partial_audit(chunks(), loss="brier")._digest
-    huge = digest
+    summary = jbop.partial_audit(chunks(), loss="brier")._summary
+    huge = summary
     for _ in range(30):
-        huge = Digest.merge(huge, huge)
+        huge = huge.merge(huge)
     restored = jbop.PartialAudit.from_json(
-        jbop.PartialAudit(huge.merge(digest), frozenset(), 1).to_json()
+        jbop.PartialAudit(huge.merge(summary), frozenset("a"), 1).to_json()
     ).audit()
     once = jbop.audit_chunks(chunks(), loss="brier")
     assert [group.n for group in restored.groups] == [(2**30 + 1) * group.n for group in once.groups]
@@ -85,7 +84,7 @@ def test_damaged_or_newer_files_are_refused():
         (text[:-9], "damaged"),
         ("[]", "not a saved"),
         (json.dumps(stored | {"keys": stored["keys"][1:]}), "damaged"),
-        (json.dumps(stored | {"version": 2}), "upgrade"),
+        (json.dumps(stored | {"version": 3}), "upgrade"),
     ]:
         with pytest.raises(jbop.InputError, match=message):
             jbop.PartialAudit.from_json(bad)

@@ -8,8 +8,8 @@ from matplotlib.ticker import MaxNLocator
 
 from jbop._errors import InputError
 from jbop.app.plots._panels import group_panels
-from jbop.auditing._settings import check_choice
 from jbop.auditing.explanations import ExplanationAudit
+from jbop.auditing.inputs.options import check_choice
 
 
 def explanation_curves(

@@ -6,10 +6,11 @@ import textwrap
 from matplotlib import pyplot
 from matplotlib.axes import Axes
 
-from jbop.auditing._result import Audit, GroupResult
-from jbop.auditing._wording import confidence, measure_name
+from jbop.auditing.jobs.audit_result import Audit
+from jbop.auditing.presentation.forest import COLOURS, VERDICTS, Scale, groups_to_show
 from jbop.auditing.presentation.text import group_name
-from jbop.auditing.report._forest import COLOURS, VERDICTS, Scale, groups_to_show
+from jbop.auditing.presentation.wording import confidence, measure_name
+from jbop.auditing.results.audit import GroupResult
 
 _MOST_GROUPS = 250
 _MARKERS = {"benefits": "o", "harmed": "v", "not_harmed": "s", "undecided": "o"}
@@ -25,7 +26,7 @@ def forest(audit: Audit, ax: Axes | None = None) -> Axes:
         audit: The result of `jbop.audit` or its kin.
         ax: The axes to draw on, or new ones whose height suits the number of groups.
     """
-    groups, margin = groups_to_show(audit, _MOST_GROUPS), audit.settings["margin"]
+    groups, margin = groups_to_show(audit, _MOST_GROUPS), audit.options.margin
     if ax is None:
         _, ax = pyplot.subplots(figsize=(8, 1.6 + 0.26 * len(groups)), layout="constrained")
     scale = Scale.of(groups, margin)

@@ -9,9 +9,9 @@ from matplotlib.axes import Axes
 from jbop._checks import check_count
 from jbop._errors import InputError
 from jbop.app.plots._panels import group_panels
-from jbop.auditing._settings import MISSING, check_choice
 from jbop.auditing.inputs.checked_rows import check_rows
 from jbop.auditing.inputs.columns import as_numbers, check_flat, first_row
+from jbop.auditing.inputs.options import MISSING, check_choice
 
 
 def benefit_histograms(

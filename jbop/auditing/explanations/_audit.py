@@ -7,21 +7,23 @@ from dataclasses import dataclass, fields, replace
 from functools import partial
 from typing import Any
 
+import msgspec
 import numpy as np
 
 from jbop._errors import InputError
-from jbop.auditing._audit import audit_outcomes
-from jbop.auditing._costs import MODELS, Outcomes
-from jbop.auditing._result import Audit
-from jbop.auditing._settings import Inference, Scoring
 from jbop.auditing.explanations._curves import Curves, curve_point, join_points
 from jbop.auditing.explanations._jax_model import JaxModel
 from jbop.auditing.explanations._model import Explained, ExplainedModel, check_finite
 from jbop.auditing.explanations._python_model import PythonModel
 from jbop.auditing.explanations._result import ExplanationAudit
+from jbop.auditing.inference.options import Inference
 from jbop.auditing.inputs.checked_rows import CheckedRows, check_rows, rows_counted_from
-from jbop.auditing.inputs.classes import ClassesSeen
 from jbop.auditing.inputs.groups import check_group_sizes
+from jbop.auditing.inputs.scored_rows import MODELS, ScoredRows
+from jbop.auditing.jobs.audit import audit_rows
+from jbop.auditing.jobs.audit_result import Audit
+from jbop.auditing.metrics import choose_metric
+from jbop.auditing.metrics.metric import Metric
 from jbop.auditing.presentation.text import counted
 from jbop.explain.costs import Loss, row_loss
 from jbop.explain.ranking import as_r, number_features
@@ -79,7 +81,7 @@ def audit_explanations(
     models = dict(zip(MODELS, (generic, personalized), strict=True))
     arrays = {name: _read(name, model, loss) for name, model in models.items()}
     _check_comparable("outputs", generic.outputs, personalized.outputs, loss)
-    scoring = Scoring.checked(loss, loss_range, missing)
+    scoring = choose_metric(loss, loss_range=loss_range)
     inference = Inference.checked(alpha, margin, epsilon, method, seed)
     inference.check_suits(scoring)
     features = max(
@@ -94,12 +96,12 @@ def audit_explanations(
 
     rows = _usable_rows(models, arrays, groups, weights, clusters, missing)
     explained = {
-        name: _explain(name, model, arrays[name], rows, loss, inference.seed)
+        name: _explain(name, model, arrays[name], rows, loss, inference.method.seed)
         for name, model in models.items()
     }
     sizes = [counted(side.num_outputs, "output") for side in explained.values()]
     _check_comparable("model", sizes[0], sizes[1], loss)
-    metrics = [_Metric(name, rows, scoring) for name in _METRICS]
+    metrics = [_Faithfulness(name, rows, scoring) for name in _METRICS]
     audits, benefits = {}, {}
     for metric, (before, after) in zip(metrics, _costs(explained, np.array([r]), rows)[0], strict=True):
         audits[metric.name] = _described(metric.audit(inference, before, after), metric.name, r, models)
@@ -116,23 +118,22 @@ def audit_explanations(
 
 
 @dataclass(frozen=True)
-class _Metric:
+class _Faithfulness:
     """One of the two metrics. `scoring` describes the loss, of which incomprehensiveness is the negative."""
 
     name: str
     rows: CheckedRows
-    scoring: Scoring
+    scoring: Metric
 
     @property
     def cost_range(self) -> tuple[float, float]:
-        natural = {"zero_one": (0.0, 1.0), "squared": (0.0, math.inf)}.get(self.scoring.loss)
+        natural = {"zero_one": (0.0, 1.0), "squared": (0.0, math.inf)}.get(self.scoring.name)
         low, high = self.scoring.loss_range or natural or (-math.inf, math.inf)
         return (low, high) if self.name == "sufficiency" else (0.0 - high, 0.0 - low)
 
     def audit(self, inference: Inference, generic: np.ndarray, personalized: np.ndarray) -> Audit:
         scoring = replace(self.scoring, loss_range=self.scoring.loss_range and self.cost_range)
-        outcomes = Outcomes(self.rows, scoring, MODELS, (None, None), (generic, personalized), ClassesSeen())
-        return audit_outcomes(outcomes, inference)
+        return audit_rows(scoring, ScoredRows(self.rows, MODELS, None, (generic, personalized)), inference)
 
 
 @contextmanager
@@ -206,7 +207,7 @@ def _costs(explained: dict[str, Explained], r: np.ndarray, rows: CheckedRows) ->
 
 
 def _curves(
-    metrics: list[_Metric],
+    metrics: list[_Faithfulness],
     explained: dict[str, Explained],
     r: np.ndarray,
     inference: Inference,
@@ -227,7 +228,7 @@ def _described(audit: Audit, metric: str, r: int, models: dict[str, Any]) -> Aud
     def named(choice: Any) -> str:
         return choice if isinstance(choice, str) else "given"
 
-    settings = {
+    settings: dict[str, Any] = {
         "measure": metric,
         "r": r,
         "attributions": {name: named(model.attributions) for name, model in models.items()},
@@ -236,7 +237,9 @@ def _described(audit: Audit, metric: str, r: int, models: dict[str, Any]) -> Aud
     note = (
         f"An explanation is a row's top {counted(r, 'feature')}; the verdict is for that r and baseline only."
     )
-    return replace(audit, settings=audit.settings | settings, notes=(*audit.notes, note))
+    return replace(
+        audit, options=msgspec.structs.replace(audit.options, **settings), notes=(*audit.notes, note)
+    )
 
 
 def _as_given(values: np.ndarray, rows: CheckedRows) -> np.ndarray:

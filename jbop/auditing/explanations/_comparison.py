@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from jbop._errors import InputError
-from jbop.auditing._display import wrapped
-from jbop.auditing._result import Audit, GroupResult
-from jbop.auditing._wording import confidence
-from jbop.auditing.presentation.text import group_name, html_table, number, text_table
+from jbop.auditing.jobs.audit_result import Audit
+from jbop.auditing.presentation.text import group_name, html_table, number, text_table, wrapped
+from jbop.auditing.presentation.wording import confidence
+from jbop.auditing.results.audit import GroupResult
 
 
 @dataclass(frozen=True, repr=False)

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from jbop.auditing._result import Audit
 from jbop.auditing.inputs.labels import Label
+from jbop.auditing.jobs.audit_result import Audit
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,8 +10,8 @@ import numpy as np
 
 from jbop._checks import check_count
 from jbop._errors import InputError
-from jbop.auditing._settings import check_choice
 from jbop.auditing.inputs.columns import as_numbers, first_row
+from jbop.auditing.inputs.options import check_choice
 from jbop.explain.baselines import check_attributions, check_baseline, check_rows, is_mean
 from jbop.explain.costs import Loss, Outputs
 from jbop.explain.ranking import FeatureIds, number_features

@@ -5,9 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from jbop.auditing._result import SCHEMA, Audit
 from jbop.auditing.explanations._comparison import Comparison
 from jbop.auditing.explanations._curves import Curves
+from jbop.auditing.jobs.audit_result import Audit
+
+SCHEMA = 1
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -6,10 +6,9 @@ from typing import Any
 import numpy as np
 
 from jbop import fair
-from jbop.auditing._display import wrapped
 from jbop.auditing.inputs.groups import Key, lookalikes
 from jbop.auditing.inputs.labels import Label
-from jbop.auditing.presentation.text import counted, html_table, label_text, number, text_table
+from jbop.auditing.presentation.text import counted, html_table, label_text, number, text_table, wrapped
 
 _NOTABLE_GAP = 0.01
 

@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from jbop._errors import InputError
+from jbop._errors import InputError, Option, Remedy
+from jbop.auditing.inputs.bins import bin_labels, binned, quantile_cuts
 from jbop.auditing.inputs.columns import (
     as_numbers,
     check_flat,
@@ -18,13 +20,14 @@ from jbop.auditing.inputs.columns import (
 )
 from jbop.auditing.inputs.groups import (
     Grouping,
-    Key,
+    GroupingOptions,
+    Orders,
     encode_group_column,
     group_argument,
     group_columns,
     intersect,
 )
-from jbop.auditing.inputs.labels import Labels, encode_labels
+from jbop.auditing.inputs.labels import Labels, declared_order, encode_labels
 
 # Their cubes must stay inside float64.
 _LEAST_WEIGHT, _GREATEST_WEIGHT = 1e-50, 1e50
@@ -32,21 +35,32 @@ _LEAST_WEIGHT, _GREATEST_WEIGHT = 1e-50, 1e50
 
 @dataclass(frozen=True)
 class CheckedRows:
-    """The rows that count. `kept` holds their positions among those given, or None if all were kept.
+    """The rows that count.
 
-    `dropped_keys` are the groups that lost a row.
+    Attributes:
+        group_labels: Each group column, binned if that was asked for.
+        lost_labels: The same for the rows that were dropped, if any were.
+        options: With each number of ranges replaced by its cuts.
+        kept: The rows' positions among those given, or None if all were kept.
     """
 
     columns: dict[str, Any]
-    grouping: Grouping
+    group_labels: dict[str, Labels]
+    lost_labels: dict[str, Labels] | None
+    orders: Orders
+    options: GroupingOptions
     weights: np.ndarray | None
     clusters: Labels | None
     given: int
     kept: np.ndarray | None
-    dropped_keys: frozenset[Key] = frozenset()
 
     def __len__(self) -> int:
-        return len(self.grouping.ids)
+        return self.given if self.kept is None else len(self.kept)
+
+    @cached_property
+    def grouping(self) -> Grouping:
+        """The intersection of all group columns."""
+        return intersect(self.group_labels)
 
 
 def check_rows(
@@ -57,13 +71,15 @@ def check_rows(
     weights: Any = None,
     clusters: Any = None,
     missing: str = "raise",
+    bins: Any = None,
+    depth: int | None = None,
 ) -> CheckedRows:
     """Line up `columns`, which were converted from the user's `originals`, with the groups and the design."""
     named = group_columns(groups)
     by_argument = {group_argument(name): column for name, column in named.items()}
     check_same_index({**originals, **by_argument, "weights": weights, "clusters": clusters})
-    every: dict[str, Any] = dict(columns)
-    every |= {group_argument(name): encode_group_column(column, name) for name, column in named.items()}
+    labels, orders, options = _encoded_groups(named, GroupingOptions.checked(missing, bins, depth))
+    every: dict[str, Any] = {**columns, **{group_argument(name): column for name, column in labels.items()}}
     if weights is not None:
         every["weights"] = _checked_weights(weights)
     if clusters is not None:
@@ -77,18 +93,44 @@ def check_rows(
     ]
     if weights is not None and not every["weights"].all():
         unwanted.append(every["weights"] == 0)
-    kept, dropped_keys = None, frozenset[Key]()
+    kept, lost = None, None
     if dropped := [flags for flags in unwanted if flags is not None]:
         is_dropped = np.logical_or.reduce(dropped)
-        kept, lost = np.flatnonzero(~is_dropped), np.flatnonzero(is_dropped)
-        keys = intersect({name: every[group_argument(name)][lost] for name in named}).tidied().keys
-        dropped_keys = frozenset(key for key in keys if missing == "group" or None not in key)
+        kept, lost = (
+            np.flatnonzero(~is_dropped),
+            {name: column[is_dropped] for name, column in labels.items()},
+        )
         every = {argument: column[kept] for argument, column in every.items()}
-    grouping = intersect({name: every[group_argument(name)] for name in named})
-    values = {argument: every[argument] for argument in columns}
     return CheckedRows(
-        values, grouping, every.get("weights"), every.get("clusters"), given, kept, dropped_keys
+        columns={argument: every[argument] for argument in columns},
+        group_labels={name: every[group_argument(name)] for name in named},
+        lost_labels=lost,
+        orders=orders,
+        options=options,
+        weights=every.get("weights"),
+        clusters=every.get("clusters"),
+        given=given,
+        kept=kept,
     )
+
+
+def _encoded_groups(
+    named: Mapping[str, Any], options: GroupingOptions
+) -> tuple[dict[str, Labels], Orders, GroupingOptions]:
+    if unknown := options.bins.keys() - named.keys():
+        raise InputError(f"names {min(unknown)!r}, but the group columns are {list(named)}", "bins")
+    labels, bins = {}, dict(options.bins)
+    orders: Orders = {}
+    for name, column in named.items():
+        if (cuts := bins.get(name)) is None:
+            labels[name] = encode_group_column(column, name)
+            if order := declared_order(column):
+                orders[name] = order
+        else:
+            values = check_flat(as_numbers(column, group_argument(name)), group_argument(name))
+            bins[name] = cuts = quantile_cuts(values, cuts) if isinstance(cuts, int) else cuts
+            labels[name], orders[name] = binned(values, cuts), list(bin_labels(cuts))
+    return labels, orders, replace(options, bins=bins)
 
 
 @contextmanager
@@ -107,10 +149,12 @@ def _dropped_for_missing(column: np.ndarray | Labels, argument: str, missing: st
     if flags is None or missing == "drop":
         return flags
     count = int(flags.sum())
-    remedy = 'pass missing="drop" to leave such rows out'
+    remedy = Remedy("pass {} to leave such rows out", Option("missing", "drop"))
     if argument.startswith("groups"):
-        remedy += ', or missing="group" to make them a group'
-    raise InputError(f"{count:,} missing value{'s' * (count > 1)}; {remedy}", argument, first_row(flags))
+        remedy = Remedy(
+            remedy.text + ", or {} to make them a group", *remedy.options, Option("missing", "group")
+        )
+    raise InputError(f"{count:,} missing value{'s' * (count > 1)}", argument, first_row(flags), remedy=remedy)
 
 
 def _checked_weights(weights: Any) -> np.ndarray:

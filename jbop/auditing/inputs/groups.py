@@ -2,25 +2,60 @@
 
 import itertools
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 import narwhals.stable.v2 as nw
 import numpy as np
 
-from jbop._errors import InputError
+from jbop._errors import InputError, Option, Remedy
+from jbop.auditing.inputs.bins import Cuts, check_bins
 from jbop.auditing.inputs.columns import as_frame
 from jbop.auditing.inputs.labels import Label, Labels, compact, encode_labels, label_order, spelling
+from jbop.auditing.inputs.options import MISSING, check_choice, check_whole
 
-Key: TypeAlias = tuple[Label, ...]
+ANY = ()
+"""In a key, it stands in the place of a column that does not define the group."""
+Key: TypeAlias = tuple[Any, ...]
+"""A `Label` or `ANY` for each group column."""
+Orders: TypeAlias = dict[str, list[Label]]
+"""The labels of each column that has an order of its own, in that order."""
 
 MAX_GROUPS = 1 << 17
 MAX_GROUP_COLUMNS = 64
 MAX_UNOBSERVED_LISTED = 10_000
 _MOST_LONE_ROWS = 999
 _MOST_WITH_GAPS = 64
-_BINNING = "if a column is continuous or an identifier, bin it into a few ranges or leave it out"
+_BINNING = Remedy(
+    "if a column is continuous or an identifier, bin it with {} or leave it out", Option("bins")
+)
+
+
+@dataclass(frozen=True)
+class GroupingOptions:
+    """How the group columns become groups."""
+
+    missing: str = "raise"
+    bins: dict[str, int | Cuts] = field(default_factory=dict)
+    depth: int | None = None
+
+    @classmethod
+    def checked(cls, missing: Any, bins: Any = None, depth: Any = None) -> "GroupingOptions":
+        return cls(
+            check_choice(missing, MISSING, "missing"),
+            check_bins(bins),
+            None if depth is None else check_whole(depth, "depth", 1),
+        )
+
+    def for_parts(self) -> "GroupingOptions":
+        """These options, if they suit rows that come a part at a time."""
+        for name, cuts in self.bins.items():
+            if isinstance(cuts, int):
+                raise InputError(
+                    f"cutting {name!r} at its quantiles needs all rows at once; list the cuts", "bins"
+                )
+        return self
 
 
 @dataclass(frozen=True)
@@ -31,10 +66,11 @@ class Grouping:
     keys: list[Key]
     columns: tuple[str, ...]
 
-    def tidied(self) -> "Grouping":
+    def tidied(self, orders: Orders | None = None) -> "Grouping":
         """Without the keys that no row has, and with the rest sorted."""
         used = np.flatnonzero(np.bincount(self.ids)).tolist()
-        order = sorted(used, key=lambda group: key_order(self.keys[group]))
+        place = key_order(self.columns, orders or {})
+        order = sorted(used, key=lambda group: place(self.keys[group]))
         new_ids = np.zeros(len(self.keys), np.int32)
         new_ids[order] = np.arange(len(order))
         return Grouping(new_ids.take(self.ids), [self.keys[group] for group in order], self.columns)
@@ -96,7 +132,7 @@ def intersect(columns: Mapping[str, Labels]) -> Grouping:
 
 def check_group_count(groups: int, argument: str = "groups") -> None:
     if groups > MAX_GROUPS:
-        raise InputError(f"makes more than the limit of {MAX_GROUPS:,} groups; {_BINNING}", argument)
+        raise InputError(f"makes more than the limit of {MAX_GROUPS:,} groups", argument, remedy=_BINNING)
 
 
 def check_group_sizes(counts: np.ndarray, given: int) -> None:
@@ -104,21 +140,45 @@ def check_group_sizes(counts: np.ndarray, given: int) -> None:
         raise InputError(f"all {given:,} rows were dropped" if given else "there are no rows to audit")
     lone = int((counts == 1).sum())
     if lone > _MOST_LONE_ROWS and lone > len(counts) / 2:
-        raise InputError(f"{lone:,} of the {len(counts):,} groups have a single row; {_BINNING}", "groups")
+        raise InputError(
+            f"{lone:,} of the {len(counts):,} groups have a single row", "groups", remedy=_BINNING
+        )
 
 
-def key_order(key: Key) -> list[tuple[int, Any]]:
-    return [label_order(label) for label in key]
+def key_order(columns: Sequence[str], orders: Orders) -> Callable[[Key], Any]:
+    """A sort key: groups of fewer columns first, then by their columns, then by their labels."""
+    ranks = [{label: (-1, rank) for rank, label in enumerate(orders.get(name, ()))} for name in columns]
+
+    def place(key: Key) -> Any:
+        unused = [label == ANY for label in key]
+        labels = (rank.get(x) or label_order(x) for x, rank in zip(key, ranks, strict=True) if x != ANY)
+        return (-sum(unused), *unused, *labels)
+
+    return place
 
 
-def unobserved(keys: Sequence[Key], lost: Sequence[Key]) -> tuple[list[Key], int]:
+def named_key(columns: Sequence[str], key: Key) -> dict[str, Label]:
+    return {name: label for name, label in zip(columns, key, strict=True) if label != ANY}
+
+
+def unobserved(
+    keys: Sequence[Key], lost: Sequence[Key], columns: Sequence[str], orders: Orders
+) -> tuple[list[Key], int]:
     """The first combinations of labels that each occur but never together, and how many there are in all.
 
-    `lost` are groups whose rows were all dropped: their labels occur too.
+    `keys` are sorted. `lost` are groups whose rows were all dropped: their labels occur too.
     """
-    levels = [sorted(set(column), key=label_order) for column in zip(*keys, *lost, strict=True)]
-    count, seen = math.prod(map(len, levels)) - len(keys), set(keys)
-    absent = (key for key in itertools.product(*levels) if key not in seen)
+    levels = []
+    for name, labels in zip(columns, zip(*keys, *lost, strict=True), strict=True):
+        place = key_order([name], orders)
+        levels.append([label for (label,) in sorted({(x,) for x in labels if x != ANY}, key=place)])
+    shapes = dict.fromkeys(tuple(label == ANY for label in key) for key in keys)
+    grids = [
+        [[ANY] if unused else labels for unused, labels in zip(shape, levels, strict=True)]
+        for shape in shapes
+    ]
+    count, seen = sum(math.prod(map(len, grid)) for grid in grids) - len(keys), set(keys)
+    absent = (key for grid in grids for key in itertools.product(*grid) if key not in seen)
     return list(itertools.islice(absent, min(count, MAX_UNOBSERVED_LISTED))), count
 
 
@@ -126,7 +186,7 @@ def lookalikes(keys: Sequence[Key]) -> tuple[Label, Label] | None:
     """Two labels of one column that differ only in case, spacing or type."""
     for column in zip(*keys, strict=True):
         first_of: dict[str, Label] = {}
-        for label in dict.fromkeys(column):
+        for label in dict.fromkeys(label for label in column if label != ANY):
             first = first_of.setdefault(spelling(label), label)
             if first != label:
                 return first, label

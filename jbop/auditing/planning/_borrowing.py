@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import ndtr
 
-from jbop.auditing._borrowing import UNITS_PER_SQUARED_SKEWNESS
-from jbop.auditing._intervals import MIN_UNITS
 from jbop.auditing.planning._population import Population, Rules, gaussian_extreme
+from jbop.stats.decisions.intervals import MIN_UNITS
+from jbop.stats.units import UNITS_PER_SQUARED_SKEWNESS
 
 # The audit goes by the skewness that it happens to see, so allow for this many standard errors more.
 _SKEWNESS_ERRORS = 2.0

@@ -102,7 +102,7 @@ def _explained(values: np.ndarray, obstacle: np.ndarray, otherwise: str) -> Figu
 
 
 def _impossible(rules: Rules, epsilon: float) -> str:
-    width = rules.scoring.known_width
+    width = rules.metric.width
     return f"no gain can exceed {width:g} under this loss" if epsilon > width else ""
 
 

@@ -6,15 +6,17 @@ from typing import Any
 
 import numpy as np
 
+from jbop._checks import as_checkable, require
 from jbop._errors import InputError
 from jbop._numerics import safe_divide
-from jbop.auditing._intervals import MIN_UNITS
-from jbop.auditing._result import Audit
-from jbop.auditing._settings import Inference, Scoring, check_number
+from jbop.auditing.inference.options import Inference
 from jbop.auditing.inputs.groups import MAX_GROUPS
 from jbop.auditing.inputs.labels import Label
+from jbop.auditing.inputs.options import check_number
+from jbop.auditing.metrics import choose_metric
 from jbop.auditing.planning._population import Population, Rules, gaussian_extreme
-from jbop.limits._domain import as_real, require
+from jbop.auditing.results.audit import AuditRecord
+from jbop.stats.decisions.intervals import MIN_UNITS
 
 # Between a Gaussian tail, which is 1, and an exponential one, which is about 1.6.
 _USUAL_TAIL = 1.3
@@ -33,38 +35,35 @@ class Pilot:
     obstacle: np.ndarray
 
 
-def measured(audit: Audit) -> Pilot:
+def measured(audit: AuditRecord) -> Pilot:
     def column(name: str) -> np.ndarray:
         return np.array([getattr(group, name) for group in audit.groups], float)
 
-    settings = audit.settings
+    settings, metric = audit.options, audit.options.measured
     rows, units, mean, std = map(column, ("n", "units", "bop", "std"))
     spread, skewness = (
         np.nan_to_num(column("standard_error") * np.sqrt(units)),
         np.nan_to_num(column("skewness")),
     )
-    scoring = Scoring(
-        settings["loss"], settings["loss_range"] and tuple(settings["loss_range"]), "raise", None, None
-    )
     variance = np.nan_to_num(std**2 * safe_divide(rows - 1, rows))
-    has_design = settings["weighted"] or settings["clustered"]
-    is_ternary = scoring.loss == "zero_one" or (
-        scoring.loss_range is not None
-        and scoring.known_width == 1
+    has_design = settings.weighted or settings.clustered
+    is_ternary = metric.is_ternary or (
+        metric.loss_range is not None
+        and metric.width == 1
         and not has_design
         and _is_ternary(mean, variance, skewness)
     )
     rules = Rules(
-        scoring,
-        settings["method"],
-        settings["alpha"],
-        settings["weighted"],
-        settings["clustered"],
+        metric,
+        settings.bounded_by,
+        settings.alpha,
+        settings.weighted,
+        settings.clustered,
         is_ternary,
     )
 
     # A skewness is missing where the audit found only rounding in the spread.
-    varies = (spread > 0) & (np.isfinite(column("skewness")) | (scoring.loss == "auc"))
+    varies = (spread > 0) & (np.isfinite(column("skewness")) | (metric.needs_all_rows))
     is_reliable = (units >= MIN_UNITS) & (varies | rules.counts_wins)
     zeros = np.zeros(len(rows))
     disagreement = np.nan_to_num(variance + mean**2).round(12) if is_ternary else zeros
@@ -118,7 +117,7 @@ def _lower_tail(
         return float(np.median(values[fits])) if fits.any() else otherwise
 
     if rules.worst_is_fixed:
-        width = rules.scoring.known_width
+        width = rules.metric.width
         reach = np.fmax(-worst, width)
         return np.where(fits, reach, np.maximum(reach, borrowed(reach, width))), np.zeros(len(mean))
     gap, extreme = np.where(fits, mean - worst, 1), np.where(fits, gaussian_extreme(units), 2)
@@ -148,34 +147,39 @@ def assumed(
     name = "disagreement" if is_ternary else "sigma"
     values = _numbers(disagreement if is_ternary else sigma, name)
     if is_ternary:
-        require((values >= 0) & (values <= 1), values, name, "a rate from 0 to 1")
+        require((values >= 0) & (values <= 1), name, "must be a rate from 0 to 1", found=values)
     else:
-        require((values > 1e-100) & (values < 1e100), values, name, "positive, between 1e-100 and 1e100")
+        require(
+            (values > 1e-100) & (values < 1e100),
+            name,
+            "must be positive, between 1e-100 and 1e100",
+            found=values,
+        )
     sizes = np.array(np.nan)
     if group_sizes is not None:
         sizes = _numbers(group_sizes, "group_sizes")
         require(
             (sizes >= 1) & (sizes < 1e15) & (sizes == sizes.round()),
-            sizes,
             "group_sizes",
-            "whole numbers from 1",
+            "must be whole numbers from 1",
+            found=sizes,
         )
     count = _group_count({name: values, "group_sizes": sizes}, num_groups)
     values, sizes, zeros = np.broadcast_arrays(values, sizes, np.zeros(count))
 
-    scoring = Scoring.checked("zero_one" if is_ternary else None, loss_range, "raise")
+    metric = choose_metric("zero_one" if is_ternary else None, loss_range=loss_range)
     inference = Inference.checked(
         0.05 if alpha is None else alpha, 0, None, "guarded" if method is None else method
     )
-    inference.check_suits(scoring)
+    inference.check_suits(metric)
     rules, width = (
-        Rules(scoring, inference.method, inference.alpha, is_ternary=is_ternary),
-        scoring.known_width,
+        Rules(metric, inference.method, inference.alpha, is_ternary=is_ternary),
+        metric.width,
     )
     if is_ternary:
         population = Population.of_errors(values)
     else:
-        require(values <= width, values, name, f"at most {width:g} for this loss_range")
+        require(values <= width, name, f"must be at most {width:g} for this loss_range", found=values)
         reach = zeros + width if rules.worst_is_fixed else values
         population = Population.of(values, zeros, zeros, reach, zeros + 1, zeros + 1)
     keys: list[dict[str, Label]] = [{"group": number} for number in range(1, count + 1)]
@@ -183,7 +187,7 @@ def assumed(
 
 
 def _numbers(given: Any, argument: str) -> np.ndarray:
-    values = np.asarray(as_real(given, argument), float)
+    values = np.asarray(as_checkable(given, argument), float)
     if values.ndim > 1:
         raise InputError(f"must be a number or one for each group, but has shape {values.shape}", argument)
     return values

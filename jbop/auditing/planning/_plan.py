@@ -7,18 +7,19 @@ from typing import Any
 import numpy as np
 
 from jbop._errors import InputError
-from jbop.auditing._result import Audit
-from jbop.auditing._settings import check_number
+from jbop.auditing.inputs.options import check_number
 from jbop.auditing.planning import _figures
 from jbop.auditing.planning._pilot import Pilot, assumed, measured
-from jbop.auditing.planning._result import GroupPlan, Plan
+from jbop.auditing.planning._result import Plan
 from jbop.auditing.presentation.text import counted
+from jbop.auditing.results.audit import AuditRecord
+from jbop.auditing.results.plan import GroupPlan
 
 DEFAULT_POWER = 0.8
 
 
 def plan(
-    audit: Audit | None = None,
+    audit: AuditRecord | None = None,
     *,
     epsilon: float,
     power: float = DEFAULT_POWER,
@@ -59,7 +60,7 @@ def plan(
     assumptions |= {"num_groups": num_groups, "alpha": alpha, "method": method, "loss_range": loss_range}
     if audit is None:
         return _plan(assumed(**assumptions), epsilon, power, None)
-    if not isinstance(audit, Audit):
+    if not isinstance(audit, AuditRecord):
         raise InputError(
             f"must be an Audit, not {type(audit).__name__}; Audit.from_dict reads a saved one", "audit"
         )
@@ -69,7 +70,18 @@ def plan(
     return _plan(measured(audit), epsilon, power, audit)
 
 
-def _plan(pilot: Pilot, epsilon: float, power: float, audit: Audit | None) -> Plan:
+def plan_for_report(audit: AuditRecord) -> Plan | None:
+    """If the question is still open: for the gain that was declared to matter, or else for the one seen in all rows."""
+    seen = float(f"{audit.overall.bop:.2g}") if audit.overall.bop > 0 else None
+    epsilon = audit.options.epsilon or seen
+    return (
+        None
+        if epsilon is None or audit.verdict in ("all_benefit", "some_harmed")
+        else plan(audit, epsilon=epsilon)
+    )
+
+
+def _plan(pilot: Pilot, epsilon: float, power: float, audit: AuditRecord | None) -> Plan:
     needed, detectable = _figures.needed_units(pilot, epsilon, power), _figures.detectable_gains(pilot, power)
     columns = (
         map(dict, pilot.keys),
@@ -86,7 +98,7 @@ def _plan(pilot: Pilot, epsilon: float, power: float, audit: Audit | None) -> Pl
         "max_attributes": by_audit,
         "max_attributes_any_test": by_any_test,
     }
-    rules, loss_range = pilot.rules, pilot.rules.scoring.loss_range
+    rules, loss_range = pilot.rules, pilot.rules.metric.loss_range
     return Plan(
         epsilon=epsilon,
         power=power,
@@ -96,10 +108,10 @@ def _plan(pilot: Pilot, epsilon: float, power: float, audit: Audit | None) -> Pl
         notes=tuple(_notes(pilot, audit)),
         settings={
             "pilot": audit is not None,
-            "loss": rules.scoring.loss,
+            "loss": rules.metric.name,
             "loss_range": loss_range and list(loss_range),
             "alpha": rules.alpha,
-            "method": rules.method,
+            "method": rules.method.name,
             "weighted": rules.weighted,
             "clustered": rules.clustered,
         },
@@ -115,7 +127,7 @@ def _reason(*reasons: str) -> str | None:
     return "; ".join(dict.fromkeys(filter(None, reasons))) or None
 
 
-def _notes(pilot: Pilot, audit: Audit | None) -> list[str]:
+def _notes(pilot: Pilot, audit: AuditRecord | None) -> list[str]:
     rules = pilot.rules
     if rules.is_ternary:
         source = "as assumed" if audit is None else "as in the pilot"
@@ -128,7 +140,7 @@ def _notes(pilot: Pilot, audit: Audit | None) -> list[str]:
         notes = ["Assumes that the benefits keep the pilot's spread and shape."]
     if audit is None:
         return notes
-    if rules.has_design or rules.scoring.loss == "auc":
+    if rules.has_design or rules.metric.needs_all_rows:
         mix = "cluster sizes" if rules.clustered else "weights" if rules.weighted else "share of each class"
         notes.append(f"New rows are taken to have the pilot's {mix}.")
     notes.append(

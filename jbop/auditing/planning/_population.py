@@ -8,20 +8,21 @@ import numpy as np
 from scipy.special import ndtri
 
 from jbop._numerics import safe_divide
-from jbop.auditing._auc import _side as auc_side
-from jbop.auditing._borrowing import can_borrow
-from jbop.auditing._evidence import Evidence
-from jbop.auditing._intervals import moment_intervals
-from jbop.auditing._settings import Scoring
+from jbop.auditing.inference.evidence import Evidence, can_borrow
+from jbop.auditing.inference.method import Method
+from jbop.auditing.metrics.auc import delong_sample, guarded_delong
+from jbop.auditing.metrics.metric import Metric, RowGain
+from jbop.stats.decisions.intervals import t_intervals
 from jbop.stats.one_sided import Sample, Skewed
+from jbop.stats.units import GroupUnits
 
 
 @dataclass(frozen=True)
 class Rules:
     """How the future audit is run."""
 
-    scoring: Scoring
-    method: str
+    metric: Metric
+    method: Method
     alpha: float
     weighted: bool = False
     clustered: bool = False
@@ -40,25 +41,25 @@ class Rules:
     @property
     def worst_is_fixed(self) -> bool:
         """Whether the added unit comes from the known range, however many units are seen."""
-        scoring = self.scoring
-        return scoring.loss_range is not None or (scoring.loss in ("zero_one", "auc") and not self.clustered)
+        return self.metric.loss_range is not None or (self.metric.rests_on_range and not self.clustered)
 
     @property
     def borrows(self) -> bool:
         """Whether a small group's added unit can come from another group."""
-        return self.method == "guarded" and can_borrow(self.scoring, self.has_design)
+        return self.method.guards and can_borrow(self.metric, self.has_design)
 
     def lower_bound(self, sample: Sample, added: np.ndarray) -> np.ndarray:
         """The bound that must be above 0 in every group for the verdict `all_benefit`."""
         level, varies = self.alpha / 2, (sample.squares > 0) & (sample.size > 1)
-        if self.method == "bootstrap":
+        if self.method.needs_all_rows:
             resampled = Skewed(
                 sample.mean, sample.squares / sample.size**2, sample.cubes / sample.size**3, -np.inf
             )
             return np.where(varies, resampled.quantile(level), -np.inf)
-        by_range = added if self.worst_is_fixed else np.full(added.shape, -self.scoring.known_width)
-        evidence = Evidence(sample, varies, (added, -added), (by_range, -by_range), self.has_design)
-        return moment_intervals(evidence, self.scoring, self.method).low(level)
+        by_range = added if self.worst_is_fixed else np.full(added.shape, -self.metric.width)
+        units = GroupUnits(sample, varies, (added, -added), (by_range, -by_range), self.has_design)
+        evidence = Evidence(self.metric, RowGain(width=self.metric.width), units)
+        return self.method.intervals(evidence, level).within(self.metric.width).low(level)
 
     def auc_lower_bound(
         self, mean: np.ndarray, variance: np.ndarray, rarer: np.ndarray, share: np.ndarray
@@ -67,7 +68,10 @@ class Rules:
         sizes = rarer, rarer * (1 - share) / share
         placement_variance = variance * rarer * (1 - share)
         first, second = (Sample(size, mean, (size - 1) * placement_variance, 0 * size) for size in sizes)
-        return auc_side(first, second, np.sqrt(variance), self.method).low(self.alpha / 2)
+        intervals = (
+            guarded_delong(first, second) if self.method.guards else t_intervals(delong_sample(first, second))
+        )
+        return intervals.low(self.alpha / 2)
 
 
 @dataclass(frozen=True)
@@ -163,7 +167,7 @@ class Population:
         tilt = np.clip(safe_divide((gain - mean) * usual, self.shape_at(rules, gain)[0]), 0, 3)
         worst = gain - self.reach * gaussian_extreme(units * np.exp(tilt)) ** self.tail
         worst = np.minimum(worst, mean - borrowed)
-        return worst if rules.has_design else np.maximum(worst, -rules.scoring.known_width)
+        return worst if rules.has_design else np.maximum(worst, -rules.metric.width)
 
 
 def gaussian_extreme(count: np.ndarray) -> np.ndarray:

@@ -5,7 +5,6 @@ from collections.abc import Callable
 import numpy as np
 from scipy.special import betainc, ndtri, xlog1py, xlogy
 
-from jbop.auditing._auc import least_of_each_class
 from jbop.auditing.planning._population import Population, Rules
 from jbop.auditing.planning._search import least_passing
 from jbop.stats.one_sided import Sample, Skewed
@@ -24,7 +23,7 @@ def allowed_miss(power: float, groups: np.ndarray | int) -> np.ndarray:
 
 def units_needed(rules: Rules, population: Population, gain: float, miss: np.ndarray) -> np.ndarray:
     """NaN where `MOST_UNITS` are too few."""
-    if np.isinf(rules.scoring.known_width):
+    if np.isinf(rules.metric.width):
         gain = min(gain, 1e6 * population.spread.max())  # Any more would overflow, and change nothing.
 
     def solve(population: Population, miss: np.ndarray) -> np.ndarray:
@@ -45,7 +44,7 @@ def detectable_gain(rules: Rules, population: Population, units: np.ndarray, mis
     """NaN where no possible gain would be shown."""
 
     def solve(population: Population, units: np.ndarray, miss: np.ndarray) -> np.ndarray:
-        width = rules.scoring.known_width
+        width = rules.metric.width
         step = (np.sqrt(population.shape_at(rules, 0.0)[0] / units) + population.reach / units) / _GAIN_STEPS
 
         def gain(cases: np.ndarray | slice, steps: np.ndarray) -> np.ndarray:
@@ -75,7 +74,7 @@ def _surplus(
     rules: Rules, population: Population, gain: np.ndarray, units: np.ndarray, miss: np.ndarray
 ) -> np.ndarray:
     """Positive where the bound fails less often than `miss`, and about the log of how much gain is to spare."""
-    if rules.scoring.loss == "auc":
+    if rules.metric.needs_all_rows:
         return _log_ratio(gain, _unlucky_auc_bound(rules, population, gain, units, miss))
     surplus = _log_ratio(gain, _unlucky_bound(rules, population, gain, units, miss))
     if rules.counts_wins:
@@ -110,7 +109,7 @@ def _unlucky_auc_bound(
     rules: Rules, population: Population, gain: np.ndarray, units: np.ndarray, miss: np.ndarray
 ) -> np.ndarray:
     """The rarer class's count is itself random: it may fall below the floor, and it moves the bound's width."""
-    share, least = population.units_per_row, least_of_each_class(rules.method)
+    share, least = population.units_per_row, rules.method.least_in_denominator
     miss = miss - 1 + betainc(least, np.maximum(units / share - least, 0) + 1, share)
     variance = population.spread**2 / units
     noise = np.sqrt(variance + (gain / 2) ** 2 * (1 - share) / units)

@@ -2,11 +2,13 @@
 
 import html
 import math
+import textwrap
 import unicodedata
 from collections.abc import Mapping, Sequence
 
 from jbop.auditing.inputs.labels import Label
 
+_LINE_WIDTH = 110
 # Control codes could move the cursor, and the direction overrides could reorder a line.
 _UNSAFE_CATEGORIES = ("Cc", "Cs", "Zl", "Zp")
 _DIRECTION_OVERRIDES = "\u202a\u202b\u202c\u202d\u202e\u2066\u2067\u2068\u2069"
@@ -20,6 +22,10 @@ def printable(text: str) -> str:
         ascii(c)[1:-1] if unicodedata.category(c) in _UNSAFE_CATEGORIES or c in _DIRECTION_OVERRIDES else c
         for c in text
     )
+
+
+def wrapped(text: str) -> str:
+    return textwrap.fill(printable(text), _LINE_WIDTH, break_long_words=False, break_on_hyphens=False)
 
 
 def label_text(label: Label) -> str:

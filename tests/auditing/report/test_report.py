@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import jbop
-from jbop.auditing.report import _forest
+from jbop.auditing.presentation import forest
 
 LABELS = ["<script>x</script>", "{{ 7 * 7 }}", '"$a_1$" & [red]', "=1+1"]
 
@@ -104,15 +104,15 @@ def test_a_saved_audit_gives_the_same_page():
 
 def test_of_too_many_groups_the_harmed_are_kept_and_the_page_says_so():
     audit = make([0.1, -0.1])
-    many = replace(audit, groups=(audit.groups[0],) * _forest.MOST_GROUPS + audit.groups[1:])
-    assert _forest.groups_to_show(many)[0].verdict == "harmed"
+    many = replace(audit, groups=(audit.groups[0],) * forest.MOST_GROUPS + audit.groups[1:])
+    assert forest.groups_to_show(many)[0].verdict == "harmed"
     assert "shows the 1,000 of 1,001 groups" in Page(many.to_html()).text
 
 
 def test_ticks_are_few_and_include_zero():
     rng = np.random.default_rng(0)
     for low, high in 10 ** rng.uniform(-9, 9, (200, 2)):
-        ticks = _forest.Scale(-low, high).ticks()
+        ticks = forest.Scale(-low, high).ticks()
         assert 0 in ticks
         assert 2 <= len(ticks) <= 5
         assert -low <= ticks[0] < ticks[-1] <= high

@@ -1,0 +1,1 @@
+"""From summaries to intervals: one class for each method, built on `jbop.stats`."""

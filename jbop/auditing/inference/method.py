@@ -1,0 +1,51 @@
+"""The method seam: how units become bounds."""
+
+import math
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import ClassVar
+
+from jbop._errors import InputError, Option, Remedy
+from jbop.auditing.inference.evidence import Evidence
+from jbop.auditing.metrics.metric import Metric
+from jbop.stats.decisions.intervals import MIN_UNITS, Intervals
+
+USE_DEFAULT = Remedy("use {}", Option("method", "guarded"))
+
+
+@dataclass(frozen=True)
+class Method(ABC):
+    """`METHODS` lists the kinds by name."""
+
+    name: str
+    seed: int = 0
+
+    guards: ClassVar[bool] = False
+    """Whether it allows for a row worse than those seen, by adding one."""
+    needs_all_rows: ClassVar[bool] = False
+    needs_mean: ClassVar[bool] = False
+    """Whether it is only for a gain that is the mean of a value that each row has."""
+    needs_range: ClassVar[bool] = False
+    """Whether it is a proof, for independent and unweighted rows within a known range."""
+    least_in_denominator: ClassVar[int] = MIN_UNITS
+
+    @abstractmethod
+    def intervals(self, evidence: Evidence, least_level: float) -> Intervals:
+        """`least_level` is the least that will be asked for."""
+
+    def groups_allowed_for(self, seen: int) -> int:
+        """Among how many groups the error rate is shared."""
+        return seen
+
+    def check_suits(self, metric: Metric, *, has_design: bool = False) -> None:
+        """`has_design` says that there are weights or clusters."""
+        if self.needs_mean and not metric.is_mean:
+            fault = f"{self.name!r} is for the mean of a value that each row has, which {metric.title} is not"
+            raise InputError(fault, "method", remedy=USE_DEFAULT)
+        if self.needs_range and math.isinf(metric.width):
+            remedy = Remedy("declare its least and greatest value with {}", Option("loss_range"))
+            raise InputError(f"{self.name!r} needs a bounded loss", "method", remedy=remedy)
+        if self.needs_range and has_design:
+            raise InputError(
+                f"{self.name!r} is not proven for weights or clusters", "method", remedy=USE_DEFAULT
+            )

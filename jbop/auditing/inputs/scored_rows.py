@@ -1,0 +1,135 @@
+"""The outcome and two models' predictions of checked rows, in the form that a metric takes."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from jbop._errors import InputError, Option, Remedy
+from jbop.auditing.inputs.checked_rows import CheckedRows, check_rows, rows_counted_from
+from jbop.auditing.inputs.classes import ClassesSeen
+from jbop.auditing.inputs.columns import as_array, as_numbers, check_flat
+from jbop.auditing.inputs.groups import GroupingOptions
+from jbop.auditing.inputs.labels import Labels, encode_labels
+from jbop.auditing.inputs.predictions import check_column_order, convert_predictions, read_predictions
+from jbop.auditing.inputs.reading import Reading, Reads
+from jbop.stats.units import rounding_of
+
+MODELS = ("generic", "personalized")
+FLOAT64_ROUNDING = rounding_of(np.dtype(float))
+
+
+@dataclass(frozen=True)
+class ScoredRows:
+    """For each of two models, its argument's name, targets and predictions.
+
+    Attributes:
+        targets: None if `predictions` are already costs.
+        rounding: The share of the costs by which they may differ through rounding alone. It follows the coarsest
+            precision that made them: see `rounding_of`.
+    """
+
+    rows: CheckedRows
+    arguments: tuple[str, str]
+    targets: tuple[Any, ...] | None
+    predictions: tuple[Any, ...]
+    classes: ClassesSeen = field(default_factory=ClassesSeen)
+    rounding: float = FLOAT64_ROUNDING
+
+
+def read_models(
+    y: Any,
+    models: Mapping[str, Any],
+    groups: Any,
+    weights: Any,
+    clusters: Any,
+    readings: Sequence[Reading],
+    options: GroupingOptions,
+) -> CheckedRows:
+    """Convert and line up the columns once, for every way in which they will be read."""
+    kinds = {reading.reads for reading in readings}
+    if (y is None) != (kinds == {Reads.COSTS}):
+        remedy = Remedy(
+            "name what is measured with {} or {}, or give costs without y", Option("loss"), Option("metric")
+        )
+        raise InputError(
+            "must be None exactly when costs are given in place of predictions", "y", remedy=remedy
+        )
+    columns: dict[str, Any] = {}
+    if any(kind.has_classes for kind in kinds):
+        check_column_order(models, readings[0])
+        columns["y"] = encode_labels(y, "y")
+    elif y is not None:
+        columns["y"] = _converted(y, "y", kinds)
+    columns |= {argument: _converted(values, argument, kinds) for argument, values in models.items()}
+    return check_rows(
+        {"y": y, **models}, columns, groups, weights=weights, clusters=clusters, **vars(options)
+    )
+
+
+def score_rows(
+    rows: CheckedRows, arguments: tuple[str, str], reading: Reading, known: ClassesSeen | None = None
+) -> ScoredRows:
+    """`known` holds the classes of the rows that came before these."""
+    y: Any = rows.columns.get("y")
+    predictions = tuple(rows.columns[argument] for argument in arguments)
+    types = [x.dtype for x in predictions if isinstance(x, np.ndarray) and x.dtype.kind == "f"]
+    rounding = (
+        FLOAT64_ROUNDING
+        if reading.reads.are_decided
+        else max(map(rounding_of, types), default=FLOAT64_ROUNDING)
+    )
+    if y is None or not len(rows):
+        return ScoredRows(rows, arguments, None, predictions, rounding=rounding)
+    with rows_counted_from(0, rows.kept):
+        if reading.reads.has_classes:
+            return ScoredRows(
+                rows, arguments, *_classified(y, predictions, arguments, reading, known), rounding
+            )
+        y, *values = (
+            _decoded(x, name, reading) for x, name in zip((y, *predictions), ("y", *arguments), strict=True)
+        )
+    return ScoredRows(rows, arguments, (y, y), tuple(values), rounding=rounding)
+
+
+def _converted(values: Any, argument: str, kinds: set[Reads]) -> np.ndarray | Labels:
+    if kinds == {Reads.ANYTHING}:
+        array = as_array(values, argument)
+        try:
+            return as_numbers(array, argument)
+        except InputError:
+            return encode_labels(array, argument)
+    if all(kind.are_decided for kind in kinds):
+        return convert_predictions(values, argument)
+    return as_numbers(values, argument)
+
+
+def _decoded(values: np.ndarray | Labels, argument: str, reading: Reading) -> np.ndarray:
+    if isinstance(values, Labels):
+        levels = np.array(values.levels, object)
+        is_text = reading.reads is Reads.ANYTHING and any(isinstance(level, str) for level in levels)
+        values = (levels if is_text else as_numbers(levels, argument))[values.codes]
+    return values if reading.reads is Reads.ANYTHING else check_flat(values, argument)
+
+
+def _classified(
+    y: Labels, predictions: tuple, arguments: tuple[str, str], reading: Reading, known: ClassesSeen | None
+) -> tuple[tuple, tuple, ClassesSeen]:
+    actual = frozenset(y.used())
+    if fractions := {label for label in actual if isinstance(label, float) and not label.is_integer()}:
+        raise InputError(
+            f"must hold class labels, but holds {min(fractions):g}; for a regression use the squared or absolute loss",
+            "y",
+            y.first_row_of(set(fractions)),
+        )
+    seen = ClassesSeen(actual) | (known or ClassesSeen())
+    models = zip(predictions, arguments, reading.thresholds, strict=True)
+    targets, (generic, personalized), found = zip(
+        *(read_predictions(y, actual, *model, reading, seen) for model in models), strict=True
+    )
+    if not reading.reads.are_decided and generic.shape != personalized.shape:
+        raise InputError(f"has shape {personalized.shape}, but generic has {generic.shape}", arguments[1])
+    if reading.reads.has_one_event and not np.array_equal(*targets):
+        raise InputError("scores another class than generic does; give both in the same form", arguments[1])
+    return targets, (generic, personalized), found[0] | found[1]

@@ -1,0 +1,94 @@
+"""From a summary to its audit: each group's intervals, the verdict, and what it does not cover."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from jbop._errors import InputError, Option, Remedy
+from jbop.auditing.inference.estimates import GroupEstimates, estimate
+from jbop.auditing.inference.options import Inference
+from jbop.auditing.inputs.groups import check_group_sizes, key_order, named_key, unobserved
+from jbop.auditing.inputs.labels import Label
+from jbop.auditing.inputs.scored_rows import MODELS
+from jbop.auditing.jobs.audit_result import Audit
+from jbop.auditing.planning import limits_at
+from jbop.auditing.presentation.notes import audit_notes, class_notes, lost_group_notes
+from jbop.auditing.results.audit import GroupResult, Interval, SmallGroup
+from jbop.auditing.results.settings import AuditSettings
+from jbop.auditing.summaries.summary import GroupSums, Summary
+from jbop.stats.decisions.intervals import GUARANTEES
+from jbop.stats.decisions.verdict import GROUP_VERDICTS, VERDICTS, Conclusion, conclude, verdict_of
+
+
+def audit_summary(summary: Summary, inference: Inference, models: tuple[str, str] = MODELS) -> Audit:
+    """`models` are the names of the arguments that held the predictions."""
+    every, overall = checked_groups(summary, models)
+    sizes = summary.rows_of(every)
+    sums = _large_enough(every, sizes, inference.min_rows)
+    alpha, method, columns = inference.alpha, inference.method, summary.columns
+
+    shown = method.groups_allowed_for(len(sums.keys)) * inference.comparisons
+    by_group = estimate(summary, sums, inference, alpha / (2 * shown))
+    found = conclude(by_group.intervals, alpha, shown, candidates=inference.candidates)
+    if shown > len(sums.keys) * inference.comparisons:  # a group that is still to come may be harmed
+        found = replace(found, gamma_low=np.float64(-np.inf))
+    groups = _results([named_key(columns, key) for key in sums.keys], by_group, found, inference.margin)
+    together = estimate(summary, overall, inference, alpha / 2)
+    (everyone,) = _results([{}], together, conclude(together.intervals, alpha, 1), inference.margin)
+
+    lost = sorted(summary.lost_keys.difference(every.keys), key=key_order(columns, summary.orders))
+    absent, absent_count = unobserved(every.keys, lost, columns, summary.orders)
+    used, options = int(together.figures["n"][0]), AuditSettings.of(summary, inference)
+    audit = Audit(
+        verdict=VERDICTS[verdict_of(found.gamma_low, found.gamma_high, inference.margin)],
+        gamma=Interval(
+            *map(float, (np.fmin.reduce(by_group.figures["bop"]), found.gamma_low, found.gamma_high))
+        ),
+        overall=everyone,
+        groups=groups,
+        unobserved=tuple(named_key(columns, key) for key in absent),
+        unobserved_count=absent_count,
+        rows={"given": summary.given, "used": used, "dropped": summary.given - used},
+        clipped=summary.clipped,
+        notes=(
+            *lost_group_notes([named_key(columns, key) for key in lost]),
+            *audit_notes(groups, options, summary.clipped),
+            *class_notes(summary.classes, summary.metric.reading),
+        ),
+        options=options,
+        too_small=tuple(
+            SmallGroup(named_key(columns, every.keys[group]), int(sizes[group]))
+            for group in np.flatnonzero(sizes < inference.min_rows)
+        ),
+    )
+    return audit if inference.epsilon is None else replace(audit, limits=limits_at(audit, inference.epsilon))
+
+
+def checked_groups(summary: Summary, models: tuple[str, str] = MODELS) -> tuple[GroupSums, GroupSums]:
+    """The groups and all rows as one, after the checks that wait for the whole table."""
+    check_group_sizes(summary.rows_of(summary.sums), summary.given)
+    summary.classes.check(summary.metric.reading, models)
+    return summary.groups_and_overall()
+
+
+def _large_enough(sums: GroupSums, sizes: np.ndarray, min_rows: int) -> GroupSums:
+    if sizes.max() < min_rows:
+        fault = f"no group has {min_rows:,} rows; the largest has {sizes.max():,}"
+        raise InputError(fault, "groups", remedy=Remedy("lower {}", Option("min_rows")))
+    return sums if sizes.min() >= min_rows else sums.take(np.flatnonzero(sizes >= min_rows).tolist())
+
+
+def _results(
+    keys: list[dict[str, Label]], estimates: GroupEstimates, found: Conclusion, margin: float
+) -> tuple[GroupResult, ...]:
+    columns = estimates.figures | {
+        "low": found.low,
+        "high": found.high,
+        "p_value": found.p_value,
+        "verdict": np.take(
+            GROUP_VERDICTS, verdict_of(np.maximum(found.low, found.gamma_low), found.high, margin)
+        ),
+        "guarantee": np.take(GUARANTEES, estimates.intervals.guarantee),
+    }
+    rows = zip(keys, *(column.tolist() for column in columns.values()), strict=True)
+    return tuple(GroupResult(key, **dict(zip(columns, row, strict=True))) for key, *row in rows)

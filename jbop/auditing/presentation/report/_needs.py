@@ -1,0 +1,69 @@
+"""The report's answer to "what more data is needed?"."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+from jbop.auditing.inputs.labels import Label
+from jbop.auditing.presentation.plan_table import plan_sentence
+from jbop.auditing.presentation.text import counted, number
+from jbop.auditing.results.audit import AuditRecord, GroupResult
+from jbop.auditing.results.plan import GroupPlan, PlanRecord
+
+
+@dataclass(frozen=True)
+class Needs:
+    """Paragraphs, a table with one named cell after another for each group, and notes below it."""
+
+    paragraphs: list[str]
+    rows: list[tuple[dict[str, Label], dict[str, str]]] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+def data_needs(audit: AuditRecord, shown: list[GroupResult], planned: PlanRecord | None) -> Needs:
+    unsettled = sum(group.verdict not in ("benefits", "harmed") for group in audit.groups)
+    opening = {
+        "all_benefit": "None for these groups: a gain is shown for each of them.",
+        "some_harmed": "None to reach a verdict: a harm is shown, and it is the model that would have to change.",
+    }.get(audit.verdict, "")
+    if unsettled:
+        opening += f" Whether there is a gain is still open for {unsettled:,} of {counted(len(audit.groups), 'group')}."
+    if audit.unobserved_count:
+        opening += " A combination with no rows needs rows of its own, if the model is to serve it."
+    if audit.verdict in ("all_benefit", "some_harmed"):
+        return Needs([opening])
+
+    if planned is None:
+        advice = (
+            "To learn how many rows it would take, audit again with an epsilon: the least gain that matters."
+        )
+        return Needs([opening, advice])
+    is_declared = audit.options.epsilon is not None
+    origin = (
+        "the gain that was declared to matter"
+        if is_declared
+        else "about the benefit seen in all rows together"
+    )
+    keys = {tuple(group.key.items()) for group in shown if not group.hidden}
+    groups = [group for group in planned.groups if tuple(group.key.items()) in keys]
+    notes = ["Detectable now is the true gain for which a group's rows would be enough today."]
+    if any(group.rough for group in groups):
+        notes.append("A rough figure rests on too few rows, or on too little variation in them.")
+    reasons = Counter(group.reason for group in groups if group.reason)
+    notes += [f"A dash, in {counted(count, 'group')}: {reason}." for reason, count in reasons.items()]
+    return Needs(
+        [opening, f"{plan_sentence(planned)} The gain of {planned.epsilon:g} is {origin}."],
+        [(group.key, _cells(group, audit.options.clustered)) for group in groups],
+        [*notes, *planned.notes],
+    )
+
+
+def _cells(group: GroupPlan, clustered: bool) -> dict[str, str]:
+    def needed(count: int | None) -> str:
+        return "–" if count is None else f"{count:,}" + " (rough)" * group.rough
+
+    return {
+        "Rows now": f"{group.n:,}",
+        "Rows needed": needed(group.n_needed),
+        **({"Clusters needed": needed(group.units_needed)} if clustered else {}),
+        "Detectable now": "–" if group.detectable is None else number(group.detectable),
+    }

@@ -1,5 +1,0 @@
-"""The self-contained HTML report behind `Audit.to_html` and `jbop audit --html`."""
-
-from jbop.auditing.report._page import render
-
-__all__ = ["render"]

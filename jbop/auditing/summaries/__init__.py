@@ -1,0 +1,1 @@
+"""What an audit keeps of its rows: sums that merge, and their stored form."""

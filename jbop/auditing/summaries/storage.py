@@ -1,0 +1,290 @@
+"""The saved form of a partial audit: versioned JSON, in which every float survives exactly.
+
+Version 2 adds the fields that have defaults here. What needs none of them is written as version 1.
+"""
+
+import json
+import math
+from typing import Any, Literal
+
+import msgspec
+import numpy as np
+
+from jbop.auditing.inputs.classes import ClassesSeen
+from jbop.auditing.inputs.groups import ANY, GroupingOptions, key_order
+from jbop.auditing.inputs.labels import Label, Labels, label_order
+from jbop.auditing.inputs.scored_rows import FLOAT64_ROUNDING
+from jbop.auditing.json_records import Count, check_stored, check_version, from_plain, reading
+from jbop.auditing.metrics import metric_named
+from jbop.auditing.metrics.losses import GREATEST_COST
+from jbop.auditing.metrics.metric import Metric
+from jbop.auditing.summaries.clusters import ClusterTotals
+from jbop.auditing.summaries.summary import GroupSums, Summary
+from jbop.auditing.summaries.totals import GroupTotals
+from jbop.stats.moments import Moments, central_sums
+
+VERSION = 2
+_NOUN = "partial audit"
+_SLACK = 1 + 1e-6
+
+_StoredKey = tuple[Label | tuple[()], ...]
+_Powers = tuple[float, float, float, float]
+
+
+class _Stored(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True, kw_only=True):
+    pass
+
+
+class _StoredSettings(_Stored):
+    loss: str
+    loss_range: tuple[float, float] | None
+    missing: str
+    positive: Label
+    classes: tuple[Label, ...] | None
+    threshold: float | list[float] | None = None
+    bins: dict[str, list[float]] = {}
+    depth: int | None = None
+
+
+class _StoredClasses(_Stored):
+    actual: list[Label]
+    predicted: list[tuple[str, Label]]
+    certain: list[tuple[str, Label]]
+    is_binary: bool
+    beyond: list[str] = []
+
+
+class _StoredTotals(_Stored):
+    """One entry for each cell of each group."""
+
+    count: list[Count]
+    max_weight: list[float]
+    center: list[float]
+    sums: list[tuple[_Powers, _Powers, _Powers]]
+    generic: list[float]
+    personalized: list[float]
+    worst: list[float] | None = None
+    best: list[float] | None = None
+
+
+class _StoredClusters(_Stored):
+    """`groups` are positions among the entries of the totals."""
+
+    groups: list[Count]
+    labels: list[Label]
+    weight: list[float]
+    benefit: list[float]
+
+
+class _StoredPartial(_Stored):
+    format: Literal["jbop partial audit"]
+    version: int
+    parts: list[str]
+    chunks: Count
+    settings: _StoredSettings
+    columns: tuple[str, ...]
+    has_weights: bool
+    given: Count
+    clipped: Count
+    classes: _StoredClasses
+    keys: list[_StoredKey]
+    dropped_keys: list[_StoredKey]
+    groups: _StoredTotals
+    clusters: _StoredClusters | None
+    orders: dict[str, list[Label]] = {}
+    rounding: float | None = None
+
+
+def dumps(summary: Summary, parts: frozenset[str], chunks: int) -> str:
+    metric, grouping, seen = summary.metric, summary.grouping, summary.classes
+    totals, clusters = (
+        summary.sums.totals.reshaped(-1),
+        summary.sums.clusters and summary.sums.clusters.settle(),
+    )
+    arrays = vars(totals.moments) | {"generic": totals.generic, "personalized": totals.personalized}
+    if not metric.rests_on_range:
+        arrays |= {"worst": totals.worst, "best": totals.best}
+    settings = _StoredSettings(
+        metric.name,
+        metric.loss_range,
+        grouping.missing,
+        metric.reading.positive,
+        metric.reading.classes,
+        metric.threshold,
+        {name: np.asarray(cuts).tolist() for name, cuts in grouping.bins.items()},
+        grouping.depth,
+    )
+    rounding = None if summary.rounding == FLOAT64_ROUNDING else summary.rounding
+    is_extended = (
+        metric.threshold is not None or grouping.depth or summary.orders or rounding or not metric.is_loss
+    )
+    by_model = key_order(("model", "label"), {})
+    stored = _StoredPartial(
+        format="jbop partial audit",
+        version=VERSION if is_extended else 1,
+        parts=sorted(parts),
+        chunks=chunks,
+        settings=settings,
+        columns=summary.columns,
+        has_weights=summary.has_weights,
+        given=summary.given,
+        clipped=summary.clipped,
+        classes=_StoredClasses(
+            sorted(seen.actual, key=label_order),
+            sorted(seen.predicted, key=by_model),
+            sorted(seen.certain, key=by_model),
+            seen.is_binary,
+            sorted(seen.beyond),
+        ),
+        keys=summary.sums.keys,
+        dropped_keys=sorted(summary.lost_keys, key=key_order(summary.columns, {})),
+        groups=_StoredTotals(**{name: array.tolist() for name, array in arrays.items()}),
+        clusters=None
+        if clusters is None
+        else _StoredClusters(
+            (clusters.groups * metric.cells + clusters.cells).tolist(),
+            np.array(clusters.clusters.levels, object)[clusters.clusters.codes].tolist(),
+            clusters.weight.tolist(),
+            clusters.benefit.tolist(),
+        ),
+        orders=summary.orders,
+        rounding=rounding,
+    )
+    return json.dumps(msgspec.to_builtins(stored), allow_nan=False)
+
+
+def loads(text: str | bytes) -> tuple[Summary, frozenset[str], int]:
+    with reading(_NOUN):
+        data = json.loads(text)
+    check_version(data, "version", VERSION, _NOUN)
+    with reading(_NOUN):
+        stored = from_plain(data, _StoredPartial)
+        check_stored(stored.parts and stored.chunks, "it covers no part or no chunk")
+        return _summary(stored), frozenset(stored.parts), stored.chunks
+
+
+def _summary(stored: _StoredPartial) -> Summary:
+    settings, seen, columns = stored.settings, stored.classes, stored.columns
+    metric = metric_named(
+        settings.loss,
+        loss_range=settings.loss_range,
+        positive=settings.positive,
+        classes=settings.classes,
+        threshold=0.5 if settings.threshold is None else settings.threshold,
+    )
+    check_stored(not metric.needs_all_rows, f"{metric.title} cannot be merged")
+    check_stored(columns and len(set(columns)) == len(columns), "its columns repeat")
+    check_stored(len(set(stored.keys)) == len(stored.keys), "its keys repeat")
+    for key in (*stored.keys, *stored.dropped_keys):
+        used = [label for label in key if label != ANY]
+        fits = len(used) == len(key) if settings.depth is None else len(used) <= settings.depth
+        check_stored(len(key) == len(columns) and fits, "its keys do not match its columns")
+        check_stored(all(math.isfinite(x) for x in used if isinstance(x, float)), "a label is not finite")
+    rounding = FLOAT64_ROUNDING if stored.rounding is None else stored.rounding
+    check_stored(0 < rounding < 1e-2, "its rounding is impossible")
+    totals = _totals(stored.groups, metric, len(stored.keys), stored.has_weights)
+    summary = Summary(
+        metric=metric,
+        grouping=GroupingOptions.checked(settings.missing, settings.bins, settings.depth),
+        columns=columns,
+        orders=stored.orders,
+        has_weights=stored.has_weights,
+        sums=GroupSums(
+            stored.keys, totals, None if stored.clusters is None else _clusters(stored.clusters, totals)
+        ),
+        classes=ClassesSeen(
+            frozenset(seen.actual),
+            frozenset(seen.predicted),
+            seen.is_binary,
+            frozenset(seen.certain),
+            frozenset(seen.beyond),
+        ),
+        given=stored.given,
+        clipped=stored.clipped,
+        rounding=rounding,
+        lost_keys=frozenset(stored.dropped_keys),
+    )
+    rows = dict(zip(stored.keys, summary.rows_of(summary.sums).tolist(), strict=True))
+    used_rows = rows.get((ANY,) * len(columns), 0) if settings.depth else sum(rows.values())
+    is_possible = all(0 < count <= used_rows for count in rows.values())
+    check_stored(is_possible and stored.clipped <= used_rows <= stored.given, "its counts do not add up")
+    return summary
+
+
+def _totals(stored: _StoredTotals, metric: Metric, groups: int, has_weights: bool) -> GroupTotals:
+    size = groups * metric.cells
+    count = np.array(stored.count, np.int64).reshape(size)
+    moments = Moments(
+        count, _array(stored.max_weight, size), _array(stored.center, size), _array(stored.sums, size, 3, 4)
+    )
+    extremes = np.full(size, np.inf), np.full(size, -np.inf)
+    if not metric.rests_on_range:
+        extremes = _array(stored.worst, size), _array(stored.best, size)
+    totals = GroupTotals(moments, _array(stored.generic, size), _array(stored.personalized, size), *extremes)
+    with np.errstate(all="ignore"):
+        _check_totals(totals.take(count > 0), metric, has_weights)
+    check_stored(not moments.sums[count == 0].any(), "a cell without rows has sums")
+    return totals.reshaped(groups, metric.cells)
+
+
+def _check_totals(totals: GroupTotals, metric: Metric, has_weights: bool) -> None:
+    """The figures overdetermine each other, so most damage shows as a contradiction."""
+    moments = totals.moments
+    rows, heaviest, weight, mean = moments.count, moments.max_weight, moments.weight, moments.mean
+    for power in (1, 2, 3):
+        total, one = moments.sums[:, power - 1, 0], heaviest**power
+        holds = (
+            (one > 0) & (total * _SLACK >= (one if has_weights else rows)) & (total <= rows * one * _SLACK)
+        )
+        check_stored(
+            holds.all() and (has_weights or (heaviest == 1).all()), "its weights do not match its counts"
+        )
+    scale = (abs(totals.generic) + abs(totals.personalized)) / weight
+    limit = min(2 * GREATEST_COST, metric.cells_per_row * metric.width)
+    worst, best = (-limit, limit) if metric.rests_on_range else (totals.worst, totals.best)
+    span = np.maximum(abs(worst), abs(best))
+    slack = 1e-6 * (scale + (span if limit < GREATEST_COST or not metric.rests_on_range else 0))
+    check_stored((scale <= 2 * GREATEST_COST).all() and np.all(span <= limit + slack), "a cost is impossible")
+    check_stored(
+        (abs((totals.generic - totals.personalized) / weight - mean) <= slack).all(), "its totals disagree"
+    )
+    check_stored(((mean >= worst - slack) & (mean <= best + slack)).all(), "a mean lies outside its extremes")
+    check_stored((abs(moments.center) <= span + slack).all(), "a center lies outside its extremes")
+    reach = (np.maximum(best - mean, mean - worst) + slack)[:, None]
+    sums, weights = central_sums(moments), moments.sums[..., 0]
+    is_possible = all((abs(sums[..., power]) <= weights * reach**power).all() for power in (1, 2, 3))
+    check_stored(
+        is_possible and (sums[..., 2] >= -weights * slack[:, None] * reach).all(), "its spread is impossible"
+    )
+
+
+def _clusters(stored: _StoredClusters, totals: GroupTotals) -> ClusterTotals:
+    size, moments = len(stored.labels), totals.reshaped(-1).moments
+    slots = np.array(stored.groups, np.int64).reshape(size)
+    weight, benefit = _array(stored.weight, size), _array(stored.benefit, size)
+    check_stored(
+        set(stored.groups) == set(np.flatnonzero(moments.count).tolist()),
+        "its clusters do not match its groups",
+    )
+
+    def summed(values: np.ndarray) -> np.ndarray:
+        return np.bincount(slots, values, len(moments.count))
+
+    expected = np.nan_to_num(moments.mean) * moments.weight
+    scale = summed(abs(benefit)) + (abs(totals.generic) + abs(totals.personalized)).ravel()
+    adds_up = (
+        np.allclose(summed(weight), moments.weight, 1e-6, 0)
+        and (abs(summed(benefit) - expected) <= 1e-6 * scale).all()
+    )
+    check_stored(
+        adds_up and (weight > 0).all() and None not in stored.labels,
+        "its clusters do not add up to its groups",
+    )
+    groups, cells = np.divmod(slots, totals.worst.shape[1])
+    return ClusterTotals(groups, cells, Labels(np.arange(size), stored.labels), weight, benefit).settle()
+
+
+def _array(values: Any, *shape: int) -> np.ndarray:
+    array = np.array(values, float).reshape(shape)
+    check_stored(np.isfinite(array).all(), "it holds a figure that is not finite")
+    return array

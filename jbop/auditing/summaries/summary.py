@@ -1,0 +1,169 @@
+"""Everything that an audit needs of some rows, in a form that merges."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from jbop._errors import InputError
+from jbop.auditing.inputs.classes import ClassesSeen
+from jbop.auditing.inputs.groups import ANY, GroupingOptions, Key, Orders, check_group_count, key_order
+from jbop.auditing.metrics.metric import Metric
+from jbop.auditing.summaries.clusters import ClusterTotals
+from jbop.auditing.summaries.totals import GroupTotals
+from jbop.stats.moments import pool
+from jbop.stats.units import has_unequal_weights
+
+
+@dataclass(frozen=True)
+class GroupSums:
+    """The sums of the groups with these keys.
+
+    Attributes:
+        clusters: If the rows have clusters.
+        single_rows: Otherwise each row as a cluster, if the method needs them.
+    """
+
+    keys: list[Key]
+    totals: GroupTotals
+    clusters: ClusterTotals | None = None
+    single_rows: ClusterTotals | None = None
+
+    def pooled(self, new_keys: Sequence[Key]) -> "GroupSums":
+        """With the groups that share a new key added up. A cluster that spans them is one unit."""
+        position_of: dict[Key, int] = {}
+        new_group = np.array([position_of.setdefault(key, len(position_of)) for key in new_keys], np.intp)
+        return GroupSums(
+            list(position_of),
+            self.totals.pooled(new_group, len(position_of)),
+            self.clusters and self.clusters.regrouped(new_group).summed(),
+            self.single_rows and self.single_rows.regrouped(new_group),
+        )
+
+    def take(self, groups: Sequence[int]) -> "GroupSums":
+        new_group = np.full(len(self.keys), -1)
+        new_group[list(groups)] = np.arange(len(groups))
+
+        def kept(units: ClusterTotals) -> ClusterTotals:
+            units = units.regrouped(new_group)
+            return units if units.groups.min(initial=0) >= 0 else units.take(units.groups >= 0)
+
+        return GroupSums(
+            [self.keys[group] for group in groups],
+            self.totals.take(np.array(groups, np.intp)),
+            self.clusters and kept(self.clusters),
+            self.single_rows and kept(self.single_rows),
+        )
+
+    def merge(self, other: "GroupSums") -> "GroupSums":
+        position_of = {key: position for position, key in enumerate(self.keys)}
+        positions = np.array([position_of.setdefault(key, len(position_of)) for key in other.keys], np.intp)
+        groups = len(position_of)
+        check_group_count(groups)
+        return GroupSums(
+            list(position_of),
+            self.totals.placed(slice(len(self.keys)), groups).merge(other.totals.placed(positions, groups)),
+            self.clusters and other.clusters and self.clusters.merge(other.clusters.regrouped(positions)),
+        )
+
+
+@dataclass(frozen=True)
+class Summary:
+    """Some rows, as one metric sees them.
+
+    Attributes:
+        sums: Of each group that has rows. Where groups overlap, one more entry is for all rows.
+        rounding: As in `ScoredRows`.
+        lost_keys: The groups that lost a row.
+    """
+
+    metric: Metric
+    grouping: GroupingOptions
+    columns: tuple[str, ...]
+    orders: Orders
+    has_weights: bool
+    sums: GroupSums
+    classes: ClassesSeen
+    given: int
+    clipped: int
+    rounding: float
+    lost_keys: frozenset[Key]
+
+    @cached_property
+    def is_weighted(self) -> bool:
+        """Constant weights are the same as none."""
+        slots = self.sums.totals.reshaped(-1).moments
+        return self.has_weights and bool(has_unequal_weights(pool(slots))[0])
+
+    @property
+    def is_clustered(self) -> bool:
+        return self.sums.clusters is not None
+
+    @property
+    def has_design(self) -> bool:
+        return self.is_clustered or self.is_weighted
+
+    def rows_of(self, sums: GroupSums) -> np.ndarray:
+        return sums.totals.moments.count.sum(1) // self.metric.cells_per_row
+
+    def groups_and_overall(self) -> tuple[GroupSums, GroupSums]:
+        """The groups in their order, and all rows as one group."""
+        sums, everyone = self.sums, (ANY,) * len(self.columns)
+        if sums.clusters is not None:
+            sums = replace(sums, clusters=sums.clusters.settle())
+            sums.clusters.check_labels()  # type: ignore[union-attr]
+        place = key_order(self.columns, self.orders)
+        order = sorted(range(len(sums.keys)), key=lambda group: place(sums.keys[group]))
+        if order and sums.keys[order[0]] == everyone:
+            return sums.take(order[1:]), sums.take(order[:1])
+        groups = sums.take(order)
+        return groups, groups.pooled([everyone] * len(order))
+
+    def merge(self, other: "Summary") -> "Summary":
+        ours, theirs = self._settings(), other._settings()
+        for name, value in ours.items():
+            if value != theirs[name]:
+                raise InputError(
+                    f"cannot merge parts with different settings: {name} is {value!r} in one and "
+                    f"{theirs[name]!r} in the other"
+                )
+        places = [other.columns.index(column) for column in self.columns]
+
+        def aligned(keys: Any) -> list[Key]:
+            return (
+                list(keys)
+                if other.columns == self.columns
+                else [tuple(key[i] for i in places) for key in keys]
+            )
+
+        classes = self.classes | other.classes
+        classes.check_binary(self.metric.reading.positive)
+        return replace(
+            self,
+            orders={
+                name: list(dict.fromkeys(self.orders.get(name, []) + other.orders.get(name, [])))
+                for name in self.orders | other.orders
+            },
+            sums=self.sums.merge(replace(other.sums, keys=aligned(other.sums.keys))),
+            classes=classes,
+            given=self.given + other.given,
+            clipped=self.clipped + other.clipped,
+            rounding=max(self.rounding, other.rounding),
+            lost_keys=self.lost_keys.union(aligned(other.lost_keys)),
+        )
+
+    def _settings(self) -> dict[str, Any]:
+        metric = self.metric
+        return {
+            "loss": metric.name,
+            "loss_range": metric.loss_range,
+            "positive": metric.reading.positive,
+            "classes": metric.reading.classes,
+            "threshold": metric.reading.thresholds,
+            **vars(self.grouping),
+            "group columns": sorted(self.columns),
+            "weights": self.has_weights,
+            "clusters": self.is_clustered,
+        }

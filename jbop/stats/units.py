@@ -1,0 +1,119 @@
+"""Each group's independent units, and the worst and best unit that the guarded bound adds to them."""
+
+from dataclasses import replace
+
+from jbop._numerics import AnyArray, namespace, safe_divide, safe_sqrt
+from jbop._records import record
+from jbop.stats.moments import Moments
+from jbop.stats.one_sided import Sample
+
+Ends = tuple[AnyArray, AnyArray]
+"""One figure for the lower bound and one for the upper."""
+
+UNITS_PER_SQUARED_SKEWNESS = 10
+
+
+@record
+class GroupUnits:
+    """What a bound rests on. The groups lie along the last axis."""
+
+    sample: Sample
+    varies: AnyArray
+    added: Ends
+    """The values of the added units."""
+    added_by_range: Ends
+    """The same if only the known range is trusted; ∓∞ if there is none."""
+    has_design: AnyArray
+    """Whether there are clusters or unequal weights."""
+
+
+@record
+class ClusterUnits:
+    """Clusters as units. `reach` is the added cluster's weight times its distance from the group's mean."""
+
+    sample: Sample
+    heaviest: AnyArray
+    reach: Ends
+
+
+def rounding_of(dtype: AnyArray) -> float:
+    """The share of two costs by which they may differ through rounding alone, if they were made in this type."""
+    return 2.0**-22 if dtype.itemsize <= 4 else 1e-14
+
+
+def has_unequal_weights(moments: Moments) -> AnyArray:
+    """For each group. Constant weights are the same as none, but their sum is rounded."""
+    tolerance = 1e-4 if moments.weight.dtype.itemsize <= 4 else 1e-11
+    rows = moments.count.astype(moments.weight.dtype)
+    return moments.max_weight * rows > moments.weight * (1 + tolerance)
+
+
+def added_row(moments: Moments, end: AnyArray) -> AnyArray:
+    """The unit value of a row at `end` that is as heavy as the group's heaviest."""
+    sample = Sample.of(moments)
+    return _unit_at(sample, moments, moments.max_weight, end)
+
+
+def group_units(
+    moments: Moments,
+    ends: Ends,
+    width: AnyArray,
+    *,
+    noise: AnyArray,
+    has_design: AnyArray,
+    clusters: ClusterUnits | None = None,
+) -> GroupUnits:
+    """Rows or clusters as units.
+
+    Args:
+        moments: Of the rows.
+        ends: The least and the greatest value that a row is taken to have.
+        width: How far from 0 a row's value is known to lie, or ∞.
+        noise: A spread up to this size is only rounding.
+        has_design: Whether there are clusters or unequal weights.
+        clusters: If they are the units.
+    """
+    xp = namespace(moments.sums)
+    sample = Sample.of(moments) if clusters is None else clusters.sample
+    limit = xp.zeros_like(sample.mean) + width
+    heaviest = moments.max_weight if clusters is None else clusters.heaviest
+
+    def added(weight: AnyArray, end: AnyArray) -> AnyArray:
+        return xp.where(has_design, _unit_at(sample, moments, weight, end), end)
+
+    low, high = (added(moments.max_weight, end) for end in ends)
+    if clusters is not None:
+        below, above = (sample.mean + safe_divide(x * sample.size, moments.weight) for x in clusters.reach)
+        low, high = xp.minimum(low, below), xp.maximum(high, above)
+    varies = (safe_sqrt(safe_divide(sample.squares, sample.size)) > noise) & (sample.size > 1)
+    return GroupUnits(
+        sample, varies, (low, high), (added(heaviest, -limit), added(heaviest, limit)), has_design
+    )
+
+
+def with_borrowed_tails(units: GroupUnits) -> GroupUnits:
+    """Move the added unit outwards in each group that is too small for the skewness of all groups together.
+
+    Among many small groups, one usually lacks the rare large gains altogether. It then looks both harmed and
+    precise, and only the other groups say otherwise. Bounds only ever widen, and only on the side of the long tail.
+    """
+    sample, xp = units.sample, namespace(units.sample.mean)
+    size, squares, cubes = (x.sum(-1, keepdims=True) for x in (sample.size, sample.squares, sample.cubes))
+    variance = safe_divide(squares, size)
+    skewness = safe_divide(safe_divide(safe_divide(cubes, size), variance), safe_sqrt(variance))
+    is_small = sample.size < UNITS_PER_SQUARED_SKEWNESS * skewness**2
+
+    def moved(added: AnyArray, sign: int) -> AnyArray:
+        reach = xp.where(sample.size > 0, sign * (added - sample.mean), 0)
+        borrowed = reach.max(-1, keepdims=True)
+        borrows = is_small & (sign * skewness > 0) & (borrowed > reach)
+        return xp.where(borrows, sample.mean + sign * borrowed, added)
+
+    return replace(units, added=(moved(units.added[0], -1), moved(units.added[1], 1)))
+
+
+def _unit_at(sample: Sample, moments: Moments, weight: AnyArray, end: AnyArray) -> AnyArray:
+    xp = namespace(sample.mean)
+    is_known = xp.isfinite(end)
+    gap = xp.where(is_known, end, sample.mean) - sample.mean
+    return xp.where(is_known, sample.mean + safe_divide(weight * sample.size, moments.weight) * gap, end)
