@@ -4,8 +4,8 @@ import json
 import os
 import sys
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -15,11 +15,20 @@ _QUIET_SECONDS = 1.0
 
 
 def show(result: Any, as_json: bool) -> None:
-    print(json.dumps(result.to_dict(), indent=2, allow_nan=False) if as_json else result)
+    print(json.dumps(result.to_dict(), indent=2, allow_nan=False) if as_json else result, flush=True)
 
 
-def check_writable(path: Path) -> None:
+def tell(message: str) -> None:
+    """Write a line to standard error. A user's text in it cannot steer the terminal."""
+    printable = "".join(c if c.isprintable() else repr(c)[1:-1] for c in message)
+    with suppress(OSError):  # the exit status must still say what happened
+        print(f"jbop: {printable}", file=sys.stderr)
+
+
+def check_writable(path: Path, inputs: Iterable[Path]) -> None:
     """Refuse now what would fail after the work is done."""
+    if path.exists() and any(source.exists() and path.samefile(source) for source in inputs):
+        raise InputError(f"writing {path} would overwrite the input")
     if path.exists() and not path.is_file():
         raise InputError(f"cannot write {path}: it is not an ordinary file")
     if not path.resolve().parent.is_dir():

@@ -19,7 +19,7 @@ import pytest
 import jbop
 from jbop.app import _output
 from jbop.app.cli import main
-from jbop.app.files import _text
+from jbop.app.files import _batches, _reader
 
 ADULT = Path(str(resources.files("jbop.datasets") / "data" / "adult_predictions.csv.gz"))
 REFERENCE = json.loads((Path(__file__).parents[1] / "reference" / "adult_audit.json").read_text())
@@ -106,7 +106,8 @@ def test_every_format_gives_the_reference_audit(run, name, loss):
     ],
 )
 def test_flags_mean_what_the_keywords_do(run, table, monkeypatch, flags, keywords):
-    monkeypatch.setattr(_text, "PIECE_LENGTH", 20_000)
+    monkeypatch.setattr(_reader, "BLOCK_LENGTH", 20_000)
+    monkeypatch.setattr(_batches, "BATCH_CELLS", 64)
     keywords = keywords | {
         name: table[keywords[name]] for name in ("weights", "clusters") if name in keywords
     }
@@ -141,7 +142,8 @@ def test_named_classes(run, table):
 
 
 def test_missing_cells_are_located_or_counted(run, table, monkeypatch):
-    monkeypatch.setattr(_text, "PIECE_LENGTH", 20_000)
+    monkeypatch.setattr(_reader, "BLOCK_LENGTH", 20_000)
+    monkeypatch.setattr(_batches, "BATCH_CELLS", 64)
     table.loc[[700, 702], "g"] = None
     table.to_csv("rows.csv", index=False)
     command = f"audit rows.csv {FLAGS} --loss brier --json"
@@ -184,8 +186,9 @@ def test_require_gates_a_pipeline(run, table):
             f"audit rows.csv {FLAGS} --loss log --positive yes",
             "--positive: is 'yes', but the labels are numbers",
         ),
-        (f"audit rows.csv {FLAGS} --loss log --method bernstein", "declare --loss-range"),
-        (f"audit rows.csv {FLAGS} --loss auc --weights w", "no weights"),
+        (f"audit rows.csv {FLAGS} --loss log --method bernstein", "with --loss-range"),
+        (f"audit rows.csv {FLAGS} --loss hinge", "--loss: must be"),
+        (f"audit rows.csv {FLAGS} --loss log --method z", "--method: must be"),
         (f"audit rows.csv {FLAGS} --loss log --encoding nonesuch", "not a known encoding"),
         (f"audit rows.csv {FLAGS} --loss log --html rows.csv", "would overwrite the input"),
         (f"audit rows.csv {FLAGS} --loss log --html absent/report.html", "there is no folder"),
@@ -214,7 +217,7 @@ def test_a_continuous_group_is_told_how_to_bin(run):
 
 
 def test_a_crash_is_neither_a_pass_nor_a_failed_gate(run, table, monkeypatch):
-    monkeypatch.setattr(jbop, "audit_chunks", lambda *_, **__: 1 / 0, raising=False)
+    monkeypatch.setattr("jbop.app._file_input.audit_chunks", lambda *_, **__: 1 / 0)
     done = run(f"audit rows.csv {FLAGS} --loss log --require all_benefit")
     assert (done.status, done.out) == (70, "")
     assert "ZeroDivisionError" in done.err

@@ -1,8 +1,7 @@
 """Reading tables for the command line, in batches. Nothing here is public API."""
 
-from jbop.app.files._labels import bin_labels
-from jbop.app.files._parts import Part, find_parts, sha256
-from jbop.app.files._rows import Roles, Rows
-from jbop.app.files._table import Options
+from jbop.app.files._parts import Part, find_parts
+from jbop.app.files._reader import ReadOptions, shown
+from jbop.app.files._table import Table, WantedColumns
 
-__all__ = ["Options", "Part", "Roles", "Rows", "bin_labels", "find_parts", "sha256"]
+__all__ = ["Part", "ReadOptions", "Table", "WantedColumns", "find_parts", "shown"]

@@ -1,95 +1,77 @@
-"""From cells to labels: one spelling for each group, and bins for numbers."""
+"""From cells to the labels of groups and classes, and to ids."""
 
-import re
 import unicodedata
-from collections.abc import Sequence
+from dataclasses import replace
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from jbop._errors import InputError
-from jbop.app.files._cells import is_text, plain
-from jbop.app.files._table import shown
-from jbop.auditing.inputs.bins import bin_labels
+from jbop.app.files._numbers import MISSING_CODES, MISSING_LABELS, MISSING_NUMBERS, plain, tidy, value_of
+from jbop.app.files._reader import ReadOptions, shown
+from jbop.auditing.inputs.groups import MAX_GROUPS, check_group_count
+from jbop.auditing.inputs.ids import encode_ids
+from jbop.auditing.inputs.labels import Label, Labels, encode_labels, spelling
 
-Label = str | int | float | bool
 
+class LabelReader:
+    """Reads one column, or several that name the same classes. Padding and Unicode forms make no new label."""
 
-class Labels:
-    """The labels met so far in a column, or in several columns that name the same classes.
+    def __init__(self, options: ReadOptions, has_usual_marks: bool) -> None:
+        self._spellings, self._has_usual_marks = options.spellings, has_usual_marks
+        self._marks = ["", *(MISSING_LABELS if has_usual_marks else options.na or ())]
+        self._missing_values = set(map(value_of, options.na or ())) - {None}
+        self._label_of_cell, self._first_spelling = dict[Label, Label]({None: None}), dict[str, Label]()
+        self._has_words, self._missing_code = False, ""
 
-    Padding and the two Unicode forms of an accent never make a new label. Labels that differ only in
-    case, inner spacing or the like are an error unless `spellings` is "merge" or "keep".
-    """
-
-    def __init__(self, spellings: str | None, limit: int) -> None:
-        self._spellings, self._limit = spellings, limit
-        self._label_of_cell: dict[Label | None, Label | None] = {None: None}
-        self._first_spelling: dict[str, Label] = {}
-
-    def read(self, cells: pa.Array, name: str, missing: Sequence[str]) -> pa.DictionaryArray:
-        """The labels, null where missing. A bad cell raises `InputError(cause, name, row)`."""
-        encoded = cells if pa.types.is_dictionary(cells.type) else plain(cells).dictionary_encode()
-        levels = plain(encoded.dictionary)
-        if pa.types.is_floating(levels.type):
-            levels = pc.if_else(pc.is_nan(levels), pa.scalar(None, levels.type), levels)
-        if len(levels) > self._limit:  # refuse a continuous column before it becomes Python objects
-            self._check_count(pc.count_distinct(encoded.indices).as_py(), name)
-        written = levels.to_pylist()
-        if not self._label_of_cell.keys() >= set(written):
+    def read(self, cells: pa.Array) -> Labels:
+        coded = cells if pa.types.is_dictionary(cells.type) else plain(cells).dictionary_encode()
+        if len(levels := plain(coded.dictionary)) > MAX_GROUPS:  # before they become Python objects
+            check_group_count(pc.count_distinct(coded.indices).as_py())
+        if levels.type == pa.float32():  # so that 0.1 is the 0.1 of a part in float64
+            levels = levels.cast(pa.string()).cast(pa.float64())
+        written = encode_labels(pa.DictionaryArray.from_arrays(coded.indices, levels, safe=False), "")
+        if not self._label_of_cell.keys() >= set(written.levels):
             # A stored dictionary may list levels that no row uses, and those must not count.
-            used = pc.unique(encoded.indices).drop_null().to_pylist()
-            new = [i for i in used if written[i] not in self._label_of_cell]
-            self._check_count(len(self._label_of_cell) - 1 + len(new), name)
-            for i in new:
+            new = [cell for cell in written.used() if cell not in self._label_of_cell]
+            for cell in sorted(new, key=lambda cell: str(cell).strip() in MISSING_CODES):
                 try:
-                    self._label_of_cell[written[i]] = self._label(written[i], missing)
+                    self._label_of_cell[cell] = self._label(cell)
                 except InputError as error:
-                    raise InputError(error.cause, name, pc.index(encoded.indices, i).as_py()) from None
-        labels = [self._label_of_cell.get(cell) for cell in written]
-        if labels == written and not levels.null_count and len(set(labels)) == len(labels):
-            return pa.DictionaryArray.from_arrays(encoded.indices, levels, safe=False)
-        if is_text(levels) or any(isinstance(label, str) for label in labels):
-            levels = pa.array([label if label is None else str(label) for label in labels], pa.string())
-        else:
-            levels = pa.array(labels, levels.type)
-        return levels.dictionary_encode().take(encoded.indices)
+                    raise InputError(error.cause, row=written.first_row_of({cell})) from None
+        return replace(written.relabelled(self._label_of_cell.get), is_ordered=coded.type.ordered)
 
-    def _check_count(self, count: int, name: str) -> None:
-        if count > self._limit:
-            raise InputError(f"it has over {self._limit:,} different values, which is the limit", name)
+    def read_ids(self, cells: pa.Array) -> Labels:
+        """As text, so that a cluster stays one where parts store its number in different types."""
+        coded = plain(cells).dictionary_encode()
+        marks = [*(MISSING_NUMBERS if self._has_usual_marks else self._marks)]
+        marks += ["nan"] * pa.types.is_floating(coded.dictionary.type)
+        ids = encode_ids(
+            tidy(coded.dictionary.cast(pa.string()), marks).dictionary_encode().take(coded.indices)
+        )
+        if self._missing_values:
+            return ids.relabelled(lambda label: None if value_of(label) in self._missing_values else label)
+        return ids
 
-    def _label(self, cell: Label, missing: Sequence[str]) -> Label | None:
+    def _label(self, cell: Label) -> Label:
         label = unicodedata.normalize("NFC", cell.strip()) if isinstance(cell, str) else cell
-        is_whole = isinstance(label, float) and label.is_integer()  # the mark -99 in a column of floats
-        if label == "" or str(label) in missing or (is_whole and f"{label:.0f}" in missing):
+        if str(label) in self._marks or (value := value_of(label)) in self._missing_values:
             return None
-        first = self._first_spelling.setdefault(_spelling_key(str(label)), label)
+        if self._has_usual_marks and label in MISSING_CODES and not self._has_words:
+            self._missing_code = shown(label)
+            return None
+        self._has_words |= value is None and not str(label).isdigit()
+        if self._has_words and (code := self._missing_code):
+            advice = f"Pass --na {code} if it is missing, or --na '' if it is a label"
+            raise InputError(f"{code} was missing among numbers, but now comes {shown(label)}. {advice}")
+        first = self._first_spelling.setdefault(spelling(label), label)
         if first == label or self._spellings == "keep":
             return label
-        if self._spellings == "merge" and type(first) is type(label):
+        if isinstance(first, str) != isinstance(label, str):
+            raise InputError(f"{shown(label)} is also stored as {shown(first)}. Give the column one type")
+        if self._spellings == "merge":
             return first
-        if type(first) is not type(label):
-            raise InputError(
-                f"the label {shown(label)} is also stored as {shown(first)}. Give the column one type"
-            )
+        advice = "Pass --spellings merge to count them as one, or --spellings keep to count them as two"
         raise InputError(
-            f"{shown(label)} and {shown(first)} look like one label spelled in two ways. Pass "
-            "--spellings merge to count them as one, or --spellings keep to count them as two"
+            f"{shown(label)} and {shown(first)} look like one label spelled in two ways. {advice}"
         )
-
-
-def _spelling_key(label: str) -> str:
-    """What is left of a label without case, spaces, invisible characters, quotes and a final `.` or `.0`."""
-    folded = unicodedata.normalize("NFKC", label).casefold()
-    visible = "".join(c for c in folded if unicodedata.category(c) not in ("Cc", "Cf", "Zs", "Zl", "Zp"))
-    return re.sub(r"\.0*$", "", visible.strip("\"'")) or label
-
-
-def binned(values: np.ndarray, cuts: Sequence[float]) -> pa.DictionaryArray:
-    """Each value's bin, null for NaN. A value at a cut belongs to the bin above."""
-    # In float32, 0.7 lies below the float64 cut 0.7, so the cuts take the column's precision.
-    edges = np.asarray(cuts, values.dtype if values.dtype.kind == "f" else float)
-    indices = pa.array(np.searchsorted(edges, values, side="right").astype(np.int32), mask=np.isnan(values))
-    return pa.DictionaryArray.from_arrays(indices, pa.array(bin_labels(cuts)), ordered=True)

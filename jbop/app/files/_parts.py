@@ -1,10 +1,12 @@
-"""A file, a folder or a glob of parts, read as one table."""
+"""The files that make one table."""
 
 import glob
-import hashlib
-from collections.abc import Collection, Generator, Iterator, Sequence
-from contextlib import ExitStack
-from dataclasses import dataclass, replace
+import os
+import re
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from itertools import takewhile
 from pathlib import Path
 from urllib.parse import unquote
@@ -12,126 +14,99 @@ from urllib.parse import unquote
 import pyarrow as pa
 
 from jbop._errors import InputError
-from jbop.app.files._table import Batch, Options, name_key
 
-_NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
-_JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
+_CODECS = {rb"\x1f\x8b": "gzip", rb"\x28\xb5\x2f\xfd": "zstd", rb"BZh\d(1AY|\x17rE)": "bz2"}
+_BESIDE_PARTS = re.compile(r"_(SUCCESS|temporary|(common_)?metadata|(started|committed)_.*)|.*\.(crc|html?)")
+# What marks a folder in which old or unfinished files lie beside the live ones.
+_LOGS = {"_delta_log": "a Delta table", ".hoodie": "a Hudi table", "_spark_metadata": "a Spark stream's output",
+         "metadata/*.metadata.json": "an Iceberg table"}  # fmt: skip
 
 
 @dataclass(frozen=True)
 class Part:
-    """One file, with the columns that folders named like `sex=F` give to all of its rows."""
+    """One file. `root` is the folder that the user named, and `content` what came through a pipe."""
 
     path: Path
-    format: str
-    partition: dict[str, str]
+    root: Path
+    content: bytes | None = None
+
+    def __str__(self) -> str:
+        return "standard input" if self.path == Path("-") else str(self.path)
+
+    def open(self) -> pa.NativeFile:
+        # Given a name in place of an open file, Arrow might take it for a URL.
+        return pa.OSFile(os.fsencode(self.path)) if self.content is None else pa.BufferReader(self.content)
+
+    @cached_property
+    def start(self) -> bytes:
+        with self.open() as file:
+            return bytes(unpacked(file).read(64))
+
+    @property
+    def unpacked_name(self) -> str:
+        return re.sub(r"(?i)\.(gz|gzip|zst|zstd|bz2)$", "", str(self.path))
+
+    def partition(self, *, below_root: bool = False) -> dict[str, str]:
+        """The cells that folders named like `sex=F` give to every row."""
+        path = self.path.relative_to(self.root) if below_root else self.path.absolute()
+        pairs = (name.split("=", 1) for name in path.parent.parts if "=" in name)
+        return {unquote(key): unquote(value) for key, value in pairs}
 
 
-def find_parts(sources: Sequence[str], format: str | None) -> list[Part]:
+def find_parts(sources: Sequence[str]) -> list[Part]:
     """Every file that the names, folders and patterns lead to, once each, in the order of their paths."""
-    found: dict[Path, Part] = {}
-    for source in sources:
-        root, paths = _expand(source)
-        if not paths:
-            raise InputError(f"there is no file at {source}")
-        for path in paths:
-            if not path.is_file():
-                raise InputError(f"{path} is a pipe, a device or a broken link, not an ordinary file")
-            part = Part(path, format or _format_of(path), _partition(path.relative_to(root)))
-            found.setdefault(path.resolve(), part)
-    parts = sorted(found.values(), key=lambda part: part.path)
-    if other := next((part for part in parts if part.format != parts[0].format), None):
-        raise InputError(
-            f"{parts[0].path} and {other.path} are different kinds of file. "
-            "Choose the parts with a pattern, such as 'folder/*.parquet'"
-        )
+    # The shell lists what lies beside the parts too, for `out/*`.
+    named = [name for name in sources if not _BESIDE_PARTS.fullmatch(Path(name).name)] or sources
+    found = {part.path.resolve(): part for name in dict.fromkeys(named) for part in _expand(name)}
+    parts, first_with = sorted(found.values(), key=lambda part: part.path), dict[str, Part]()
+    paths = [
+        path for real, part in found.items() if not part.content for path in (real, part.path.absolute())
+    ]
+    for folder in {folder for path in paths for folder in path.parents}:
+        for log, kind in _LOGS.items():
+            if glob.glob(log, root_dir=folder):  # noqa: PTH207 (a folder above may be closed to us)
+                raise InputError(f"{folder} is {kind}, in which not every file is live. Export it first")
+    for part in parts:
+        if (other := first_with.setdefault(part.unpacked_name, part)) is not part:
+            raise InputError(f"{other} and {part} look like one file twice. Name only one of them")
     return parts
 
 
-def _expand(source: str) -> tuple[Path, list[Path]]:
-    """The files, and the folder below which the names of folders may be columns."""
+def _expand(source: str) -> list[Part]:
     path = Path(source)
+    if source == "-" or path.is_fifo():
+        return [Part(path, path.parent, sys.stdin.buffer.read() if source == "-" else path.read_bytes())]
     if source and path.exists():
-        return path.parent, list(_walk(path))
-    root = Path(*takewhile(lambda name: glob.escape(name) == name, path.parts))
-    matches = map(Path, glob.glob(source, recursive=True))  # noqa: PTH207 (the pattern may be absolute)
-    visible = (match for match in matches if not any(map(_is_hidden, match.relative_to(root).parts)))
-    return root, [file for match in visible for file in _walk(match)]
-
-
-def _walk(path: Path) -> Iterator[Path]:
-    """Unlike `rglob`, this follows links and fails on a folder that it cannot list."""
-    if path.is_dir():
-        if (path / "_delta_log").exists():
-            raise InputError(f"{path} is a Delta table, whose folder keeps deleted rows. Export it first")
-        for child in path.iterdir():
-            if not _is_hidden(child.name):
-                yield from _walk(child)
+        root, base, matches = path.parent, path, [path]
     else:
-        yield path
+        root = base = Path(*takewhile(lambda name: glob.escape(name) == name, path.parts))
+        matches = list(map(Path, glob.glob(source, recursive=True)))  # noqa: PTH207 (it may be absolute)
+    files = [file for match in matches for file in (_listed(match) if match.is_dir() else [match])]
+    if not (files := [file for file in files if not any(map(_is_passed_over, file.relative_to(base).parts))]):
+        raise InputError(f"there is no file at {source}")
+    if odd := next((file for file in files if not file.is_file()), None):
+        raise InputError(f"{odd} is a device or a broken link, not an ordinary file")
+    return [Part(file, root) for file in files]
 
 
-def _is_hidden(name: str) -> bool:
-    """Spark and Hadoop leave `_SUCCESS`, `_temporary` and `.crc` files beside the parts."""
-    return name.startswith((".", "_")) and "=" not in name
+def _listed(folder: Path) -> list[Path]:
+    from pyarrow import dataset, fs
+
+    base = folder.resolve()
+    found = dataset.dataset(base, pa.schema([]), "csv", fs.LocalFileSystem(), ignore_prefixes=[]).files
+    broken = [link for link in folder.rglob("*") if not link.exists()]  # Arrow would leave these parts out
+    return [folder / Path(file).relative_to(base) for file in found] + broken
 
 
-def _partition(path: Path) -> dict[str, str]:
-    pairs = (name.split("=", 1) for name in path.parent.parts if "=" in name)
-    return {
-        name_key(unquote(key)): "" if value == _NULL_PARTITION else unquote(value) for key, value in pairs
-    }
+def _is_passed_over(name: str) -> bool:
+    return "=" not in name and (name.startswith((".", "_")) or bool(_BESIDE_PARTS.fullmatch(name)))
 
 
-def _format_of(path: Path) -> str:
-    with path.open("rb") as file:
-        start = file.read(4)
-    name = path.name.lower().removesuffix(".gz")
-    if start == b"PAR1" or name.endswith(".parquet"):
-        return "parquet"
-    if start in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
-        raise InputError(f"{path} is a workbook or a zip archive. Save the table as CSV or Parquet")
-    return "jsonl" if name.endswith(_JSON_SUFFIXES) else "csv"
+def recognized(start: bytes, kinds: dict[bytes, str]) -> str | None:
+    return next((kind for magic, kind in kinds.items() if re.match(magic, start)), None)
 
 
-def read_batches(
-    parts: Sequence[Part], names: Sequence[str], labels: Collection[str], options: Options
-) -> Generator[Batch, None, None]:
-    """Yield the named columns of every part. `labels` names those that have few distinct values."""
-    with ExitStack() as stack:
-        # A format's library is imported only when it is needed: start-up is most of a small audit.
-        if parts[0].format == "parquet":
-            from jbop.app.files._parquet import read_parquet
-
-            def read(path: Path, stored: Sequence[str]) -> Iterator[Batch]:
-                return read_parquet(path, stored, labels)
-        else:
-            from jbop.app.files._delimited import read_delimited
-            from jbop.app.files._json_lines import read_json_lines
-            from jbop.app.files._text import open_parser
-
-            parser = stack.enter_context(open_parser())
-            read_text = read_delimited if parts[0].format == "csv" else read_json_lines
-
-            def read(path: Path, stored: Sequence[str]) -> Iterator[Batch]:
-                return read_text(path, stored, options, parser)
-
-        for index, part in enumerate(parts):
-            fixed = {
-                name: part.partition[name_key(name)] for name in names if name_key(name) in part.partition
-            }
-            for batch in read(part.path, [name for name in names if name not in fixed]):
-                if len(batch):
-                    columns = batch.columns | {
-                        name: pa.repeat(cell, len(batch)) for name, cell in fixed.items()
-                    }
-                    yield replace(batch, columns=columns, share_read=(index + batch.share_read) / len(parts))
-
-
-def sha256(parts: Sequence[Part]) -> str:
-    """The hash of the parts' bytes, one after another in the order of their paths."""
-    digest = hashlib.sha256()
-    for part in parts:
-        with part.path.open("rb") as file:
-            hashlib.file_digest(file, lambda: digest)
-    return digest.hexdigest()
+def unpacked(file: pa.NativeFile) -> pa.NativeFile:
+    codec = recognized(file.read(8), _CODECS)
+    file.seek(0)
+    return pa.CompressedInputStream(file, codec) if codec else file

@@ -1,91 +1,111 @@
-"""What the readers of every format share: options, limits, batches and finding columns by name."""
+"""A table's columns as numbers, labels and ids.
 
-import difflib
-import unicodedata
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from pathlib import Path
+What a column means is decided once, at the first rows that show it. Later rows that contradict it are an
+error, so that the result cannot depend on how the table is split.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from itertools import chain
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 
 from jbop._errors import InputError
-
-MAX_COLUMNS = 20_000
-MAX_LINE_LENGTH = 2_000_000
-
-
-@dataclass(frozen=True)
-class Options:
-    """How to read a file where it does not say so itself. None leaves the choice to the file."""
-
-    delimiter: str | None = None
-    decimal: str | None = None
-    encoding: str = "utf-8"
-    na: Sequence[str] | None = None
-    spellings: str | None = None
-    text_classes: bool = False
+from jbop.app.files._batches import Batch, read_batches
+from jbop.app.files._labels import LabelReader
+from jbop.app.files._numbers import NumberReader, count_matches, is_text, plain
+from jbop.app.files._parts import Part
+from jbop.app.files._reader import ReadOptions, shown
+from jbop.auditing.inputs.labels import Label
 
 
-@dataclass(frozen=True)
-class Batch:
-    """Consecutive rows of one file.
+class WantedColumns(NamedTuple):
+    """`outcomes` are compared with each other. They are numbers, except that the `classes` among them may be names."""
 
-    Attributes:
-        columns: The cells, under the names that were asked for.
-        place: Says where in the file a row of this batch stands. It holds on to no rows.
-        share_read: How much of the file has been read, from 0 to 1.
-        has_nulls: Whether the format can mark a missing cell, so that `NA` is only text.
-        suggests_decimal_commas: Whether it was saved as in places where `1.234` is over a thousand.
-    """
-
-    columns: dict[str, pa.Array]
-    place: Callable[[int], str]
-    share_read: float
-    has_nulls: bool = True
-    suggests_decimal_commas: bool = False
-
-    def __len__(self) -> int:
-        return len(next(iter(self.columns.values())))
+    outcomes: list[str]
+    classes: list[str]
+    numbers: list[str]
+    labels: list[str]
+    ids: list[str]
 
 
-def shown(cell: object) -> str:
-    """A user's text as it may stand in a message: quoted, short and free of control characters."""
-    return repr(cell[:60] + "…" if isinstance(cell, str) and len(cell) > 60 else cell)
+class Table:
+    """To be iterated once. It yields a batch's outcomes and numbers, its labels and its ids, each by name."""
+
+    def __init__(self, parts: Sequence[Part], wanted: WantedColumns, options: ReadOptions) -> None:
+        self.share_read, self._wanted, self._ahead = 0.0, wanted, ThreadPoolExecutor(1)
+        self._places, self._kinds = list[tuple[int, Batch]](), defaultdict[str, set](set)
+        self._source = read_batches(parts, options, list(dict.fromkeys(chain(*wanted))), wanted.labels)
+        if (first := next(self._source, None)) is None:
+            raise InputError(f"{parts[0]} is empty, or has a header but no rows")
+        self._batches, self._numbers = chain([first], self._source), NumberReader(options)
+        self.has_usual_marks = options.na is None and not first.reader.has_nulls
+        self._labels = defaultdict[str, LabelReader](lambda: LabelReader(options, self.has_usual_marks))
+        classes = {name: _read(first, name, plain) for name in wanted.classes}
+        self._named = self._numbers.columns_of_names(classes) if classes else set()
+
+    def __iter__(self) -> Iterator[tuple[dict[str, Any], ...]]:
+        read, start = ((batch, self._columns(batch)) for batch in self._batches), 0
+        pending = self._ahead.submit(next, read, None)
+        while found := pending.result():
+            (batch, columns), pending = found, self._ahead.submit(next, read, None)
+            self._places.append((start, batch._replace(columns={})))
+            self.share_read, start = batch.share_read, start + len(next(iter(batch.columns.values())))
+            yield columns
+        self.share_read = 1.0
+
+    def close(self) -> None:
+        self._ahead.shutdown()
+        self._source.close()
+
+    def place(self, row: int) -> str:
+        start, batch = next(each for each in reversed(self._places) if each[0] <= row)
+        return batch.reader.place(batch.start + row - start)
+
+    def class_named(self, text: str) -> Label:
+        """The class that a user means by `text`, read as the outcome's cells are."""
+        if self._named:
+            return self._labels[""].read(pa.array([text])).levels[0]
+        number = float(self._numbers.read(pa.array([text]))[0])
+        return int(number) if number.is_integer() else number
+
+    def _columns(self, batch: Batch) -> tuple[dict[str, Any], ...]:
+        wanted, values = self._wanted, [*self._wanted.outcomes, *self._wanted.numbers]
+        for name in batch.columns:
+            _read(batch, name, self._check_kind, name)
+        numbers = [_read(batch, name, plain) for name in values if name not in self._named]
+        self._numbers.settle_decimal_mark(numbers, has_semicolons=batch.reader.delimiter == ";")
+        return (
+            {name: _read(batch, name, self._values, name) for name in values},
+            {name: _read(batch, name, self._labels[name].read) for name in wanted.labels},
+            {name: _read(batch, name, self._labels[name].read_ids) for name in wanted.ids},
+        )
+
+    def _values(self, cells: pa.Array, name: str) -> Any:
+        if name in self._named:
+            return self._labels[""].read(plain(cells).cast(pa.string()))
+        return self._numbers.read(plain(cells), are_classes=name in self._wanted.classes)
+
+    def _check_kind(self, cells: pa.Array, name: str) -> None:
+        """A time has a unit and a zone, so it is only comparable with its like. A number has lost any leading 0."""
+        kinds = self._kinds["" if name in self._wanted.outcomes else name]
+        if cells.null_count == len(cells):
+            return
+        if pa.types.is_temporal((cells := getattr(cells, "dictionary", cells)).type):
+            kinds.add("durations" if pa.types.is_duration(cells.type) else f"times of the type {cells.type}")
+        elif not is_text(cells := plain(cells)):
+            kinds.add("numbers")
+        elif name in self._wanted.labels + self._wanted.ids and count_matches(cells, r"^0\d+$"):
+            kinds.add("text with leading zeros")
+        if len(kinds) > 1:
+            raise InputError(f"{' and '.join(sorted(kinds))} cannot be compared. Use one type", row=0)
 
 
-def name_key(name: str) -> str:
-    return " ".join(unicodedata.normalize("NFKC", name).casefold().replace("_", " ").split())
-
-
-def check_width(path: Path, num_columns: int) -> None:
-    if num_columns > MAX_COLUMNS:
-        raise InputError(f"{path} has {num_columns:,} columns, and the limit is {MAX_COLUMNS:,}")
-
-
-def find_columns(path: Path, header: Sequence[str], names: Sequence[str]) -> dict[str, int]:
-    """The position of each name. An exact match wins over one that ignores case and spacing."""
-    check_width(path, len(header))
-    keys = [name_key(cell) for cell in header]
-    positions: dict[str, int] = {}
-    for name in names:
-        key = name_key(name)
-        alike = [i for i, other in enumerate(keys) if other == key]
-        found = [i for i in alike if header[i].strip() == name.strip()] or alike
-        if not found:
-            raise InputError(f"{path} has no column {shown(name)}. {_suggest(key, header, keys)}")
-        if len(found) > 1:
-            numbers = " and ".join(str(i + 1) for i in found[:2])
-            raise InputError(f"{path}: columns {numbers} are both called {shown(name)}; rename one")
-        if found[0] in positions.values():
-            raise InputError(f"{path}: column {shown(header[found[0]])} is named twice, in two spellings")
-        positions[name] = found[0]
-    return positions
-
-
-def _suggest(key: str, header: Sequence[str], keys: list[str]) -> str:
-    close = difflib.get_close_matches(key, keys) + [other for other in keys if len(key) > 2 and key in other]
-    if close:
-        nearest = [shown(header[keys.index(other)].strip()) for other in list(dict.fromkeys(close))[:3]]
-        return f"Did you mean {' or '.join(nearest)}?"
-    more = f" and {len(header) - 20:,} more" if len(header) > 20 else ""
-    return f"Its columns are {', '.join(map(shown, header[:20]))}{more}"
+def _read(batch: Batch, name: str, read: Callable[..., Any], *more: Any) -> Any:
+    try:
+        return read(batch.columns[name], *more)
+    except InputError as error:
+        place = "" if error.row is None else f"{batch.reader.place(batch.start + error.row)}, "
+        raise InputError(error.fault, f"{place}column {shown(name)}", remedy=error.remedy) from None

@@ -27,7 +27,8 @@ from jbop.auditing.inputs.groups import (
     group_columns,
     intersect,
 )
-from jbop.auditing.inputs.labels import Labels, declared_order, encode_labels
+from jbop.auditing.inputs.ids import encode_ids
+from jbop.auditing.inputs.labels import Labels, declared_order
 
 # Their cubes must stay inside float64.
 _LEAST_WEIGHT, _GREATEST_WEIGHT = 1e-50, 1e50
@@ -83,7 +84,7 @@ def check_rows(
     if weights is not None:
         every["weights"] = _checked_weights(weights)
     if clusters is not None:
-        every["clusters"] = encode_labels(clusters, "clusters")
+        every["clusters"] = encode_ids(clusters)
     given = check_same_length(every)
 
     unwanted = [

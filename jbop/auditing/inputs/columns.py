@@ -29,8 +29,10 @@ def as_array(values: Any, argument: str) -> np.ndarray:
             array = np.array(values, dtype=object)  # NumPy would turn [1, "a"] and ["a", nan] into text
         elif isinstance(values, np.ma.MaskedArray):
             array = np.where(np.ma.getmaskarray(values), None, values.data.astype(object))  # type: ignore[call-overload]
+        elif frame is not None:
+            array = _stacked_columns(frame)
         else:
-            array = np.asarray(values) if frame is None else frame.to_numpy()
+            array = np.asarray(_readable(values))
         if array.dtype == object and array.ndim == 1:
             array = _stacked(array)
     except ValueError as error:
@@ -123,6 +125,24 @@ def check_same_index(columns: Mapping[str, Any]) -> None:
                 argument,
                 row,
             )
+
+
+def _readable(values: Any) -> Any:
+    """What NumPy would refuse or misread, in a form that it reads."""
+    if hasattr(values, "detach") and hasattr(values, "is_floating_point"):  # a torch tensor
+        values = values.detach().cpu()
+        return values.float() if values.is_floating_point() and values.element_size() < 4 else values
+    if hasattr(
+        getattr(values, "type", None), "index_type"
+    ):  # an Arrow dictionary, whose nulls NumPy fills in
+        return values.cast(values.type.value_type)
+    return values
+
+
+def _stacked_columns(frame: nw.DataFrame) -> np.ndarray:
+    if frame.implementation.is_pyarrow() and frame.columns:
+        return np.column_stack([np.asarray(_readable(column)) for column in frame.to_native().columns])
+    return frame.to_numpy()
 
 
 def _stacked(cells: np.ndarray) -> np.ndarray:

@@ -2,6 +2,9 @@
 
 import math
 import os
+import re
+import unicodedata
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from decimal import Decimal
@@ -27,6 +30,14 @@ class Labels:
 
     codes: np.ndarray
     levels: list[Label]
+    is_ordered: bool = False
+
+    @classmethod
+    def joined(cls, parts: Sequence["Labels"]) -> "Labels":
+        levels = dict.fromkeys(level for part in parts for level in part.levels)
+        code_of = {level: code for code, level in enumerate(levels)}
+        codes = [part.mapped(code_of) for part in parts]
+        return cls(codes[0] if len(codes) == 1 else np.concatenate(codes), list(levels), parts[0].is_ordered)
 
     def __len__(self) -> int:
         return len(self.codes)
@@ -48,6 +59,10 @@ class Labels:
     def first_row_of(self, labels: set[Label]) -> int:
         return int(np.array([level in labels for level in self.levels])[self.codes].argmax())
 
+    def relabelled(self, label_of: Callable[[Any], Label]) -> "Labels":
+        """Levels that get the same label become one."""
+        return Labels.joined([Labels(self.codes, list(map(label_of, self.levels)))])
+
     def mapped(self, number_of: dict[Label, int]) -> np.ndarray:
         """Each row's number; −1 where its label has none."""
         numbers = [number_of.get(level, -1) for level in self.levels]
@@ -59,6 +74,8 @@ class Labels:
 
 
 def encode_labels(column: Any, argument: str) -> Labels:
+    if isinstance(column, Labels):
+        return column
     if holds_text(column) and len(column) >= _LEAST_ROWS_FOR_THREADS:
         step = -(-len(column) // _THREADS)
         pieces = [
@@ -69,17 +86,15 @@ def encode_labels(column: Any, argument: str) -> Labels:
     else:
         found = [_factorize(column, argument)]
     # Levels may repeat: between pieces, or as None beside NaN.
-    parts = [Labels(codes, [plain_label(level) for level in levels]) for codes, levels in found]
-    levels = dict.fromkeys(level for part in parts for level in part.levels)
-    code_of = {level: code for code, level in enumerate(levels)}
-    codes = [part.mapped(code_of) for part in parts]
-    return Labels(codes[0] if len(codes) == 1 else np.concatenate(codes), list(code_of))
+    return Labels.joined([Labels(codes, list(map(plain_label, levels))) for codes, levels in found])
 
 
 def declared_order(column: Any) -> list[Label] | None:
     """The categories of an ordered pandas Categorical, a Polars Enum or an ordered Arrow dictionary."""
     kind: Any = getattr(column, "dtype", getattr(column, "type", None))
-    if nw.dependencies.is_polars_series(column):
+    if isinstance(column, Labels):
+        levels = [level for level in column.levels if level is not None] if column.is_ordered else None
+    elif nw.dependencies.is_polars_series(column):
         levels = kind.categories.to_list() if isinstance(kind, nw.dependencies.get_polars().Enum) else None
     elif hasattr(kind, "pyarrow_dtype"):
         return declared_order(getattr(column, "array", column).__arrow_array__())
@@ -96,7 +111,7 @@ def declared_order(column: Any) -> list[Label] | None:
 def holds_text(column: Any) -> bool:
     """Whether the column's type alone says so, which spares turning it into Python objects."""
     kind = str(getattr(column, "dtype", getattr(column, "type", ""))).lower()
-    return kind.startswith(("str", "large_string", "<u"))
+    return isinstance(column, Labels) or kind.startswith(("str", "large_string", "<u"))
 
 
 def plain_label(value: Any) -> Label:
@@ -124,8 +139,11 @@ def plain_label(value: Any) -> Label:
 
 
 def spelling(label: Label) -> str:
-    """What is left of a label without its case, spacing and type."""
-    return "".join(str(label).casefold().split())
+    """What is left of a label without its type, case, spaces, invisible characters, quotes and a final `.0`."""
+    folded = "".join(unicodedata.normalize("NFKC", str(label)).casefold().split())
+    if not folded.isprintable():
+        folded = "".join(c for c in folded if unicodedata.category(c) not in ("Cc", "Cf"))
+    return re.sub(r"\.0*$", "", folded.strip("\"'")) or folded
 
 
 def label_order(label: Label) -> tuple[int, Any]:
@@ -152,8 +170,8 @@ def _factorize(column: Any, argument: str) -> tuple[np.ndarray, list[Any]]:
     if nw.dependencies.is_polars_series(column):
         if str(column.dtype) in ("Null", "Object", "Int128", "UInt128"):
             return _factorize_objects(column.to_list(), argument)
-        if column.dtype == nw.get_native_namespace(nw.from_native(column, series_only=True)).String:
-            return _factorize_polars_text(column)
+        if str(column.dtype).startswith(("String", "Categorical", "Enum")):
+            return _factorize_polars_text(column.cast(str))
         if column.has_nulls() or not column.dtype.is_numeric():
             levels = column.unique().sort()
             return levels.search_sorted(column).to_numpy().astype(np.int32), levels.to_list()
@@ -195,7 +213,8 @@ def _factorize_pandas(column: Any, argument: str) -> tuple[np.ndarray, list[Any]
 
 def _factorize_arrow(column: Any, argument: str) -> tuple[np.ndarray, list[Any]]:
     try:
-        encoded = column.dictionary_encode()
+        # Encoding a chunked dictionary again would turn its nulls into a level.
+        encoded = column if hasattr(column.type, "index_type") else column.dictionary_encode()
         encoded = encoded.combine_chunks() if hasattr(encoded, "combine_chunks") else encoded
     except (NotImplementedError, ValueError):  # such as for UUIDs, or dictionaries that hold a null
         return _factorize_objects(column.to_pylist(), argument)

@@ -1,16 +1,24 @@
-"""`jbop plan`, from a file of rows, from a saved audit or from assumptions."""
+"""Say how many rows each group needs to show a gain."""
 
 import json
-from argparse import Namespace
+from argparse import ArgumentParser, Namespace
 from collections.abc import Collection
 from pathlib import Path
+from typing import Any
 
-import jbop
 from jbop._errors import InputError
-from jbop.app._arguments import flags, given
+from jbop.app import _flags
+from jbop.app._flags import flags, given
 from jbop.app._output import show
-from jbop.auditing.jobs.audit_result import Audit
 
+USAGE = "[FILE] --epsilon GAIN [options]"
+EXAMPLES = """\
+examples:
+  jbop plan rows.csv --label y --generic p0 --personalized p1 --loss log \\
+      --group sex --epsilon 0.01
+  jbop plan audit.json --epsilon 0.01
+  jbop plan --disagreement 0.1 --group-sizes 2000 1500 400 --epsilon 0.02
+"""
 _ALWAYS = ("command", "files", "json", "epsilon", "power")
 _PER_GROUP = ("sigma", "disagreement", "group_sizes")
 _ASSUMPTIONS = (*_PER_GROUP, "num_groups")
@@ -19,7 +27,34 @@ _COLUMNS = ("label", "generic", "personalized", "generic_loss", "personalized_lo
 _MOST_SAVED_BYTES = 256_000_000
 
 
-def plan(args: Namespace) -> int:
+def add_flags(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("files", metavar="FILE", nargs="*", help="rows to audit first, or the output of jbop audit --json")
+    add("--epsilon", type=float, metavar="GAIN", required=True, help="the true gain in every group")
+    add("--power", type=float, help="the chance of showing it (default: 0.8)")
+    add = parser.add_argument_group("assumptions, in place of FILE").add_argument
+    add(
+        "--sigma",
+        type=float,
+        nargs="+",
+        metavar="SD",
+        help="the spread of a row's benefit: one, or one a group",
+    )
+    add("--disagreement", type=float, nargs="+", metavar="RATE", help="or how often just one model is right")
+    add(
+        "--group-sizes",
+        type=_flags.count,
+        nargs="+",
+        metavar="N",
+        help="the rows at hand: one number, or one a group",
+    )
+    add("--num-groups", type=_flags.count, metavar="N", help="unless another flag lists the groups")
+    _flags.add_audit_flags(parser)
+
+
+def run(args: Namespace) -> int:
+    from jbop.auditing.planning import plan
+
     keywords, pilot = given(args, ("epsilon", "power")), None
     if not args.files:
         _refuse_all_but(args, (*_ASSUMPTIONS, *_SETTINGS), "without a FILE")
@@ -28,16 +63,16 @@ def plan(args: Namespace) -> int:
         keywords |= given(args, (*_ASSUMPTIONS, *_SETTINGS))
         keywords |= {name: values[0] for name, values in given(args, _PER_GROUP).items() if len(values) == 1}
     elif given(args, _COLUMNS) or len(args.files) > 1:
-        from jbop.app._file_audit import audit_parts, column_roles
+        from jbop.app._file_input import audit_files, column_roles
         from jbop.app.files import find_parts
 
         _refuse_all_but(args, vars(args).keys() - _ASSUMPTIONS, "with a FILE, whose rows replace assumptions")
         roles = column_roles(args)
-        pilot = audit_parts(find_parts(args.files, args.format), roles, args)
+        pilot = audit_files(find_parts(args.files), roles, args)
     else:
         pilot = _saved_audit(Path(args.files[0])).hide_small_groups(args.min_cell or 0)
         _refuse_all_but(args, ("min_cell",), "with a saved audit, which has its own settings")
-    show(jbop.plan(pilot, **keywords), args.json)
+    show(plan(pilot, **keywords), args.json)
     return 0
 
 
@@ -46,7 +81,9 @@ def _refuse_all_but(args: Namespace, allowed: Collection[str], when: str) -> Non
         raise InputError(f"{flags(unused)} cannot be used {when}")
 
 
-def _saved_audit(path: Path) -> Audit:
+def _saved_audit(path: Path) -> Any:
+    from jbop.auditing.jobs.audit_result import Audit
+
     cause = "is not the output of jbop audit --json"
     try:
         if not path.is_dir() and path.stat().st_size <= _MOST_SAVED_BYTES:

@@ -1,0 +1,130 @@
+"""From the command line's flags to a table's chunks, and to an audit of them."""
+
+import hashlib
+from argparse import Namespace
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import fields
+from itertools import chain
+from typing import Any
+
+from jbop._errors import InputError
+from jbop.app._chunks import ColumnRoles, FileChunks
+from jbop.app._flags import flags, given
+from jbop.app._output import progress
+from jbop.app.files import Part, ReadOptions, Table, shown
+from jbop.auditing.inference.methods import METHODS
+from jbop.auditing.jobs.audit import audit
+from jbop.auditing.jobs.audit_result import Audit
+from jbop.auditing.jobs.streams import audit_chunks
+from jbop.auditing.metrics import choose_metric
+
+_KEYWORDS = ("alpha", "margin", "loss_range", "missing", "method", "seed")
+
+
+def column_roles(args: Namespace, models: Mapping[str, Sequence[str]] | None = None) -> ColumnRoles:
+    """`models` are the columns of each model, if they are not those of `--generic` and `--personalized`."""
+    models, reads = models or _two_models(args), choose_metric(args.loss).reads
+    # A slip that compares a model with itself, or with the truth, could pass a gate.
+    for names in [args.label, *chain(*models.values())], [name for name, _ in args.group]:
+        name, uses = Counter(names).most_common(1)[0]
+        if uses > 1:
+            raise InputError(f"the column {name!r} is given twice")
+    return ColumnRoles(
+        args.label,
+        models,
+        dict(args.group),
+        args.weights,
+        args.clusters,
+        has_classes=reads.has_classes,
+        may_predict_classes=reads.are_decided,
+    )
+
+
+def _two_models(args: Namespace) -> dict[str, Sequence[str]]:
+    predictions, losses = ("label", "generic", "personalized", "loss"), ("generic_loss", "personalized_loss")
+    has_losses = bool(given(args, losses))
+    if has_losses and given(args, predictions):
+        raise InputError(
+            f"loss columns stand in for {flags(given(args, predictions))}; give one or the other"
+        )
+    needed = (*(losses if has_losses else predictions), "group")
+    if absent := [name for name in needed if getattr(args, name) is None]:
+        raise InputError(f"an audit also needs {flags(absent)}. See jbop {args.command} --help")
+    if has_losses:
+        return {"generic": [args.generic_loss], "personalized": [args.personalized_loss]}
+    return {"generic": args.generic, "personalized": args.personalized}
+
+
+@contextmanager
+def open_chunks(
+    parts: Sequence[Part], roles: ColumnRoles, args: Namespace
+) -> Iterator[tuple[FileChunks, dict[str, Any]]]:
+    """The chunks, and the keywords that say how to read them: `bins`, `positive` and `classes`.
+
+    Inside the block, progress is shown, and the library's errors come to name the file's line and column.
+    """
+    options = ReadOptions(**given(args, [field.name for field in fields(ReadOptions)]))
+    chunks = FileChunks(parts, roles, options)
+    with closing(chunks.table) as table, progress(lambda: table.share_read):
+        keywords: dict[str, Any] = {}
+        if bins := {name: list(cuts) for name, cuts in roles.groups.items() if cuts}:
+            keywords["bins"] = bins
+        if args.positive is not None:
+            keywords["positive"] = _class_named(table, args.positive, "positive")
+        if args.classes is not None:
+            keywords["classes"] = [_class_named(table, name, "classes") for name in args.classes]
+        try:
+            yield chunks, keywords
+        except InputError as error:
+            raise chunks.locate(error) from None
+
+
+def _class_named(table: Table, text: str, argument: str) -> Any:
+    try:
+        return table.class_named(text)
+    except InputError:
+        raise InputError(f"is {shown(text)}, but the labels are numbers", argument) from None
+
+
+def audit_files(parts: Sequence[Part], roles: ColumnRoles, args: Namespace, **more: Any) -> Audit:
+    """The audit that the flags ask for, with small groups already hidden."""
+    choices = choose_metric(args.loss), METHODS.get(args.method)
+    with open_chunks(parts, roles, args) as (chunks, keywords):
+        keywords |= given(args, _KEYWORDS) | {"loss": args.loss} | more
+        if any(choice and choice.needs_all_rows for choice in choices):
+            result = audit(**chunks.whole(), **keywords)
+        else:
+            result = audit_chunks(chunks, **keywords)
+    return result.hide_small_groups(args.min_cell or 0)
+
+
+def describe_source(parts: Sequence[Part], roles: ColumnRoles, args: Namespace) -> dict[str, str]:
+    """What a reader of a report needs to find the same rows again."""
+    names = [part.path.name if part.content is None else str(part) for part in parts]
+    source = {
+        "File": names[0] if len(parts) == 1 else f"{len(parts):,} parts, from {names[0]} to {names[-1]}",
+        "Sheet": args.sheet,
+        "Outcome column": roles.label,
+        **{
+            f"{key[0].upper()}{key[1:]} model's column": ", ".join(names)
+            for key, names in roles.models.items()
+        },
+        "Weight column": roles.weights,
+        "Cluster column": roles.clusters,
+        "Decimal mark": args.decimal,
+        "Marks for a missing cell": args.na and ", ".join(map(repr, args.na)),
+        "Labels spelled alike": {"merge": "counted as one", "keep": "kept apart"}.get(args.spellings),
+    }
+    return {name: value for name, value in source.items() if value}
+
+
+def sha256(parts: Sequence[Part]) -> str:
+    """The hash of the parts' bytes, one after another in the order of their paths."""
+    digest = hashlib.sha256()
+    for part in parts:
+        with part.open() as file:
+            while block := file.read(1 << 20):
+                digest.update(block)
+    return digest.hexdigest()

@@ -1,0 +1,137 @@
+"""The flags that commands share. This module imports nothing heavy."""
+
+import argparse
+import io
+import math
+from collections.abc import Iterable
+from itertools import pairwise
+from typing import Any
+
+from jbop._errors import Option
+
+FILES_HELP = (
+    "CSV, JSON Lines, Parquet, Feather or Excel; a folder or pattern of parts; or - for standard input"
+)
+
+
+def add_audit_flags(parser: argparse.ArgumentParser) -> None:
+    """All that it takes to audit two models from a file."""
+    parser.add_argument("--min-cell", type=count, metavar="N", help="hide the figures of smaller groups")
+    add_model_columns(parser)
+    add_row_columns(parser)
+    add_statistics(parser)
+    add_reading(parser)
+
+
+def add_model_columns(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("models' columns").add_argument
+    for model in ("generic", "personalized"):
+        add(
+            f"--{model}",
+            action="append",
+            metavar="COLUMN",
+            help=f"the {model} model's predictions; repeat it for one probability a class",
+        )
+    for model in ("generic", "personalized"):
+        add(f"--{model}-loss", metavar="COLUMN", help=f"its loss, in place of --label, --{model} and --loss")
+
+
+def add_row_columns(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("other columns").add_argument
+    add("--label", metavar="COLUMN", help="the true outcome")
+    add(
+        "--group",
+        action="append",
+        type=_group,
+        metavar="COLUMN[:CUTS]",
+        help="a group attribute; repeat it to intersect. age:30,50 bins a number at 30 and 50",
+    )
+    add("--weights", "--weight", metavar="COLUMN", help="sampling weights")
+    add("--clusters", "--cluster", metavar="COLUMN", help="the unit that rows share, such as a patient")
+
+
+def add_statistics(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("statistics").add_argument
+    add("--loss", help="how to score: zero_one, log, brier, squared, absolute or auc")
+    add("--positive", metavar="LABEL", help="the class whose probability the predictions give")
+    add("--classes", nargs="+", metavar="LABEL", help="the class of each probability, unless 0, 1, 2, ...")
+    add("--alpha", type=float, help="the error rate allowed (default: 0.05)")
+    add("--margin", type=float, help="a harm up to this size is tolerated (default: 0)")
+    add("--loss-range", type=float, nargs=2, metavar=("LOW", "HIGH"), help="what any row's loss can be")
+    add("--method", help="the intervals: guarded (default), t, bootstrap or bernstein")
+    add("--seed", type=int, help="for the bootstrap (default: 0)")
+    add(
+        "--missing",
+        choices=("raise", "drop", "group"),
+        help="on a missing cell: stop (default), drop and count its row, or make a missing label a group",
+    )
+
+
+def add_reading(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("reading the file").add_argument
+    add("--format", choices=("csv", "jsonl", "parquet"), help="where the file itself does not show it")
+    add(
+        "--delimiter",
+        type=_delimiter,
+        metavar="CHARACTER",
+        help="if not a comma, tab, semicolon, bar or space",
+    )
+    add("--sheet", metavar="NAME", help="if several sheets of a workbook hold the columns")
+    add("--decimal", choices=(".", ","), metavar="MARK", help="the decimal mark, . or , where it is unclear")
+    add("--encoding", type=_encoding, metavar="NAME", help="such as cp1252 (default: utf-8)")
+    add("--na", action="append", metavar="TEXT", help="a mark for a missing cell; NA is then a label")
+    add("--spellings", choices=("merge", "keep"), help="whether 'Male' and 'male' are one label or two")
+    add("--text-classes", action="store_true", default=None, help="read classes as names, not numbers")
+
+
+def given(args: argparse.Namespace, names: Iterable[str]) -> dict[str, Any]:
+    """The flags that the user set, so that the defaults stay the library's."""
+    return {name: value for name in names if (value := getattr(args, name)) is not None}
+
+
+def flags(names: Iterable[str]) -> str:
+    return ", ".join("--" + name.replace("_", "-") for name in names)
+
+
+def as_flag(option: Option) -> str:
+    """A remedy's `missing="drop"` is `--missing drop` here."""
+    if option.name == "bins":
+        return f"--group {option.value or 'COLUMN'}:30,50"
+    values = option.value if isinstance(option.value, list | tuple) else [option.value]
+    return " ".join([flags([option.name]), *(str(v) for v in values if v is not None and v is not True)])
+
+
+def _group(text: str) -> tuple[str, tuple[float, ...]]:
+    name, colon, cuts = text.rpartition(":")
+    if not colon or cuts.lstrip()[:1].isalpha():
+        return text, ()
+    try:
+        edges = tuple(map(float, cuts.split(","))) if cuts else ()
+    except ValueError:
+        edges = (math.nan,)
+    if not all(map(math.isfinite, edges)) or any(a >= b for a, b in pairwise(edges)):
+        raise argparse.ArgumentTypeError(
+            f"cuts must be rising numbers, as in age:30,50. For a column called {text!r}, end it with a colon"
+        )
+    return name, edges
+
+
+def count(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number of at least 1")
+    return int(text)
+
+
+def _delimiter(text: str) -> str:
+    character = "\t" if text in ("tab", r"\t") else text
+    if len(character) != 1 or character in '"\r\n':
+        raise argparse.ArgumentTypeError("give one character other than a quote, or the word tab")
+    return character
+
+
+def _encoding(name: str) -> str:
+    try:
+        io.TextIOWrapper(io.BytesIO(), name)
+    except LookupError:
+        raise argparse.ArgumentTypeError(f"{name!r} is not a known encoding") from None
+    return name

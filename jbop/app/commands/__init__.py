@@ -1,0 +1,9 @@
+"""One module for each command, named after it.
+
+Each has `USAGE`, `EXAMPLES`, `add_flags(parser)` and `run(args)`, which returns the exit status, and its
+docstring is its line in the help. It imports JAX and Arrow only inside `run`, so that `--help` is instant.
+"""
+
+from jbop.app.commands import audit, demo, plan
+
+COMMANDS = {"demo": demo, "audit": audit, "plan": plan}

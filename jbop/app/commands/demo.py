@@ -1,0 +1,17 @@
+"""Train two models on bundled data and audit them."""
+
+from argparse import ArgumentParser, Namespace
+
+USAGE = "[--json]"
+EXAMPLES = None
+
+
+def add_flags(parser: ArgumentParser) -> None:
+    """It has only `--json`, as every command does."""
+
+
+def run(args: Namespace) -> int:
+    from jbop.app import demo
+
+    demo.run(as_json=args.json)
+    return 0

@@ -1,0 +1,42 @@
+"""Parquet and Feather, which hand over labels already encoded as integers."""
+
+from collections.abc import Iterator
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from jbop.app.files._reader import PartReader
+
+# Without a buffer, a column of a huge row group is read whole.
+_SETTINGS = {"pre_buffer": False, "buffer_size": 1 << 20, "page_checksum_verification": True}
+
+
+class ParquetReader(PartReader):
+    def __iter__(self) -> Iterator[pa.RecordBatch]:
+        with self.part.open() as source:
+            file = pq.ParquetFile(source)
+            header, groups = (
+                file.schema_arrow.names,
+                [*map(file.metadata.row_group, range(file.num_row_groups))],
+            )
+            stored = {name: header[i] for name, i in self.find(header).items()}
+            labels = [[stored[name]] for name in self.labels if name in stored]
+            coded = [i for i, path in enumerate(file.reader.column_paths) if path in labels]
+            # Arrow cannot read delta-encoded text as a dictionary.
+            coded = [i for i in coded if not any("DELTA" in str(each.column(i).encodings) for each in groups)]
+            file = pq.ParquetFile(source, metadata=file.metadata, read_dictionary=coded, **_SETTINGS)
+            rows, columns = sum(group.num_rows for group in groups), list(stored.values())
+            for batch in file.iter_batches(1 << 18, columns=columns):
+                self.share_read += len(batch) / max(rows, 1)
+                yield batch.select(columns).rename_columns(list(stored))
+
+
+class FeatherReader(PartReader):
+    def __iter__(self) -> Iterator[pa.RecordBatch]:
+        with self.part.open() as source:
+            is_file = self.part.start.startswith(b"ARROW1")
+            file = pa.ipc.open_file(source) if is_file else pa.ipc.open_stream(source)
+            positions, count = self.find(file.schema.names), file.num_record_batches if is_file else 0
+            for done, batch in enumerate(map(file.get_batch, range(count)) if is_file else file, 1):
+                self.share_read = done / count if is_file else source.tell() / source.size()
+                yield batch.select(list(positions.values())).rename_columns(list(positions))
