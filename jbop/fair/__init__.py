@@ -4,6 +4,7 @@ from jbop.fair._constraints import Box, L1Ball, L2Ball
 from jbop.fair._linear import LinearClass
 from jbop.fair._malfare import Gini, Malfare, PowerMean, egalitarian, malfare_gradient, utilitarian
 from jbop.fair._objective import malfare_objective
+from jbop.fair.bounds.anchored import AnchoredBounds, anchored_bounds, anchored_risk_bound
 from jbop.fair.bounds.approximation import Allocation, allocate_samples, approximate_bounds
 from jbop.fair.bounds.experiment import Trial, localization_experiment
 from jbop.fair.bounds.finite import FiniteBounds, finite_class_bounds
@@ -14,6 +15,7 @@ from jbop.fair.solver.fit import Fit, fit
 
 __all__ = [
     "Allocation",
+    "AnchoredBounds",
     "Box",
     "FiniteBounds",
     "Fit",
@@ -26,6 +28,8 @@ __all__ = [
     "PowerMean",
     "Trial",
     "allocate_samples",
+    "anchored_bounds",
+    "anchored_risk_bound",
     "approximate_bounds",
     "bounds_from_signs",
     "egalitarian",

@@ -37,6 +37,10 @@ class Ball(ABC):
     @abstractmethod
     def _dual_norm(self, direction: jax.Array) -> jax.Array: ...
 
+    @abstractmethod
+    def _nearest(self, params: jax.Array) -> jax.Array:
+        """The ball's nearest point, up to rounding."""
+
     def _witness(self, point: jax.Array) -> jax.Array:
         """One that makes every term negative, for a point of norm at most 0.9."""
         return point[:0]
@@ -71,6 +75,9 @@ class L2Ball(Ball):
     def _dual_norm(self, direction: jax.Array) -> jax.Array:
         return self._norm(direction)
 
+    def _nearest(self, params: jax.Array) -> jax.Array:
+        return params / jnp.maximum(1, self._norm(params) / self._radius(params))
+
     def _terms(self, point: jax.Array, witness: jax.Array) -> tuple[jax.Array, jax.Array]:
         return point[:0], (jnp.sum(point**2, keepdims=True) - 1) / 2
 
@@ -96,6 +103,11 @@ class L1Ball(Ball):
 
     def _dual_norm(self, direction: jax.Array) -> jax.Array:
         return jnp.abs(direction).max(axis=-1)
+
+    def _nearest(self, params: jax.Array) -> jax.Array:
+        excess = jnp.cumsum(-jnp.sort(-jnp.abs(params), stable=False)) - self._radius(params)
+        cut = jnp.max(excess / jnp.arange(1, len(params) + 1, dtype=params.dtype), initial=0)
+        return params - jnp.clip(params, -cut, cut)
 
     def _witness(self, point: jax.Array) -> jax.Array:
         return jnp.abs(point) + (0.97 - self._norm(point)) / len(point)
@@ -134,6 +146,9 @@ class Box(Ball):
 
     def _dual_norm(self, direction: jax.Array) -> jax.Array:
         return jnp.abs(direction).sum(axis=-1)
+
+    def _nearest(self, params: jax.Array) -> jax.Array:
+        return jnp.clip(params, -self._radius(params), self._radius(params))
 
     def _terms(self, point: jax.Array, witness: jax.Array) -> tuple[jax.Array, jax.Array]:
         return jnp.concatenate([point, -point]) - 1, point[:0]

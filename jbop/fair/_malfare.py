@@ -14,6 +14,8 @@ from jbop._numerics import as_float, safe_divide
 from jbop._records import record
 from jbop.fair._checks import as_numbers, as_parameter, require, require_shape
 
+_LEAST_SHARE = 1e-6
+
 
 class Malfare(ABC):
     """The type of `PowerMean` and `Gini`: convex, increasing in every risk, and 1 when all risks are 1."""
@@ -80,6 +82,15 @@ class Malfare(ABC):
     @abstractmethod
     def _is_smooth(self) -> Any:
         """Whether the gradient can be trusted where risks are equal up to rounding."""
+
+    @abstractmethod
+    def _smoothed(
+        self, risks: jax.Array, centre: jax.Array, sharpness: jax.Array
+    ) -> tuple[jax.Array, jax.Array]:
+        """The gradient of a smooth stand-in for the malfare, at risks of order 1, and the centre to use next.
+
+        This is the method of multipliers: once the centre stays put, the gradient is one of the malfare itself.
+        """
 
     @abstractmethod
     def _witness(self, like: jax.Array) -> jax.Array:
@@ -155,6 +166,18 @@ class PowerMean(Malfare):
     def _is_smooth(self) -> Any:
         return self.p <= 1000
 
+    def _smoothed(
+        self, risks: jax.Array, centre: jax.Array, sharpness: jax.Array
+    ) -> tuple[jax.Array, jax.Array]:
+        # A power mean of a lower order, whose weights lean towards the groups that have been worst.
+        p, shares = jnp.asarray(self.p, risks.dtype), self._shares(risks)
+        order, logs = jnp.minimum(p, sharpness), jnp.log(jnp.maximum(risks, _LEAST_SHARE**2))
+        leaning = order / p * jnp.log(shares) + (1 - order / p) * jnp.log(jnp.maximum(centre, _LEAST_SHARE))
+        log_weights = jax.nn.log_softmax(jnp.where(shares > 0, leaning, -jnp.inf))
+        log_mean = jax.nn.logsumexp(log_weights + order * logs) / order
+        gradient = jnp.exp(log_weights + (order - 1) * (logs - log_mean))
+        return gradient, gradient * jnp.exp(logs - log_mean)
+
     def _witness(self, like: jax.Array) -> jax.Array:
         return jnp.ones_like(like)
 
@@ -202,6 +225,19 @@ class Gini(Malfare):
 
     def _is_smooth(self) -> Any:
         return False
+
+    def _smoothed(
+        self, risks: jax.Array, centre: jax.Array, sharpness: jax.Array
+    ) -> tuple[jax.Array, jax.Array]:
+        # The nearest mixture of the weights' permutations, by the min-max formula of isotonic regression.
+        target, place = centre + sharpness * (risks - 1), np.arange(len(risks))
+        order = jnp.argsort(-target)
+        sums = jnp.pad(jnp.cumsum(target[order] - _descending(self._shares(risks))), (1, 0))
+        lengths = place[None, :] - place[:, None] + 1
+        means = (sums[None, 1:] - sums[:-1, None]) / np.maximum(lengths, 1).astype(sums.dtype)
+        levels = jnp.where(lengths > 0, jax.lax.cummax(means, axis=1, reverse=True), jnp.inf).min(axis=0)
+        gradient = jnp.maximum(target - levels[jnp.argsort(order)], 0)
+        return gradient, gradient
 
     def _witness(self, like: jax.Array) -> jax.Array:
         return (

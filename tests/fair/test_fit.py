@@ -54,7 +54,7 @@ def test_the_losses_and_their_derivatives_are_exact_to_float32(loss):
         ),
         "squared": ((scores - y) ** 2, 2 * (scores - y), 2 + 0 * scores),
     }[loss]
-    np.testing.assert_allclose(jax.jit(hypotheses._loss_and_derivatives)(scores, y), exact, rtol=5e-7)
+    np.testing.assert_allclose(jax.jit(hypotheses._loss.expansion)(scores, y), exact, rtol=5e-7)
     np.testing.assert_allclose(
         jax.jit(hypotheses.losses)(np.ones(1), scores[:, None], y), exact[0], rtol=5e-7
     )
@@ -65,7 +65,7 @@ def test_the_losses_and_their_derivatives_are_exact_to_float32(loss):
     [
         (lambda: fair.L1Ball(0), "radius: must be positive"),
         (lambda: fair.LinearClass(2.0), "constraint: must be an L2Ball"),
-        (lambda: fair.LinearClass(fair.Box(1), "hinge"), "loss: must be 'logistic' or 'squared'"),
+        (lambda: fair.LinearClass(fair.Box(1), "hinge"), "loss: must be 'logistic', 'softmax' or 'squared'"),
         (lambda: fair.LinearClass(fair.Box(1), feature_bound=np.inf), "feature_bound: must be positive"),
         (
             lambda: fair.fit(regression(1), max, ROWS, LABELS, IDS, 3),
@@ -87,3 +87,33 @@ def test_the_losses_and_their_derivatives_are_exact_to_float32(loss):
 def test_bad_input_is_refused(call, message):
     with pytest.raises(InputError, match=message):
         call()
+
+
+@pytest.mark.parametrize(
+    ("ball", "malfare"),
+    [
+        (fair.L1Ball(4), fair.Gini([3, 2, 1])),
+        (fair.L1Ball(0.5), fair.Gini([1, 0, 0])),
+        (fair.Box(1.5), fair.egalitarian()),
+        (fair.Box(5), fair.PowerMean(3, [0, 1, 2])),
+        (fair.Box(5), fair.PowerMean(40, [5, 1, 2])),
+    ],
+)
+def test_with_2048_features_it_reaches_the_least_malfare(ball, malfare):
+    hypotheses = fair.LinearClass(ball, "squared", intercept=True)
+    model = fair.fit(hypotheses, malfare, np.pad(ROWS, ((0, 0), (2045, 0))), LABELS, IDS, 3)
+    least, params = Oracle(hypotheses, malfare, ROWS, LABELS, IDS).least_malfare()
+    assert model.converged
+    assert -1e-6 * least < model.malfare - least <= model.gap < 3e-4 * least
+    np.testing.assert_allclose(model.params, np.pad(params, (2045, 0)), atol=2e-3)
+    np.testing.assert_allclose(model.gradient @ model.risks, model.malfare, rtol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("ball", "by_norm", "by_box"),
+    [(fair.L2Ball, 5**0.5, 3.25**0.5), (fair.L1Ball, 2, 1), (fair.Box, 7, 5.5)],
+)
+def test_the_largest_score_takes_the_tighter_of_the_declared_bounds(ball, by_norm, by_box):
+    for feature_bound, expected in [(None, by_norm), (0.5, by_box)]:
+        hypotheses = fair.LinearClass(ball(3), "logistic", feature_bound, row_norm_bound=2, intercept=True)
+        assert hypotheses._constants(np.zeros((1, 9), "f4"))[0] == pytest.approx(3 * expected, rel=1e-5)

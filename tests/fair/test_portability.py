@@ -11,7 +11,12 @@ def everything(key, x, y, group_ids, p):
     regression = fair.LinearClass(fair.Box(p), "squared", np.ones(3), intercept=True)
     model = fair.fit(regression, fair.Gini([2, 1]), x, y, group_ids, 2)
     losses = hypotheses.losses(model.params, x, y) + regression.losses(model.params, x, y)
+    softmax = fair.LinearClass(fair.L1Ball(p), "softmax", num_classes=2, row_norm_bound=p)
+    anchored = fair.anchored_bounds(key, softmax, fair.Gini([2, 1]), x, y, group_ids, 2, delta=p / 9)
     return (
+        anchored.risk_bound,
+        fair.anchored_bounds(key, regression, malfare, x, y, group_ids, 2, delta=0.1, fit=model).distance,
+        jax.grad(fair.anchored_risk_bound, 1)(softmax, anchored.fit.params, x[:3, :2], x, y, delta=0.1)[0],
         bounds.local_bound,
         bounds.gap,
         bounds.fit.gradient,

@@ -54,6 +54,10 @@ def confidence_terms(
 def check_confidence(delta: Any, method: str) -> Any:
     if method not in ("certified", "published"):
         raise InputError(f"must be 'certified' or 'published', not {method!r}", "method")
+    return check_delta(delta)
+
+
+def check_delta(delta: Any) -> Any:
     delta = as_checkable(delta, "delta")
     require_shape(delta, (), "delta")
     return require((delta > 0) & (delta < 1), "delta", "must lie strictly between 0 and 1")

@@ -170,11 +170,11 @@ def _bounds(
     max_steps: jax.Array,
     valid: jax.Array,
 ) -> GeneralizationBounds:
+    largest_score, lipschitz, loss_range = hypotheses._constants(x)
     rows = sort_by_group(hypotheses._design(x), y, group_ids, num_groups)
     sample, present = TrainingRisks.of(hypotheses, rows), rows.count > 0
     malfare = malfare._among(present)
 
-    largest_score, lipschitz, loss_range = hypotheses._constants(x)
     directions = signed_means(rows, key_or_signs, num_draws)
     confidence = confidence_terms(
         rows.count, directions.shape[1], loss_range, lipschitz * largest_score, delta, certified

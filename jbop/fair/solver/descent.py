@@ -48,7 +48,7 @@ def descend(
     sample: TrainingRisks, malfare: Malfare, problems: Maximisation, start: Expansion, max_steps: jax.Array
 ) -> tuple[DescentState, jax.Array]:
     """Each problem's final state, and the number of passes over the rows, from a start that all share."""
-    sample, malfare, problems = _refusing_derivatives((sample, malfare, problems))
+    sample, malfare, problems = refusing_derivatives((sample, malfare, problems))
     ball, eps = sample.hypotheses.constraint, float(jnp.finfo(start.risks.dtype).eps)
 
     def program_of(problem: Maximisation, bracket: Bracket, model: Expansion) -> ConvexProgram:
@@ -152,13 +152,14 @@ def choose(condition: jax.Array, if_true: Any, if_false: Any) -> Any:
 
 
 @jax.custom_jvp
-def _refusing_derivatives(inputs: Any) -> Any:
+def refusing_derivatives(inputs: Any) -> Any:
     """Forward mode would otherwise differentiate the iterations, and give a plausible wrong answer."""
     return inputs
 
 
-@_refusing_derivatives.defjvp
+@refusing_derivatives.defjvp
 def _refuse(primals: Any, tangents: Any) -> Any:
     raise TypeError(
-        "fit and the generalization bounds are not differentiable; use malfare_objective or approximate_bounds"
+        "a fit and its bounds are not differentiable; "
+        "use malfare_objective, anchored_risk_bound or approximate_bounds"
     )

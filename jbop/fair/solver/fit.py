@@ -15,6 +15,7 @@ from jbop._records import record
 from jbop.fair._checks import as_numbers, checked_groups, require, require_rows, require_shape
 from jbop.fair._linear import LinearClass
 from jbop.fair._malfare import Malfare, check_malfare
+from jbop.fair.solver.accelerated import MAX_GRADIENT_STEPS, accelerate
 from jbop.fair.solver.certificate import Maximisation
 from jbop.fair.solver.descent import DescentState, descend
 from jbop.fair.solver.grouped_rows import sort_by_group
@@ -22,6 +23,7 @@ from jbop.fair.solver.risks import Expansion, TrainingRisks
 
 TOLERANCE = 1e-4
 MAX_STEPS = 30
+MAX_NEWTON_FEATURES = 256
 
 
 @record
@@ -29,7 +31,7 @@ class Fit:
     """A fitted model.
 
     Attributes:
-        params: `[features]`, and then the intercept if the class has one.
+        params: `[features]`, or `[features, classes]` under softmax loss. An intercept counts as the last feature.
         risks: `[groups]` mean training losses; NaN for a group with no rows.
         malfare: The malfare of those risks.
         gradient: `[groups]` λ. Where risks tie, the subgradient that makes the model optimal.
@@ -78,10 +80,7 @@ class Optimum:
         return cls(model, jnp.zeros_like(model.risks), unknown, jnp.bool_(False), unknown, jnp.int32(0))
 
     def as_fit(self, malfare: Malfare, present: jax.Array) -> Fit:
-        gradient = jax.grad(malfare._value)(self.model.risks)
-        tied = self.multipliers.any() & (jnp.abs(self.multipliers - gradient).max() > 1e-3)
-        gradient = jnp.where(tied & jnp.logical_not(malfare._is_smooth()), self.multipliers, gradient)
-        risks, gradient = nan_unless(present, (self.model.risks, gradient))
+        risks, gradient = _risks_and_gradient(malfare, self.model.risks, self.multipliers, present)
         return Fit(self.model.params, risks, self.malfare, gradient, self.converged, self.gap, self.steps)
 
 
@@ -93,7 +92,7 @@ def fit(
     group_ids: ArrayLike,
     num_groups: int,
     *,
-    max_steps: ArrayLike = MAX_STEPS,
+    max_steps: ArrayLike | None = None,
     mask: ArrayLike | None = None,
 ) -> Fit:
     """Minimise `M(R̂(θ))` over the class.
@@ -108,7 +107,8 @@ def fit(
         y: `[rows]`.
         group_ids: `[rows]` integers in `[0, num_groups)`, and −1 for padding.
         num_groups: Static under `jit`.
-        max_steps: The most passes over the rows.
+        max_steps: The most passes over the rows: by default 30 for Newton's method, and 2,000 for the gradient
+            method, which serves softmax loss and more than 256 features.
         mask: `[rows]` booleans, false for padding.
 
     >>> from jbop.fair import L2Ball, egalitarian
@@ -119,7 +119,24 @@ def fit(
     """
     x, y, group_ids, valid = checked_rows(hypotheses, x, y, group_ids, num_groups, mask, bounded=False)
     valid &= check_malfare(malfare, num_groups) & check_steps(max_steps)
-    return _fit(hypotheses, malfare._explicit(num_groups), x, y, group_ids, num_groups, max_steps, valid)
+    return fit_checked(hypotheses, malfare, x, y, group_ids, num_groups, max_steps, valid)
+
+
+def fit_checked(
+    hypotheses: LinearClass,
+    malfare: Malfare,
+    x: jax.Array,
+    y: jax.Array,
+    group_ids: Any,
+    num_groups: int,
+    max_steps: Any,
+    valid: Any,
+) -> Fit:
+    """`fit` for what `checked_rows` returns."""
+    has_few_params = hypotheses.num_classes is None and x.shape[1] <= MAX_NEWTON_FEATURES
+    solve, default = (_by_newton, MAX_STEPS) if has_few_params else (_by_gradients, MAX_GRADIENT_STEPS)
+    max_steps = default if max_steps is None else max_steps
+    return solve(hypotheses, malfare._explicit(num_groups), x, y, group_ids, num_groups, max_steps, valid)
 
 
 def checked_rows(
@@ -140,12 +157,14 @@ def checked_rows(
 
 
 def check_steps(max_steps: Any) -> Any:
+    if max_steps is None:
+        return np.True_
     require_shape(max_steps, (), "max_steps")
     return require(as_checkable(max_steps, "max_steps") >= 0, "max_steps", "must not be negative")
 
 
 @partial(jax.jit, static_argnames="num_groups")
-def _fit(
+def _by_newton(
     hypotheses: LinearClass,
     malfare: Malfare,
     x: jax.Array,
@@ -160,3 +179,35 @@ def _fit(
     problem = Maximisation.least_malfare(jnp.zeros((1, num_groups), x.dtype), len(sample.rows.x))
     optimum = Optimum.first_of(*descend(sample, malfare, problem, sample.origin, max_steps))
     return nan_unless(valid & jnp.isfinite(optimum.malfare), optimum.as_fit(malfare, sample.rows.count > 0))
+
+
+@partial(jax.jit, static_argnames="num_groups")
+def _by_gradients(
+    hypotheses: LinearClass,
+    malfare: Malfare,
+    x: jax.Array,
+    y: jax.Array,
+    group_ids: jax.Array,
+    num_groups: int,
+    max_steps: jax.Array,
+    valid: jax.Array,
+) -> Fit:
+    rows = sort_by_group(hypotheses._design(x), y, group_ids, num_groups)
+    present = rows.count > 0
+    best, steps = accelerate(hypotheses, malfare, rows, present[:, None], max_steps)
+    risks, gradient = _risks_and_gradient(malfare._among(present), best.risks, best.multipliers, present)
+    converged, gap = (
+        best.gap <= TOLERANCE * jnp.maximum(1, best.malfare),
+        jnp.maximum(best.gap + best.error, 0),
+    )
+    model = Fit(hypotheses._as_params(best.matrix), risks, best.malfare, gradient, converged, gap, steps)
+    return nan_unless(valid & jnp.isfinite(best.malfare), model)
+
+
+def _risks_and_gradient(
+    malfare: Malfare, risks: jax.Array, multipliers: jax.Array, present: jax.Array
+) -> tuple[jax.Array, jax.Array]:
+    gradient = jax.grad(malfare._value)(risks)
+    tied = multipliers.any() & (jnp.abs(multipliers - gradient).max() > 1e-3)
+    gradient = jnp.where(tied & jnp.logical_not(malfare._is_smooth()), multipliers, gradient)
+    return nan_unless(present, (risks, gradient))

@@ -57,14 +57,16 @@ class TrainingRisks:
     @classmethod
     def of(cls, hypotheses: LinearClass, rows: GroupedRows) -> "TrainingRisks":
         def sum_block(block: RowBlock) -> tuple[jax.Array, jax.Array]:
-            losses, slopes, _ = hypotheses._loss_and_derivatives(jnp.zeros_like(block.y), block.y)
+            losses, slopes, _ = hypotheses._loss.expansion(jnp.zeros_like(block.y), block.y)
             return block.total(losses), block_inner(jnp.vstack([block.x, slopes]), block.x)
 
         risks, products = group_means(rows, sum_block)
         squares, jacobian, zeros = products[:, :-1], products[:, -1], jnp.zeros_like(products[0, 0])
         reach = hypotheses.constraint._support(jnp.sqrt(jnp.diagonal(squares, axis1=1, axis2=2)))
-        curvature = hypotheses._loss_and_derivatives(zeros[0], zeros[0])[2]
-        origin = Expansion(zeros, risks, jacobian, curvature * squares, _error(hypotheses, risks, reach))
+        curvature = hypotheses._loss.expansion(zeros[0], zeros[0])[2]
+        origin = Expansion(
+            zeros, risks, jacobian, curvature * squares, rounding_error(hypotheses, risks, reach)
+        )
         return cls(hypotheses, rows, reach, origin)
 
     def risks_and_jacobian(self, params: jax.Array) -> tuple[jax.Array, jax.Array]:
@@ -81,7 +83,11 @@ class TrainingRisks:
         """The batch of expansions at new parameters, but with the old Hessians."""
         risks, jacobian = self.risks_and_jacobian(params)
         return Expansion(
-            params, risks, jacobian, models.hessians, _error(self.hypotheses, risks, self.reach[None, :])
+            params,
+            risks,
+            jacobian,
+            models.hessians,
+            rounding_error(self.hypotheses, risks, self.reach[None, :]),
         )
 
     def hessians(self, params: jax.Array, thorough: jax.Array) -> jax.Array:
@@ -117,9 +123,10 @@ class TrainingRisks:
 
     def _losses_and_derivatives(self, params: jax.Array, block: RowBlock) -> tuple[jax.Array, ...]:
         scores = jnp.matmul(params, block.x, precision=HIGHEST)
-        return self.hypotheses._loss_and_derivatives(scores, block.y[None, :])
+        return self.hypotheses._loss.expansion(scores, block.y[None, :])
 
 
-def _error(hypotheses: LinearClass, risks: jax.Array, reach: jax.Array) -> jax.Array:
+def rounding_error(hypotheses: LinearClass, risks: jax.Array, reach: jax.Array) -> jax.Array:
+    """An allowance for rounding in the risks and in their tangents across the ball."""
     # An error in the Jacobian acts across the whole diameter of the ball.
-    return rounding(risks) * (risks + 2 * hypotheses._typical_slope(risks) * reach)
+    return rounding(risks) * (risks + 2 * hypotheses._loss.typical_slope(risks) * reach)
