@@ -16,6 +16,8 @@ from .auditing.generalization import audit_generalization as audit_generalizatio
 from .auditing.jobs.audit import audit as audit
 from .auditing.jobs.audit import audit_losses as audit_losses
 from .auditing.jobs.audit_result import Audit as Audit
+from .auditing.jobs.gate import gate as gate
+from .auditing.jobs.gate_result import Gate as Gate
 from .auditing.jobs.processes import merge_across_processes as merge_across_processes
 from .auditing.jobs.streams import PartialAudit as PartialAudit
 from .auditing.jobs.streams import audit_chunks as audit_chunks

@@ -1,5 +1,6 @@
 """Pure statistics of per-row benefits. Everything here works under `jit` and `vmap`."""
 
+from jbop.stats._audit import DeviceAudit, audit, audit_moments
 from jbop.stats._bootstrap import bootstrap_means
 from jbop.stats._bop import group_bop, individual_bop, min_group_bop, overall_bop, threshold_test
 from jbop.stats._bounds import (
@@ -10,20 +11,27 @@ from jbop.stats._bounds import (
     guarded_bounds,
     t_bounds,
 )
-from jbop.stats._group_moments import group_moments
+from jbop.stats._group_moments import group_extremes, group_moments
 from jbop.stats._penalty import no_harm_penalty
 from jbop.stats._sharded import sharded_bootstrap_means, sharded_group_moments
+from jbop.stats.decisions.verdict import GROUP_VERDICTS, VERDICTS
 from jbop.stats.moments import Moments, empty_moments, merge
 
 __all__ = [
+    "GROUP_VERDICTS",
+    "VERDICTS",
     "Bounds",
+    "DeviceAudit",
     "Moments",
     "anytime_bounds",
+    "audit",
+    "audit_moments",
     "bernstein_bounds",
     "bootstrap_means",
     "empty_moments",
     "gaffke_bounds",
     "group_bop",
+    "group_extremes",
     "group_moments",
     "guarded_bounds",
     "individual_bop",

@@ -1,7 +1,9 @@
 """Group moments and the bootstrap over the devices of a mesh. Only sums by group pass between devices."""
 
 import zlib
+from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import chex
 import jax
@@ -10,6 +12,7 @@ import numpy as np
 from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
 from jax.typing import ArrayLike
 
+from jbop._checks import is_traced
 from jbop._errors import InputError
 from jbop._numerics import as_float
 from jbop.stats._blocks import checked_ids
@@ -68,19 +71,38 @@ def sharded_bootstrap_means(
     )
 
 
+def mesh_of_rows(*columns: jax.Array | None) -> Any:
+    """The mesh over which one of these is split, if that can be seen: under `jit`, only explicit axes show."""
+    for column in jax.tree.leaves(columns):
+        sharding = jax.typeof(column).sharding if is_traced(column) else column.sharding
+        if isinstance(sharding, NamedSharding) and any(sharding.spec):
+            return sharding.mesh
+    return None
+
+
+def gathered(
+    function: Callable[..., Any], mesh: Mesh, settings: Any, group_ids: jax.Array, *columns: Any
+) -> Any:
+    """`function(settings, ids, *columns)` of each device's traced rows, stacked along a new first axis."""
+
+    def on_device(*arguments: Any) -> Any:
+        return jax.lax.all_gather(function(*arguments), mesh.axis_names)
+
+    columns = jax.tree.map(lambda column: _spread(column, mesh, "values"), columns)
+    in_specs = (_REPLICATED, *[_by_row(mesh)] * (1 + len(columns)))
+    # The gather makes the result the same on every device, which the check cannot see.
+    mapped = jax.shard_map(on_device, mesh=mesh, in_specs=in_specs, out_specs=_REPLICATED, check_vma=False)
+    return mapped(settings, _spread(group_ids, mesh, "group_ids", padding=-1), *columns)
+
+
 @partial(jax.jit, static_argnums=(3, 4))
 def _sharded_moments(
     values: jax.Array, group_ids: jax.Array, weights: jax.Array | None, num_groups: int, mesh: Mesh
 ) -> Moments:
-    def on_device(values: jax.Array, group_ids: jax.Array, weights: jax.Array | None) -> Moments:
-        local = group_moments(values, group_ids, num_groups, weights=weights)
-        return jax.tree.map(lambda leaf: leaf[0], pool(jax.lax.all_gather(local, mesh.axis_names)))
+    def local(_: None, group_ids: jax.Array, values: jax.Array, weights: jax.Array | None) -> Moments:
+        return group_moments(values, group_ids, num_groups, weights=weights)
 
-    # The gather makes the result the same on every device, which the check cannot see.
-    mapped = jax.shard_map(
-        on_device, mesh=mesh, in_specs=_by_row(mesh), out_specs=_REPLICATED, check_vma=False
-    )
-    return mapped(values, group_ids, weights)
+    return jax.tree.map(lambda leaf: leaf[0], pool(gathered(local, mesh, None, group_ids, values, weights)))
 
 
 @partial(jax.jit, static_argnums=(3, 4, 5))

@@ -72,15 +72,12 @@ class Skewed:
         return sd, safe_divide(safe_divide(self.third, self.variance), sd)
 
 
-def guarded(sample: Sample, worst: AnyArray) -> Skewed:
-    """The Bayesian bootstrap of the mean after one unit is added at `worst`. Its quantiles are Gaffke's bound."""
+def with_added_unit(sample: Sample, worst: AnyArray) -> Skewed:
+    """The Bayesian bootstrap of the mean after one unit is added at `worst`. Unlike Gaffke's bound, these add up."""
     n, k, gap = sample.size, sample.size + 1, worst - sample.mean
     squares = sample.squares + gap**2 * (n / k)
     cubes = sample.cubes + gap**3 * (n / k) * ((n - 1) / k) - 3 * gap * (sample.squares / k)
     return Skewed(sample.mean + gap / k, squares / k / (k + 1), 2 * cubes / k / (k + 1) / (k + 2), worst)
-
-
-with_added_unit = guarded
 
 
 def t_low(sample: Sample, level: AnyArray) -> AnyArray:

@@ -11,6 +11,8 @@ Ends = tuple[AnyArray, AnyArray]
 """One figure for the lower bound and one for the upper."""
 
 UNITS_PER_SQUARED_SKEWNESS = 10
+RANGE_ROUNDING = 1e-7
+"""How far a float32 cost at the end of its range may lie past it, as a share of that end."""
 
 
 @record

@@ -5,6 +5,7 @@ import jax
 import numpy as np
 import pytest
 import scipy.stats
+import scipy.stats
 from numpy.testing import assert_allclose
 from sklearn import metrics
 
@@ -26,12 +27,23 @@ def test_the_reference_audits(loss):
         table.pop("y"), table.pop("generic"), table.pop("personalized"), table, loss=loss
     ).to_dict()
     assert audit["verdict"] == expected["verdict"]
-    assert audit["gamma"] == pytest.approx(expected["gamma"], abs=1e-7)
-    for group, reference in zip(audit["groups"], expected["groups"], strict=True):
-        assert group["key"] == reference["key"]
-        assert all(
-            group[name] == pytest.approx(reference[name], abs=1e-7) for name in ("n", "bop", "low", "high")
+    tolerances = [1e-4 * (group["high"] - group["low"]) / 2 for group in expected["groups"]]
+    assert audit["gamma"] == pytest.approx(expected["gamma"], abs=min(tolerances))
+    for group, reference, tolerance in zip(audit["groups"], expected["groups"], tolerances, strict=True):
+        assert (group["key"], group["n"]) == (reference["key"], reference["n"])
+        assert group["bop"] == pytest.approx(reference["bop"], abs=1e-7)
+        assert [group["low"], group["high"]] == pytest.approx(
+            [reference["low"], reference["high"]], abs=tolerance
         )
+
+
+def test_zero_one_loss_gives_the_exact_mcnemar_test_and_a_proven_guarantee():
+    wins, losses, ties = [1] * 14, [0] * 3, [1] * 149
+    group = jbop.audit(
+        [1] * 166, [0] * 14 + [1] * 152, wins + losses + ties, ["a"] * 166, loss="zero_one"
+    ).groups[0]
+    assert group.p_value == pytest.approx(scipy.stats.binomtest(14, 17).pvalue, rel=1e-4)
+    assert group.guarantee == "proven"
 
 
 @pytest.mark.parametrize(

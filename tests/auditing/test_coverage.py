@@ -115,13 +115,13 @@ def test_a_skewed_loss_holds_its_level_and_warns_and_a_gaussian_one_seldom_warns
 
 def test_the_exact_chance_of_a_false_gain_under_zero_one_loss():
     assert 0.015 < greatest_miss(9, 0.025, bop=0.0) <= 0.025
-    assert greatest_miss(5, 0.025) < 0.028
 
 
-def test_many_groups_get_a_note_on_the_far_tail():
-    errors = pop.zero_one(0.2)
-    assert "this many groups" in notes([(errors, 10, 64)])
-    assert "this many groups" not in notes([(errors, 10, 16)])
+@pytest.mark.parametrize("groups", [1, 16, 256])
+@pytest.mark.parametrize("rows", [5, 20])
+def test_no_exact_miss_rate_exceeds_its_level_under_zero_one_loss(rows, groups):
+    level = 0.025 / groups
+    assert 0.5 * level < greatest_miss(rows, level) <= level * (1 + 1e-4)  # the integral's accuracy
 
 
 @pytest.mark.parametrize(

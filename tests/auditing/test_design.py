@@ -38,18 +38,20 @@ def test_the_lower_bound_equals_a_brute_force(clusters, loss_range):
     unit = np.unique(np.arange(len(b)) if clusters is None else clusters[IDS == 0], return_inverse=True)[1]
     mean, unit_weights, count = np.average(b, weights=w), np.bincount(unit, w), unit.max() + 1
     values = mean + count / w.sum() * np.bincount(unit, w * (b - mean))
-    worst, least = (-3, -3) if loss_range else (b.min(), (np.bincount(unit, w * b) / unit_weights).min())
-    added = mean + count / w.sum() * min(w.max() * (worst - mean), unit_weights.max() * (least - mean))
-    x, k = np.append(values, added), count + 1
-    sd = np.sqrt(x.var() / (k + 1))
-    skew = 2 * scipy.stats.moment(x, 3) / ((k + 1) * (k + 2)) / sd**3
-    guarded = x.mean() + sd * 2 / skew * (
-        (1 + skew * scipy.stats.norm.ppf(0.0125) / 6 - skew**2 / 36) ** 3 - 1
+    heaviest, unit_means = unit_weights.max(), np.bincount(unit, w * b) / unit_weights
+    by_unit = heaviest * np.cbrt(unit_weights / heaviest) * (unit_means - mean)
+    reach = heaviest * (np.array([-3, 3]) - mean) if loss_range else np.r_[by_unit, w.max() * (b - mean)]
+    worst, best = mean + count / w.sum() * np.array([reach.min(), reach.max()])
+    m2, m3, below, above = values.var(), scipy.stats.moment(values, 3), mean - worst, best - mean
+    inner = mean + ((above - below) * m2 - m3) / (below * above - m2)
+    table = np.array([worst, inner, best])
+    counts = np.linalg.solve(np.vander(table, increasing=True).T, [(values**k).sum() for k in range(3)])
+    guarded = np.quantile(
+        np.random.default_rng(1).dirichlet(counts + np.eye(3)[0], 2_000_000) @ table, 0.0125
     )
     t = scipy.stats.ttest_1samp(values, 0).confidence_interval(0.975).low
-    assert_allclose(
-        audit(weights=WEIGHTS, clusters=clusters, loss_range=loss_range).groups[0].low, min(guarded, t)
-    )
+    low = audit(weights=WEIGHTS, clusters=clusters, loss_range=loss_range).groups[0].low
+    assert_allclose(mean - low, mean - min(guarded, t), rtol=5e-3)  # about four times the Monte Carlo error
 
 
 def test_scale_of_weights_changes_nothing_and_zero_drops_a_row():

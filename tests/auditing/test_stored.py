@@ -1,8 +1,11 @@
 """Files in every released format. They stand for what users have stored, so they are never regenerated."""
 
+import copy
 import json
+import math
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import jbop
@@ -11,19 +14,27 @@ from tests.auditing.tables import assert_same
 STORED = Path(__file__).parents[1] / "stored"
 
 
+def load(name):
+    return json.loads((STORED / name).read_text("utf-8"))
+
+
 @pytest.mark.parametrize("name", ["audit-1.json", "audit-1-hidden.json"])
 def test_a_stored_audit_opens_whole(name):
-    stored = json.loads((STORED / name).read_text("utf-8"))
+    stored = load(name)
     audit = jbop.Audit.from_dict(stored)
     assert audit.to_dict() | {"summary": stored["summary"]} == stored
     assert "personalization" in str(audit)
     assert "personalization" in audit.to_html()
 
 
-def test_a_stored_partial_audit_opens_whole():
-    partial = jbop.PartialAudit.load(STORED / "partial-1.json")
-    expected = json.loads((STORED / "audit-1.json").read_text("utf-8"))
-    for group, stored in zip(partial.audit().to_dict()["groups"], expected["groups"], strict=True):
+def test_a_stored_partial_audit_opens_whole_and_gives_todays_bounds(x64):
+    stored, earlier = load("partial-1.json"), load("audit-1.json")["groups"]
+    totals, clusters = (
+        stored["groups"],
+        {name: np.array(column) for name, column in stored["clusters"].items()},
+    )
+    audit = jbop.PartialAudit.load(STORED / "partial-1.json").audit()
+    for group, expected in zip(audit.groups, earlier, strict=True):
         for name in (
             "key",
             "n",
@@ -35,4 +46,65 @@ def test_a_stored_partial_audit_opens_whole():
             "standard_error",
             "skewness",
         ):
-            assert_same(group[name], stored[name])
+            assert_same(getattr(group, name), expected[name])
+        index = stored["keys"].index(list(group.key.values()))
+        weight, benefit = (clusters[name][clusters["groups"] == index] for name in ("weight", "benefit"))
+        by_cluster = weight.max() * np.cbrt(weight / weight.max()) * (benefit / weight - group.bop)
+        by_row = [totals["max_weight"][index] * (totals[end][index] - group.bop) for end in ("worst", "best")]
+        scale, reach = len(weight) / weight.sum(), np.r_[by_cluster, by_row]
+        worst, best = group.bop + scale * np.array([reach.min(), reach.max()])
+        assert_same([group.worst, group.best], [worst, best])
+        units, level = group.bop + scale * (benefit - weight * group.bop), 0.025 / len(earlier)
+        moments = jbop.stats.group_moments(units, np.zeros(len(units), int), 1)
+        bounds = (
+            jbop.stats.guarded_bounds(moments, level, worst=worst, best=best),
+            jbop.stats.t_bounds(moments, level),
+        )
+        widest = min(float(each.low[0]) for each in bounds), max(float(each.high[0]) for each in bounds)
+        assert (group.low, group.high) == pytest.approx(widest, rel=1e-5)
+
+
+def edits(data, path=()):
+    """The data with one field replaced or removed. A long list is edited in its first entry."""
+    for value in (None, -1, 0, 1e308, 10**400, math.nan, "x", True, [], {}, [[]], "absent"):
+        yield path, value
+    places = data if isinstance(data, dict) else range(min(1, len(data))) if isinstance(data, list) else ()
+    for place in places:
+        yield from edits(data[place], (*path, place))
+
+
+def edited(data, path, value):
+    if not path:
+        return value
+    changed = copy.copy(data)
+    changed[path[0]] = edited(data[path[0]], path[1:], value)
+    if len(path) == 1 and value == "absent":
+        del changed[path[0]]
+    return changed
+
+
+def use_audit(data):
+    audit = jbop.Audit.from_dict(data)
+    return str(audit), audit.to_csv(), audit.hide_small_groups(10**6).to_dict(), audit.to_html()
+
+
+def use_partial(data):
+    partial = jbop.PartialAudit.from_json(json.dumps(data))
+    return repr(partial), partial.to_json(), json.dumps(partial.audit().to_dict(), allow_nan=False)
+
+
+@pytest.mark.parametrize("path", sorted(STORED.glob("[ap]*.json")), ids=lambda path: path.name)
+def test_no_edit_of_one_field_raises_anything_but_input_error(path):
+    stored, use, refused = load(path.name), use_audit if path.name.startswith("audit") else use_partial, set()
+    use(stored)
+    for place, value in edits(stored):
+        try:
+            use(edited(stored, place, value))
+        except jbop.InputError:
+            refused.add((place, repr(value)))
+        except Exception as error:
+            error.add_note(f"with {place} = {value!r}")
+            raise
+    counts = [(("rows", "used"), "0"), (("groups", 0, "n"), "0")]
+    impossible = [(("chunks",), "-1"), (("given",), "0"), (("groups", "worst", 0), "1e+308")]
+    assert {(("settings", "loss"), "'x'"), *(counts if use is use_audit else impossible)} <= refused

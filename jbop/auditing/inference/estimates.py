@@ -30,7 +30,7 @@ def estimate(summary: Summary, sums: GroupSums, inference: Inference, least_leve
     method.check_suits(metric, has_design=summary.has_design)
     gains = metric.gains(totals, has_design=summary.has_design)
     costs = safe_divide(abs(totals.generic) + abs(totals.personalized), totals.moments.weight).max(1)
-    noise = summary.rounding * np.where(totals.generic.any(1) | totals.personalized.any(1), costs, 1)
+    noise = summary.rounding * (costs if metric.takes_range else np.ones_like(costs))
     evidence = [gather_evidence(metric, gain, sums, noise, summary.has_design) for gain in gains.parts]
 
     def bounded(part: Evidence) -> Intervals:

@@ -53,7 +53,8 @@ def gather_evidence(
         if sums.clusters is not None:
             heaviest = _extremes(table.weight, ids, len(mean))[1]
             if metric.loss_range is None:
-                reach = _extremes(excess * (heaviest[ids] / table.weight), ids, len(mean))
+                # The root keeps the noise of a one-row cluster from being charged in full to the heaviest.
+                reach = _extremes(excess * np.cbrt(heaviest[ids] / table.weight) ** 2, ids, len(mean))
             else:
                 reach = heaviest * (-gain.width - mean), heaviest * (gain.width - mean)
             clusters = ClusterUnits(_sample_of(*unit_values, len(mean)), heaviest, reach)

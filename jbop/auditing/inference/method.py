@@ -27,15 +27,13 @@ class Method(ABC):
     """Whether it is only for a gain that is the mean of a value that each row has."""
     needs_range: ClassVar[bool] = False
     """Whether it is a proof, for independent and unweighted rows within a known range."""
+    allows_looks: ClassVar[bool] = False
+    """Whether the user may audit again as rows come in, and stop at any time."""
     least_in_denominator: ClassVar[int] = MIN_UNITS
 
     @abstractmethod
     def intervals(self, evidence: Evidence, least_level: float) -> Intervals:
         """`least_level` is the least that will be asked for."""
-
-    def groups_allowed_for(self, seen: int) -> int:
-        """Among how many groups the error rate is shared."""
-        return seen
 
     def check_suits(self, metric: Metric, *, has_design: bool = False) -> None:
         """`has_design` says that there are weights or clusters."""

@@ -4,7 +4,13 @@ from jbop.auditing.inference.bootstrap import Bootstrap
 from jbop.auditing.inference.evidence import Evidence
 from jbop.auditing.inference.method import Method
 from jbop.auditing.metrics.metric import MIN_IN_DENOMINATOR
-from jbop.stats.decisions.intervals import Intervals, bernstein_intervals, guarded_intervals, t_intervals
+from jbop.stats.decisions.intervals import (
+    Intervals,
+    anytime_intervals,
+    bernstein_intervals,
+    guarded_intervals,
+    t_intervals,
+)
 
 
 class Guarded(Method):
@@ -13,7 +19,7 @@ class Guarded(Method):
     def intervals(self, evidence: Evidence, least_level: float) -> Intervals:
         metric = evidence.metric
         return evidence.gain.guarded or guarded_intervals(
-            evidence.units, rests_on_range=metric.rests_on_range, is_ternary=False
+            evidence.units, rests_on_range=metric.rests_on_range, is_ternary=metric.is_ternary
         )
 
 
@@ -29,9 +35,19 @@ class Bernstein(Method):
         return bernstein_intervals(evidence.units.sample, evidence.gain.width)
 
 
+class Anytime(Method):
+    """Its bounds hold however often the user looks, so the groups that share the error rate are fixed in advance."""
+
+    needs_mean = needs_range = allows_looks = True
+
+    def intervals(self, evidence: Evidence, least_level: float) -> Intervals:
+        return anytime_intervals(evidence.units.sample, evidence.gain.width)
+
+
 METHODS: dict[str, type[Method]] = {
     "guarded": Guarded,
     "t": Student,
     "bootstrap": Bootstrap,
     "bernstein": Bernstein,
+    "anytime": Anytime,
 }

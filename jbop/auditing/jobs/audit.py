@@ -39,6 +39,7 @@ def audit(
     min_rows: int = 0,
     bins: Bins | None = None,
     out_of_fold: bool = False,
+    num_groups: int | None = None,
 ) -> Audit:
     """Does every group gain from the personalized model?
 
@@ -63,7 +64,8 @@ def audit(
         weights: `[rows]` sampling weights. A zero drops its row.
         clusters: `[rows]` labels, such as patient numbers, of rows that are not independent.
         missing: `"raise"`, `"drop"` (and count), or `"group"`, which makes a missing group label a group.
-        method: `"guarded"`, `"t"`, `"bootstrap"` or `"bernstein"`.
+        method: `"guarded"`, `"t"`, `"bootstrap"`, `"bernstein"`, or `"anytime"`, with which you may audit
+            again as rows come in, and stop as soon as the verdict is clear.
         seed: Of the bootstrap.
         positive: The label whose probability the predictions give, unless the labels are 0/1 or ±1.
         classes: The label of each column of `[rows, classes]` probabilities, unless they are 0, 1, 2, ….
@@ -72,6 +74,7 @@ def audit(
         bins: For a numeric group column, its cuts, as in `{"age": [30, 50]}`, or a number of equally full ranges.
         out_of_fold: Say so if the predictions come from cross-validation, with at most 5 folds that keep clusters
             whole. The intervals are then widened for the noise that the folds share.
+        num_groups: For `"anytime"`: how many groups there will ever be.
 
     Raises:
         InputError: For bad input, naming the argument, the cause and the first bad row.
@@ -85,11 +88,18 @@ def audit(
         loss, metric, loss_range=loss_range, positive=positive, classes=classes, threshold=threshold
     )
     inference = Inference.checked(
-        alpha, margin, epsilon, method, seed, min_rows=min_rows, out_of_fold=out_of_fold
+        alpha,
+        margin,
+        epsilon,
+        method,
+        seed,
+        min_rows=min_rows,
+        out_of_fold=out_of_fold,
+        num_groups=num_groups,
     )
     inference.check_suits(measured)
     models = dict(zip(MODELS, (generic, personalized), strict=True))
-    options = GroupingOptions.checked(missing, bins, depth)
+    options = inference.suitable_grouping(GroupingOptions.checked(missing, bins, depth))
     rows = read_models(y, models, groups, weights, clusters, [measured.reading], options)
     return audit_rows(measured, score_rows(rows, MODELS, measured.reading), inference)
 
@@ -112,6 +122,7 @@ def audit_losses(
     min_rows: int = 0,
     bins: Bins | None = None,
     out_of_fold: bool = False,
+    num_groups: int | None = None,
 ) -> Audit:
     """`audit` for per-row costs that are already computed. Lower is better.
 
@@ -138,6 +149,7 @@ def audit_losses(
         min_rows=min_rows,
         bins=bins,
         out_of_fold=out_of_fold,
+        num_groups=num_groups,
     )
 
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from jbop.auditing.planning import plan_for_report
 from jbop.auditing.presentation import audit_table
+from jbop.auditing.presentation.frames import Columns, Tabular, fields_of, group_table
 from jbop.auditing.presentation.report import render
 from jbop.auditing.presentation.wording import verdict_sentence
 from jbop.auditing.results.atomic_write import write_whole
@@ -14,9 +15,11 @@ from jbop.auditing.results.audit import AuditRecord
 from jbop.auditing.results.audit_json import audit_from_dict, audit_to_dict
 from jbop.auditing.results.hiding import with_small_groups_hidden
 
+GROUP_FIELDS = ("n", "generic", "personalized", "bop", "low", "high", "p_value", "verdict", "guarantee")
+
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Audit(AuditRecord):
+class Audit(AuditRecord, Tabular):
     """Whether every group gains. Print it, or show it in a notebook.
 
     Attributes:
@@ -64,6 +67,9 @@ class Audit(AuditRecord):
         if path is not None:
             write_whole(path, page)
         return page
+
+    def _columns(self) -> Columns:
+        return group_table([group.key for group in self.groups], fields_of(self.groups, GROUP_FIELDS))
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Audit) and self.to_dict() == other.to_dict()

@@ -25,9 +25,9 @@ def audit_summary(summary: Summary, inference: Inference, models: tuple[str, str
     every, overall = checked_groups(summary, models)
     sizes = summary.rows_of(every)
     sums = _large_enough(every, sizes, inference.min_rows)
-    alpha, method, columns = inference.alpha, inference.method, summary.columns
+    alpha, columns = inference.alpha, summary.columns
 
-    shown = method.groups_allowed_for(len(sums.keys)) * inference.comparisons
+    shown = inference.groups_allowed_for(len(sums.keys)) * inference.comparisons
     by_group = estimate(summary, sums, inference, alpha / (2 * shown))
     found = conclude(by_group.intervals, alpha, shown, candidates=inference.candidates)
     if shown > len(sums.keys) * inference.comparisons:  # a group that is still to come may be harmed

@@ -56,10 +56,11 @@ class PartialAudit:
         method: str = "guarded",
         min_rows: int = 0,
         out_of_fold: bool = False,
+        num_groups: int | None = None,
     ) -> Audit:
         """The audit of these rows; the options are those of `jbop.audit`."""
         inference = Inference.checked(
-            alpha, margin, epsilon, method, min_rows=min_rows, out_of_fold=out_of_fold
+            alpha, margin, epsilon, method, min_rows=min_rows, out_of_fold=out_of_fold, num_groups=num_groups
         )
         inference.check_suits(self._summary.metric, has_all_rows=False)
         return audit_summary(self._summary, inference)
@@ -131,6 +132,7 @@ def audit_chunks(
     min_rows: int = 0,
     bins: Bins | None = None,
     out_of_fold: bool = False,
+    num_groups: int | None = None,
 ) -> Audit:
     """`audit` in constant memory, with the same result. AUC, the bootstrap and quantile bins need all rows at once.
 
@@ -146,7 +148,14 @@ def audit_chunks(
         loss, metric, loss_range=loss_range, positive=positive, classes=classes, threshold=threshold
     )
     inference = Inference.checked(
-        alpha, margin, epsilon, method, seed, min_rows=min_rows, out_of_fold=out_of_fold
+        alpha,
+        margin,
+        epsilon,
+        method,
+        seed,
+        min_rows=min_rows,
+        out_of_fold=out_of_fold,
+        num_groups=num_groups,
     )
     inference.check_suits(measured, has_all_rows=False)
     return audit_summary(

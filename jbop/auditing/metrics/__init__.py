@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 from jbop._errors import InputError, Option, Remedy
 from jbop.auditing.inputs.options import check_choice, check_range
 from jbop.auditing.inputs.reading import Reading
-from jbop.auditing.metrics import auc, losses
+from jbop.auditing.metrics import auc, calibration, decisions, losses
 from jbop.auditing.metrics.metric import Metric
 
 Loss: TypeAlias = str | Callable[[Any, Any], Any]
@@ -19,6 +19,16 @@ METRICS: dict[str, type[Metric]] = {
     "absolute": losses.AbsoluteError,
     "auc": auc.Auc,
     "accuracy": losses.Accuracy,
+    "recall": decisions.Recall,
+    "sensitivity": decisions.Sensitivity,
+    "specificity": decisions.Specificity,
+    "precision": decisions.Precision,
+    "ppv": decisions.PositivePredictiveValue,
+    "npv": decisions.NegativePredictiveValue,
+    "f1": decisions.F1,
+    "balanced_accuracy": decisions.BalancedAccuracy,
+    "net_benefit": decisions.NetBenefit,
+    "calibration": calibration.Calibration,
 }
 GIVEN, _FUNCTION = "given", "callable "
 

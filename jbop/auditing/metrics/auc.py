@@ -46,10 +46,7 @@ class Auc(Metric):
         )
         # A row's influence is its gain in placement, less the group's, over its class's share of the weight.
         bop, scale = events.mean[:, None], safe_divide(moments.weight.sum(1, keepdims=True), moments.weight)
-        offset = bop * (1 - scale)
-        gain = RowGain(
-            (0, 1), offset, scale, ends=((offset - scale).min(1), (offset + scale).max(1)), fewest=fewest
-        )
+        gain = RowGain.of_ratio(bop * (1 - scale), scale, fewest)
         if not has_design:
             sample = delong_sample(events, others)
             gain = replace(gain, ends=(-1.0, 1.0), sample=sample, guarded=guarded_delong(events, others))

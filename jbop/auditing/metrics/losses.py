@@ -13,7 +13,7 @@ from jbop.auditing.inputs.groups import Grouping
 from jbop.auditing.inputs.reading import Reads
 from jbop.auditing.inputs.scored_rows import ScoredRows
 from jbop.auditing.metrics.metric import CellSums, Gains, Metric, RowCosts, RowGain, mean_costs
-from jbop.stats.units import Ends, rounding_of
+from jbop.stats.units import RANGE_ROUNDING, Ends, rounding_of
 
 GREATEST_COST = 1e40  # with the greatest weight, third moments stay inside float64
 
@@ -138,7 +138,7 @@ def _widened(values: np.ndarray) -> np.ndarray:
 
 def _check_costs(costs: np.ndarray, argument: str, loss_range: tuple[float, float] | None) -> None:
     low, high = loss_range or (-GREATEST_COST, GREATEST_COST)
-    rounding = 1e-7 * max(abs(low), abs(high))  # a float32 cost at the end of its range
+    rounding = RANGE_ROUNDING * max(abs(low), abs(high))
     low, high = max(low - rounding, -GREATEST_COST), min(high + rounding, GREATEST_COST)
     if not low <= costs.min() <= costs.max() <= high:
         row = first_row(~((costs >= low) & (costs <= high)))

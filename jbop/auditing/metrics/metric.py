@@ -67,11 +67,19 @@ class RowGain:
     cells: Sequence[int] = (0,)
     offset: Any = None
     scale: Any = 1.0
-    width: float = math.inf
+    width: Any = math.inf
     ends: Ends | None = None
     fewest: np.ndarray | None = None
     sample: Sample | None = None
     guarded: Intervals | None = None
+
+    @classmethod
+    def of_ratio(cls, offset: np.ndarray, scale: Any, fewest: np.ndarray) -> "RowGain":
+        """Influences over all cells, for a benefit between −1 and 1."""
+        least, greatest = (offset - scale).min(1), (offset + scale).max(1)
+        return cls(
+            range(offset.shape[1]), offset, scale, np.maximum(-least, greatest), (least, greatest), fewest
+        )
 
 
 @dataclass(frozen=True)

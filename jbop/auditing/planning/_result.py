@@ -5,13 +5,14 @@ from typing import Any
 
 from jbop.auditing.json_records import to_plain
 from jbop.auditing.presentation import plan_table
+from jbop.auditing.presentation.frames import Columns, Tabular, fields_of, group_table
 from jbop.auditing.results.plan import PlanRecord
 
 SCHEMA = 1
 
 
 @dataclass(frozen=True, repr=False)
-class Plan(PlanRecord):
+class Plan(PlanRecord, Tabular):
     """What it takes for an audit to say `all_benefit` with probability `power`, if every group gains `epsilon`.
 
     Attributes:
@@ -35,6 +36,10 @@ class Plan(PlanRecord):
         """Plain JSON data."""
         groups = [vars(group) | {"n_more": group.n_more} for group in self.groups]
         return to_plain({"schema": SCHEMA, "summary": self.summary} | vars(self) | {"groups": groups})
+
+    def _columns(self) -> Columns:
+        names = ("n", "n_needed", "n_more", "units_needed", "detectable", "rough", "reason")
+        return group_table([group.key for group in self.groups], fields_of(self.groups, names))
 
     def __repr__(self) -> str:
         return plan_table.as_text(self)

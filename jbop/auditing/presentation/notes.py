@@ -18,7 +18,6 @@ from jbop.stats.decisions.intervals import GUARANTEES, MIN_UNITS
 NO_BOUND, ASYMPTOTIC, SMALL_SAMPLE, PROVEN = GUARANTEES
 _MOST_NAMED = 8
 _UNITS_PER_SQUARED_SKEWNESS = 25  # Cochran's rule
-_LEAST_ACCURATE_LEVEL = 1e-3  # below it, three moments can understate the tail severalfold
 
 
 def audit_notes(groups: tuple[GroupResult, ...], settings: AuditSettings, clipped: int) -> list[str]:
@@ -37,11 +36,6 @@ def audit_notes(groups: tuple[GroupResult, ...], settings: AuditSettings, clippe
         notes.append(
             f"The guarantee{scope(SMALL_SAMPLE)} is small-sample: it rests on the known range of the loss."
         )
-        if settings.alpha / (2 * len(groups)) < _LEAST_ACCURATE_LEVEL:
-            notes.append(
-                "With this many groups or this small an alpha, the groups' intervals can be a little narrow "
-                "where the models seldom disagree; the bernstein method is wider, and proven."
-            )
     if guarantees[ASYMPTOTIC]:
         notes.append(f"The guarantee{scope(ASYMPTOTIC)} is asymptotic{_asymptotic_assumption(settings)}.")
     notes += _skew_notes(groups, settings, units)

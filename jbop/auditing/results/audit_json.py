@@ -89,7 +89,8 @@ def _check_audit(audit: AuditRecord) -> None:
         "all_benefit": found.keys() == {"benefits"} and not gamma.low <= 0,
         "some_harmed": found["harmed"],
         "none_harmed": options.margin and found.keys() <= {"benefits", "not_harmed"},
-        "undecided": found["undecided"] and not found["harmed"],
+        "undecided": (found["undecided"] or len(audit.groups) < (options.num_groups or 0))
+        and not found["harmed"],
     }
     check_stored(follows[audit.verdict], "its verdict does not follow from those of its groups")
 

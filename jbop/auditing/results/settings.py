@@ -44,6 +44,7 @@ class AuditSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omi
     bins: dict[str, list[float]] | None = None
     min_rows: int = 0
     out_of_fold: bool = False
+    num_groups: _Positive | None = None
     candidates: _Positive = 1
     comparisons: _Positive = 1
     refits: _Positive | None = None
@@ -71,6 +72,7 @@ class AuditSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omi
             bins={name: list(each) for name, each in cuts.items()} or None,
             min_rows=inference.min_rows,
             out_of_fold=inference.out_of_fold,
+            num_groups=inference.num_groups,
             candidates=inference.candidates,
             comparisons=inference.comparisons,
         )
@@ -96,4 +98,6 @@ class AuditSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omi
 
     @property
     def bounded_by(self) -> Method:
-        return Inference.checked(self.alpha, self.margin, self.epsilon, self.method, self.seed).method
+        return Inference.checked(
+            self.alpha, self.margin, self.epsilon, self.method, self.seed, num_groups=self.num_groups
+        ).method

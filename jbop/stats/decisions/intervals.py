@@ -2,10 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 from jbop._numerics import AnyArray, namespace
-from jbop.stats.one_sided import Sample, Skewed, bernstein_low, bernstein_p_value, guarded, t_low, t_p_value
-from jbop.stats.units import GroupUnits
+from jbop.stats.anytime import anytime_low, anytime_p_value
+from jbop.stats.gaffke import gaffke_low, gaffke_p_value, three_point_table
+from jbop.stats.one_sided import Sample, bernstein_low, bernstein_p_value, t_low, t_p_value
+from jbop.stats.units import Ends, GroupUnits
 
 MIN_UNITS = 30
 """An asymptotic bound needs this many rows, or clusters."""
@@ -107,15 +110,36 @@ def guarded_intervals(units: GroupUnits, *, rests_on_range: bool, is_ternary: bo
     )
     guarantee = xp.where(is_asymptotic | ~is_plain, ASYMPTOTIC, PROVEN if is_ternary else SMALL_SAMPLE)
 
-    def side(sign: AnyArray) -> Skewed:
-        return guarded(sample.signed(sign), xp.where(sign > 0, worst, -best))
-
-    exact = Intervals(
-        lambda sign, level: side(sign).quantile(level),
-        lambda sign, value: side(sign).share_below(value),
-        guarantee,
-    )
+    exact = table_intervals(*three_point_table(sample, worst, best), (worst, best), guarantee)
     return exact.widest(t_intervals(sample), is_asymptotic).only(has_bound)
+
+
+def anytime_intervals(sample: Sample, width: float) -> Intervals:
+    """For values within ±`width`. They hold at every sample size at once."""
+    table, guarantee = (
+        three_point_table(sample, -width, width),
+        namespace(sample.mean).full(sample.mean.shape, PROVEN),
+    )
+    return table_intervals(*table, (-width, width), guarantee, (anytime_low, anytime_p_value)).only(
+        sample.size > 0
+    )
+
+
+def table_intervals(
+    values: AnyArray,
+    counts: AnyArray,
+    ends: Ends,
+    guarantee: AnyArray,
+    test: tuple = (gaffke_low, gaffke_p_value),
+) -> Intervals:
+    """For `[groups, k]` tables. `test` is a lower bound and its p-value, by default Gaffke's."""
+    xp = namespace(values)
+
+    def signed(function: Callable[..., AnyArray], sign: AnyArray, argument: AnyArray) -> AnyArray:
+        sign = xp.asarray(sign, values.dtype)
+        return function(sign[..., None] * values, counts, argument, xp.where(sign > 0, ends[0], -ends[1]))
+
+    return Intervals(partial(signed, test[0]), partial(signed, test[1]), guarantee)
 
 
 def t_intervals(sample: Sample) -> Intervals:

@@ -1,0 +1,194 @@
+"""Several candidate models against several metrics, with one error rate."""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from jbop._checks import refuse_tracers
+from jbop._errors import InputError
+from jbop.auditing.inference.options import Inference
+from jbop.auditing.inputs.bins import Bins
+from jbop.auditing.inputs.columns import as_frame
+from jbop.auditing.inputs.groups import GroupingOptions
+from jbop.auditing.inputs.options import check_choice
+from jbop.auditing.inputs.reading import Reading, Reads
+from jbop.auditing.inputs.scored_rows import MODELS, read_models, score_rows
+from jbop.auditing.jobs.conclusion import audit_summary
+from jbop.auditing.jobs.gate_result import Gate
+from jbop.auditing.metrics import METRICS, Loss, choose_metric, metric_named
+from jbop.auditing.metrics.metric import Metric
+from jbop.auditing.summaries.summarize import start_summaries
+from jbop.auditing.summaries.summary import Summary
+
+MOST_AUDITS = 1000
+
+Summarize = Callable[[Sequence[tuple[Metric, str]]], Sequence[Summary]]
+"""From metrics, each with a candidate's name, to their summaries."""
+
+
+def gate(
+    y: Any,
+    generic: Any,
+    candidates: Mapping[str, Any],
+    groups: Any,
+    *,
+    metrics: Sequence[Loss],
+    alpha: float = 0.05,
+    margin: float | Mapping[str, float] = 0.0,
+    threshold: float | Sequence[float] = 0.5,
+    loss_range: Sequence[float] | Mapping[str, Sequence[float]] | None = None,
+    weights: Any = None,
+    clusters: Any = None,
+    missing: str = "raise",
+    method: str = "guarded",
+    seed: int = 0,
+    positive: Any = None,
+    classes: Collection[Any] | None = None,
+    depth: int | None = None,
+    min_rows: int = 0,
+    bins: Bins | None = None,
+    out_of_fold: bool = False,
+    num_groups: int | None = None,
+) -> Gate:
+    """Which of the candidates is better than the generic model in every group, by every metric?
+
+    The chance of passing a candidate that fails, or of showing any interval that misses, is at most `alpha` in all.
+
+    Args:
+        candidates: Each candidate's predictions under its name, or a dataframe with one column for each.
+        metrics: Names of `jbop.audit`'s losses and metrics, or loss functions.
+        margin: The harm that is tolerated: one number, or one under a metric's name. The others get 0.
+        threshold: For the metrics that count decisions. A pair is for the generic model and for the candidates.
+        loss_range: For every loss, or one under a loss's name.
+
+    The other arguments are those of `jbop.audit`.
+
+    >>> y = [0, 1] * 50
+    >>> gate(y, [0.5] * 100, {"a": y, "b": y[::-1]}, ["f", "f", "m", "m"] * 25, metrics=["brier", "accuracy"]).verdicts
+    {'a': 'all_benefit', 'b': 'some_harmed'}
+    """
+    named = _named_candidates(candidates)
+    refuse_tracers((y, generic, *named.values(), groups, weights), "jbop.gate", "jbop.stats.audit")
+    measured = gate_metrics(
+        metrics, threshold=threshold, loss_range=loss_range, positive=positive, classes=classes
+    )
+    inference = Inference.checked(
+        alpha, 0, None, method, seed, min_rows=min_rows, out_of_fold=out_of_fold, num_groups=num_groups
+    )
+    rules = GateRules.checked(list(named), measured, margin, inference)
+    options = inference.suitable_grouping(GroupingOptions.checked(missing, bins, depth))
+    models = {MODELS[0]: generic} | {_arguments(name)[1]: values for name, values in named.items()}
+    rows = read_models(
+        y, models, groups, weights, clusters, [metric.reading for metric in measured.values()], options
+    )
+
+    def summarize(jobs: Sequence[tuple[Metric, str]]) -> list[Summary]:
+        scored = [(metric, score_rows(rows, _arguments(name), metric.reading)) for metric, name in jobs]
+        return [wait() for wait in start_summaries(scored, keeps_rows=inference.method.needs_all_rows)]
+
+    return rules.decide(summarize)
+
+
+@dataclass(frozen=True)
+class GateRules:
+    """What a gate asks, wherever its rows are."""
+
+    candidates: list[str]
+    tests: dict[str, tuple[Metric, Inference]]
+
+    @classmethod
+    def checked(
+        cls, candidates: list[str], metrics: dict[str, Metric], margin: Any, inference: Inference
+    ) -> "GateRules":
+        count = len(candidates) * len(metrics)
+        if not 1 <= count <= MOST_AUDITS:
+            raise InputError(
+                f"times the metrics must make 1 to {MOST_AUDITS:,} audits, not {count:,}", "candidates"
+            )
+        shared = replace(inference, candidates=len(candidates), comparisons=count)
+        margins, tests = _by_metric(margin, metrics, "margin"), {}
+        for name, metric in metrics.items():
+            shared.check_suits(metric)
+            tests[name] = (
+                metric,
+                replace(shared, margin=Inference.checked(margin=margins.get(name, 0)).margin),
+            )
+        return cls(candidates, tests)
+
+    def decide(self, summarize: Summarize) -> Gate:
+        """Metrics that have the same sums share one pass over the rows."""
+        jobs = {
+            (metric.summary_kind, name): (metric, name)
+            for name in self.candidates
+            for metric, _ in self.tests.values()
+        }
+        summaries = dict(zip(jobs, summarize(list(jobs.values())), strict=True))
+        return Gate(
+            {
+                (name, title): audit_summary(
+                    replace(summaries[metric.summary_kind, name], metric=metric), inference, _arguments(name)
+                )
+                for name in self.candidates
+                for title, (metric, inference) in self.tests.items()
+            }
+        )
+
+
+def gate_metrics(
+    metrics: Any, *, threshold: Any, loss_range: Any, positive: Any, classes: Any
+) -> dict[str, Metric]:
+    """Each metric with the options that apply to it. An option that applies to none is refused."""
+    asked = [metrics] if isinstance(metrics, str) or callable(metrics) else metrics
+    if not isinstance(asked, Collection) or not len(asked):
+        raise InputError(
+            f'must list one or more names, as in ["brier", "recall"], not {metrics!r}', "metrics"
+        )
+    plain = {
+        getattr(each, "__name__", str(each)): choose_metric(each)
+        if callable(each)
+        else metric_named(check_choice(each, METRICS, "metrics"))
+        for each in asked
+    }
+    if len(plain) < len(asked):
+        raise InputError("lists the same name twice", "metrics")
+    ranged = {name: metric for name, metric in plain.items() if metric.takes_range} or plain
+    ranges = _by_metric(loss_range, ranged, "loss_range")
+    kinds = [metric.reads for metric in plain.values()]
+    Reading.checked(
+        max(kinds, key=lambda kind: (kind.are_decided, kind.has_classes)), positive, classes, threshold
+    )
+
+    def options(reads: Reads) -> dict[str, Any]:
+        labels = {"positive": positive, "classes": classes} if reads.has_classes else {}
+        return labels | ({"threshold": threshold} if reads.are_decided else {})
+
+    return {
+        name: metric_named(metric.name, loss_range=ranges.get(name), function=each, **options(metric.reads))
+        for each, (name, metric) in zip(asked, plain.items(), strict=True)
+    }
+
+
+def _by_metric(value: Any, names: Collection[str], argument: str) -> Mapping[str, Any]:
+    if not isinstance(value, Mapping):
+        return dict.fromkeys(names, value)
+    if unknown := [name for name in value if name not in names]:
+        raise InputError(f"names {unknown[0]!r}, but can apply only to {list(names)}", argument)
+    return value
+
+
+def _named_candidates(candidates: Any) -> dict[str, Any]:
+    if (frame := as_frame(candidates, "candidates")) is not None:
+        candidates = {name: frame.get_column(name).to_native() for name in frame.columns}
+    if not isinstance(candidates, Mapping):
+        raise InputError(
+            f"must map each candidate's name to its predictions, not be a {type(candidates).__name__}",
+            "candidates",
+        )
+    named = {str(name): values for name, values in candidates.items()}
+    if len(named) < len(candidates):
+        raise InputError("two candidates have the same name", "candidates")
+    return named
+
+
+def _arguments(candidate: str) -> tuple[str, str]:
+    return MODELS[0], f"candidates[{candidate!r}]"
