@@ -8,7 +8,7 @@ from typing import Any
 from jbop.auditing.planning import plan_for_report
 from jbop.auditing.presentation import audit_table
 from jbop.auditing.presentation.frames import Columns, Tabular, fields_of, group_table
-from jbop.auditing.presentation.report import render
+from jbop.auditing.presentation.report import audit_report
 from jbop.auditing.presentation.wording import verdict_sentence
 from jbop.auditing.results.atomic_write import write_whole
 from jbop.auditing.results.audit import AuditRecord
@@ -85,4 +85,4 @@ def audit_page(
     audit: Audit, *, input_hash: str | None = None, source: Mapping[str, str] | None = None
 ) -> str:
     """`source` holds named facts about the input."""
-    return render(audit, plan_for_report(audit), input_hash=input_hash, source=source)
+    return audit_report(audit, plan_for_report(audit), input_hash=input_hash, source=source)

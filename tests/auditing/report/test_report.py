@@ -77,7 +77,7 @@ def test_the_plot_is_to_scale_with_zero_and_the_margin():
 )
 def test_each_verdict(gains, margin, headline, need):
     text = Page(make(gains, margin=margin).to_html()).text
-    assert f"Personalization audit: {headline}" in text
+    assert f"model? – {headline}" in text
     assert need in text
 
 

@@ -1,5 +1,6 @@
-"""The self-contained HTML report behind `Audit.to_html` and `jbop audit --html`."""
+"""Self-contained HTML pages. Each is a template that extends `templates/base.html`."""
 
-from jbop.auditing.presentation.report._page import render
+from jbop.auditing.presentation.report._audit import audit_report
+from jbop.auditing.presentation.report._frame import page_record, render_page
 
-__all__ = ["render"]
+__all__ = ["audit_report", "page_record", "render_page"]

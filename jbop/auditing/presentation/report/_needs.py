@@ -3,19 +3,19 @@
 from collections import Counter
 from dataclasses import dataclass, field
 
-from jbop.auditing.inputs.labels import Label
 from jbop.auditing.presentation.plan_table import plan_sentence
-from jbop.auditing.presentation.text import counted, number
+from jbop.auditing.presentation.text import counted, group_name, number
 from jbop.auditing.results.audit import AuditRecord, GroupResult
 from jbop.auditing.results.plan import GroupPlan, PlanRecord
 
 
 @dataclass(frozen=True)
 class Needs:
-    """Paragraphs, a table with one named cell after another for each group, and notes below it."""
+    """Paragraphs, a table with a row for each group, and notes below it."""
 
     paragraphs: list[str]
-    rows: list[tuple[dict[str, Label], dict[str, str]]] = field(default_factory=list)
+    header: list[str] = field(default_factory=list)
+    rows: list[list[str]] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
 
@@ -50,9 +50,11 @@ def data_needs(audit: AuditRecord, shown: list[GroupResult], planned: PlanRecord
         notes.append("A rough figure rests on too few rows, or on too little variation in them.")
     reasons = Counter(group.reason for group in groups if group.reason)
     notes += [f"A dash, in {counted(count, 'group')}: {reason}." for reason, count in reasons.items()]
+    cells = [_cells(group, audit.options.clustered) for group in groups]
     return Needs(
         [opening, f"{plan_sentence(planned)} The gain of {planned.epsilon:g} is {origin}."],
-        [(group.key, _cells(group, audit.options.clustered)) for group in groups],
+        list(cells[0]) if cells else [],
+        [list(row.values()) for row in cells],
         [*notes, *planned.notes],
     )
 
@@ -62,6 +64,7 @@ def _cells(group: GroupPlan, clustered: bool) -> dict[str, str]:
         return "–" if count is None else f"{count:,}" + " (rough)" * group.rough
 
     return {
+        "Group": group_name(group.key),
         "Rows now": f"{group.n:,}",
         "Rows needed": needed(group.n_needed),
         **({"Clusters needed": needed(group.units_needed)} if clustered else {}),

@@ -1,0 +1,111 @@
+"""What all pages share: the templates' filters, and the record of settings at the foot."""
+
+import hashlib
+import json
+import math
+from collections.abc import Mapping
+from typing import Any
+
+from jbop import __version__
+from jbop._errors import INSTALL_EXTRA
+from jbop.auditing.presentation.forest import COLOURS, VERDICTS, Scale, groups_to_show
+from jbop.auditing.presentation.text import counted, group_name, number, printable
+from jbop.auditing.presentation.wording import confidence
+from jbop.auditing.results.audit import GroupResult
+
+_SETTINGS = {
+    "loss": "Loss",
+    "method": "Interval method",
+    "alpha": "Error rate allowed (alpha)",
+    "epsilon": "Gain that matters (epsilon)",
+    "missing": "On a missing value",
+    "positive": "Positive class",
+    "min_cell": "Least group size shown",
+}
+
+
+def render_page(
+    template: str,
+    *,
+    title: str,
+    headline: str,
+    tone: str,
+    summary: str,
+    record: Mapping[str, str],
+    **context: Any,
+) -> str:
+    """One HTML page with no scripts and no outside resources.
+
+    It opens with the `title`, and a box with the `headline` and `summary` in the colour of `tone`, which is a
+    group's verdict. It ends with the `record`.
+    """
+    frame = {
+        "title": printable(title),
+        "headline": headline,
+        "tone": tone,
+        "summary": summary,
+        "record": record,
+    }
+    return _environment().get_template(template).render(frame | context)
+
+
+def page_record(
+    settings: Mapping[str, Any],
+    figures: Any,
+    *,
+    input_hash: str | None = None,
+    source: Mapping[str, str] | None = None,
+) -> dict[str, str]:
+    """`source` holds named facts about the input. The JSON `figures` are hashed if the input was not."""
+
+    def written(value: Any) -> str:
+        return ("no", "yes")[value] if isinstance(value, bool) else printable(str(value))
+
+    if input_hash is None:
+        digest = hashlib.sha256(json.dumps(figures, sort_keys=True).encode()).hexdigest()
+        input_hash = f"{digest} (SHA-256 of this audit's JSON; the rows themselves were not hashed)"
+    facts = {"Version": f"jbop {__version__}", **(source or {}), "Hash of the input": input_hash}
+    named = {_SETTINGS.get(name, name.replace("_", " ").capitalize()): x for name, x in settings.items()}
+    return {name: written(value) for name, value in (facts | named).items() if value is not None}
+
+
+def _environment() -> Any:
+    try:
+        import jinja2
+    except ModuleNotFoundError as error:
+        message = f"the HTML report needs jinja2. {INSTALL_EXTRA}"
+        raise ModuleNotFoundError(message, name="jinja2") from error
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+    )
+    environment.filters.update(
+        confidence=confidence,
+        count="{:,}".format,
+        counted=counted,
+        interval=_interval,
+        name=group_name,
+        number=_number,
+        p_value=_p_value,
+        signed=signed,
+    )
+    environment.globals.update(colours=COLOURS, groups_to_show=groups_to_show, Scale=Scale, verdicts=VERDICTS)
+    return environment
+
+
+def _number(value: float, *, signed: bool = False) -> str:
+    return "–" if math.isnan(value) else number(value, signed=signed).replace("-", "−").replace("inf", "∞")
+
+
+def signed(value: float) -> str:
+    return _number(value, signed=True)
+
+
+def _interval(group: GroupResult) -> str:
+    return "no bound" if group.guarantee == "none" else f"{signed(group.low)} to {signed(group.high)}"
+
+
+def _p_value(group: GroupResult) -> str:
+    return "–" if group.guarantee == "none" else "<0.001" if group.p_value < 0.001 else f"{group.p_value:.3f}"
