@@ -1,16 +1,13 @@
 """The command as a user meets it: results, exit statuses and messages."""
 
-import gzip
 import hashlib
 import io
 import json
 import os
-import subprocess
 import sys
 import time
 from importlib import resources
 from pathlib import Path
-from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -18,7 +15,6 @@ import pytest
 
 import jbop
 from jbop.app import _output
-from jbop.app.cli import main
 from jbop.app.files import _batches, _reader
 
 ADULT = Path(str(resources.files("jbop.datasets") / "data" / "adult_predictions.csv.gz"))
@@ -27,35 +23,6 @@ ADULT_FLAGS = (
     "--label y --generic generic --personalized personalized --group sex --group race --group age_band"
 )
 FLAGS = "--label y --generic p0 --personalized p1 --group g"
-
-
-@pytest.fixture
-def run(capsys, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-    def call(line, *more):
-        status = main([*line.split(), *map(str, more)])
-        out, err = capsys.readouterr()
-        data = json.loads(out) if "--json" in line and out else None
-        return SimpleNamespace(status=status, out=out, err=err, json=data)
-
-    return call
-
-
-@pytest.fixture
-def table(tmp_path):
-    """Saved as rows.csv. The personalized model is much the better one."""
-    rng = np.random.default_rng(0)
-    y = rng.integers(2, size=900)
-    p0, p1 = (1 / (1 + np.exp(-skill * (2 * y - 1) - rng.normal(size=900))) for skill in (0.2, 1.5))
-    design = {
-        "w": rng.uniform(1, 3, 900),
-        "id": rng.integers(300, size=900),
-        "age": rng.integers(90, size=900),
-    }
-    rows = pd.DataFrame({"g": ["a", "b"] * 450, "y": y, "p0": p0, "p1": p1, **design})
-    rows.to_csv(tmp_path / "rows.csv", index=False)
-    return rows
 
 
 def assert_same(found, expected):
@@ -295,32 +262,39 @@ def test_progress_shows_on_a_terminal_only(monkeypatch, is_terminal):
     assert "50%" in screen.getvalue() if is_terminal else not screen.getvalue()
 
 
-def python(*arguments, **environment):
-    inherited = {name: value for name, value in os.environ.items() if not name.startswith("JAX_")}
-    return subprocess.run(
-        [sys.executable, *arguments], capture_output=True, text=True, env=inherited | environment
-    )
+def test_patients_in_two_parts_count_once(run):
+    for part, form in ("1.csv", "{}"), ("2.csv", "{}.0"):
+        rows = (f"{form.format(i)},a,1,{int(i > 5)},1\n" for i in range(25))
+        Path(part).write_text("id,g,y,p0,p1\n" + "".join(rows))
+    (group,) = run(f"audit 1.csv 2.csv {FLAGS} --loss zero_one --clusters id --json").json["groups"]
+    assert (group["n"], group["units"]) == (50, 25)
 
 
-def test_help_and_version_import_nothing_heavy(run):
-    done = python("-X", "importtime", "-m", "jbop", "audit", "--help")
-    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
-    assert (done.returncode, "examples:" in done.stdout, "argparse" in imported) == (0, True, True)
-    assert not imported & {"jax", "numpy", "duckdb", "pyarrow"}
-    assert run("--version").out == f"jbop {jbop.__version__}\n"
+@pytest.mark.parametrize("order", ["y,p0,p1", "y,p1,p0", "p0,p1,y"])
+def test_codes_with_and_without_their_zero_are_another_coding(run, order):
+    rows = (f"a,{code},{code},{int(code)}\n" for code in ["01", "02", "10", "11"] * 10)
+    Path("rows.csv").write_text(f"g,{order}\n" + "".join(rows))
+    done = run(f"audit rows.csv {FLAGS} --loss zero_one")
+    assert (done.status, "another coding" in done.err) == (2, True)
 
 
-def test_without_the_extra_the_message_says_what_to_install():
-    code = "import sys; sys.modules['pyarrow'] = None; from jbop.app.cli import main; sys.exit(main(sys.argv[1:]))"
-    done = python("-c", code, "audit", "rows.csv", *FLAGS.split(), "--loss", "log")
-    assert done.returncode == 2
-    assert "pip install '.[cli]'" in done.stderr
+def test_a_mark_is_missing_without_any_other_in_its_batch(run):
+    Path("rows.csv").write_text("g,l0,l1\na,1e9,1\n" + "a,1,2\na,1,3\n" * 20)
+    command = "audit rows.csv --generic-loss l0 --personalized-loss l1 --group g --na=1e9 --json"
+    assert "1 missing value" in run(command).err
+    done = run(f"{command} --missing drop --loss-range -1e3 5")
+    assert (done.json["verdict"], done.json["rows"]["dropped"]) == ("undecided", 1)
+    assert done.json["groups"][0]["bop"] == pytest.approx(-1.5)
 
 
-def test_the_program_keeps_compiled_code_and_survives_an_ascii_terminal(tmp_path):
-    path = tmp_path / "rows.csv.gz"
-    path.write_bytes(gzip.compress("g,y,p0,p1\né,1,0,1\n".encode()))
-    command = ["-m", "jbop", "audit", path, *FLAGS.split(), "--loss", "zero_one", "--require", "all_benefit"]
-    done = python(*command, XDG_CACHE_HOME=str(tmp_path), PYTHONIOENCODING="ascii")
-    assert (done.returncode, "\\xe9" in done.stdout) == (1, True)
-    assert list((tmp_path / "jbop").iterdir())
+def test_a_report_in_the_folder_of_parts_is_not_a_part(run, table):
+    command = f"audit . {FLAGS} --loss brier --json --html report.html"
+    assert run(command).json["rows"] == run(command).json["rows"] == {"given": 900, "used": 900, "dropped": 0}
+
+
+def test_an_ordered_category_keeps_its_order(run, table):
+    order = ["low", "mid", "high"]
+    table.assign(g=pd.Categorical(order[::-1] * 300, order, ordered=True)).to_parquet("rows.parquet")
+    for loss in "brier", "auc":
+        groups = run(f"audit rows.parquet {FLAGS} --loss {loss} --json").json["groups"]
+        assert [group["key"]["g"] for group in groups] == order

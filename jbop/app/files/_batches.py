@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple
+from urllib.parse import unquote
 
 import pyarrow as pa
 
@@ -25,7 +26,7 @@ _FORMATS = {rb"PAR1": "parquet", rb"ARROW1|\xff{4}": "feather", rb"PK\x03\x04|\x
             rb'\s*\{\s*"': "jsonl"}  # fmt: skip
 _NOT_READ = {rb"<stata_dta>|[n-s][\x01\x02]\x01\0": "a Stata", rb"\0{12}\xc2\xea\x81|HEADER RECORD\*": "a SAS",
              rb"\$FL[23]": "an SPSS", rb"ORC(?![ -~\t])": "an ORC", rb"\xfd7zXZ": "an xz", rb"Obj\x01": "an Avro",
-             rb"SQLite format": "an SQLite", rb"X\n\0|RD[AX]\d\n": "an R"}  # fmt: skip
+             rb"SQLite format": "an SQLite", rb"X\n\0|RD[AX]\d\n": "an R", rb"FEA1": "an old Feather"}  # fmt: skip
 # NA is not among them: no writer names a folder so for a null, and it is many a region's code.
 _NULL_FOLDERS = ("NULL", "null", "NaN", "nan", "<NA>", r"\N")
 
@@ -39,9 +40,7 @@ class Batch(NamedTuple):
     share_read: float
 
 
-def read_batches(
-    parts: Sequence[Part], options: ReadOptions, names: list[str], labels: list[str]
-) -> Generator[Batch, None, None]:
+def read_batches(parts: Sequence[Part], options: ReadOptions, names: list, labels: list) -> Generator:
     kinds = {options.format or _format_of(part): part for part in reversed(parts)}
     format, *others = [kind for kind in reversed(kinds) if kind] or ["csv"]
     if others:
@@ -52,20 +51,22 @@ def read_batches(
     nulls = ("__HIVE_DEFAULT_PARTITION__", *(_NULL_FOLDERS if options.na is None else ()))
     for index, part in enumerate(parts):
         # A folder below the one that was named replaces a file's column. One above only fills in for it.
-        fixed, cells = (
-            {name_key(k): v for k, v in part.partition(below_root=b).items()} for b in (True, False)
-        )
-        given = {name: cells[name_key(name)] for name in names if name_key(name) in cells}
-        stored, start = [name for name in names if name_key(name) not in fixed], 0
+        given, fixed = _partition(part, names), _partition(part, names, below_root=True)
+        stored, start = [name for name in names if name not in fixed], 0
         reader = _READERS[format](part, options, stored, labels, given)
         with _named(part):
             for table in _joined(reader, BATCH_CELLS >> len(stored).bit_length()):
-                columns = {
-                    name: pa.repeat(None if c in nulls else c, len(table)) for name, c in given.items()
-                }
+                columns = {k: pa.repeat(None if v in nulls else v, len(table)) for k, v in given.items()}
                 columns |= {name: table[name].combine_chunks() for name in table.column_names}
                 yield Batch(columns, reader, start, (index + reader.share_read) / len(parts))
                 start += len(table)
+
+
+def _partition(part: Part, names: Sequence[str], *, below_root: bool = False) -> dict[str, str]:
+    """The cells that folders named like `sex=F` give to every row."""
+    path = part.path.relative_to(part.root) if below_root else part.path.absolute()
+    pairs = (folder.split("=", 1) for folder in path.parent.parts if "=" in folder)
+    return {name: unquote(v) for k, v in pairs for name in names if name_key(name) == name_key(unquote(k))}
 
 
 def _format_of(part: Part) -> str | None:
@@ -83,9 +84,8 @@ def _check_keys(readers: list[JsonLinesReader]) -> None:
     for reader in readers:
         with _named(reader.part):
             for records in islice(reader.records(), 8):
-                keys |= {
-                    name_key(key): key for key in dict.fromkeys(chain(reader.part.partition(), *records))
-                }
+                found = dict.fromkeys(chain(_partition(reader.part, reader.names), *records))
+                keys |= {name_key(key): key for key in found}
                 if keys.keys() >= set(map(name_key, reader.names)):
                     return
     if keys:

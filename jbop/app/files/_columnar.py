@@ -15,19 +15,17 @@ class ParquetReader(PartReader):
     def __iter__(self) -> Iterator[pa.RecordBatch]:
         with self.part.open() as source:
             file = pq.ParquetFile(source)
-            header, groups = (
-                file.schema_arrow.names,
-                [*map(file.metadata.row_group, range(file.num_row_groups))],
-            )
+            header, groups = file.schema_arrow.names, file.metadata.num_row_groups
             stored = {name: header[i] for name, i in self.find(header).items()}
             labels = [[stored[name]] for name in self.labels if name in stored]
             coded = [i for i, path in enumerate(file.reader.column_paths) if path in labels]
-            # Arrow cannot read delta-encoded text as a dictionary.
-            coded = [i for i in coded if not any("DELTA" in str(each.column(i).encodings) for each in groups)]
+            for group in map(file.metadata.row_group, range(groups)):
+                # Arrow cannot read delta-encoded text as a dictionary.
+                coded = [i for i in coded if "DELTA" not in str(group.column(i).encodings)]
             file = pq.ParquetFile(source, metadata=file.metadata, read_dictionary=coded, **_SETTINGS)
-            rows, columns = sum(group.num_rows for group in groups), list(stored.values())
+            columns = list(stored.values())
             for batch in file.iter_batches(1 << 18, columns=columns):
-                self.share_read += len(batch) / max(rows, 1)
+                self.share_read += len(batch) / max(file.metadata.num_rows, len(batch), 1)
                 yield batch.select(columns).rename_columns(list(stored))
 
 

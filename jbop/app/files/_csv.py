@@ -5,6 +5,7 @@ import io
 import re
 from collections import deque
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from itertools import chain, islice
 from typing import Any
 
@@ -19,6 +20,7 @@ from jbop.app.files._reader import MAX_LINE_LENGTH, TextReader, name_key, shown
 _DELIMITERS, _HEADER_WITHIN_ROWS = ",\t;| ", 200
 _TOTALS = re.compile(r"(grand )?totals?|sum|summe|gesamt|mean|average", re.IGNORECASE)
 _NUMBER = re.compile(r"\s*[+-]?\d*[.,]?\d+([eE][+-]?\d+)?\s*")
+_RAGGED = "Complete the row, or remove it if it is a note", "Put quotes around a cell with a separator"
 _IS_ALPHANUMERIC = np.array([bytes([code]).isalnum() for code in range(256)])
 _QUOTED = r'"(?:[^"]|"")*+"'
 _ESCAPED = r'"(?:[^"\\]|\\[^"])*+\\"(?:[^"\\]|\\[\s\S])*+"'  # with a quote in it as Spark and R write one
@@ -52,10 +54,8 @@ class CsvReader(TextReader):
         if body.has_quotes and body.lines > rows:  # Arrow would let a stray quote swallow the rows below it
             deque(self.row_lines(), 0)
         if self.options.spellings != "keep" and (word := self._totals_word("".join(body.tail))):
-            raise InputError(
-                f"{self.place(rows - 1)}: the last row says {shown(word)}, so it looks like a row of totals. "
-                "Remove it, or pass --spellings keep if it is data"
-            )
+            fault = f"the last row says {shown(word)}, so it looks like a row of totals"
+            raise InputError(f"{self.place(rows - 1)}: {fault}. Remove it, or pass --spellings keep")
 
     def read_header(self) -> None:
         """The header is the first row that holds the most of the names. What stands above it is a title."""
@@ -73,10 +73,8 @@ class CsvReader(TextReader):
                     self.delimiter, self._header_ends = delimiter, reader.line_num
                 seen.append(cells)
         if len(header) < 2:
-            raise InputError(
-                f"{self.part} has no header whose names are separated by {shown(*given or _DELIMITERS)}. "
-                "Name the separator with --delimiter, or the kind of file with --format"
-            )
+            fault = f"has no header whose names are separated by {shown(*given or _DELIMITERS)}"
+            raise InputError(f"{self.part} {fault}. Name its --delimiter, or its --format")
         self._header, used, body = header, self.find(header).values(), "".join(lines[self._header_ends :])
         if any(len(row) == len(header) and sum(_is_number(row[i]) for i in used) > 1 for row in above):
             raise InputError(f"{self.part} has rows of data above its header, on line {self._header_ends}")
@@ -94,26 +92,21 @@ class CsvReader(TextReader):
         """It raises at the first malformed row."""
         reader = csv.reader(_lines(self._body()), delimiter=self.delimiter, strict=True)
         line, width = self._header_ends + 1, len(self._header)
-        try:
+        fault = 'a quote opens a cell but does not close at its end. Inside it, write a quote as ""'
+        with suppress(csv.Error):
             for cells in reader:
-                fault, end = None, self._header_ends + reader.line_num
                 if cells and len(cells) != width:
-                    row = shown(self.delimiter.join(cells))
-                    fault = f"the header has {width} cells, but this row has {len(cells)}: {row}. " + (
-                        f"Put quotes around a cell that holds {self.delimiter!r}"
-                        if len(cells) > width
-                        else "Complete the row, or remove it if it is a note"
-                    )
-                elif end > line and self._holds_rows(cells):
+                    fault = f"the header has {width} cells, but this row has {len(cells)}: "
+                    fault += f"{shown(self.delimiter.join(cells))}. {_RAGGED[len(cells) > width]}"
+                    break
+                if self._header_ends + reader.line_num > line and self._holds_rows(cells):
                     fault = "a quote opens a cell that takes in the rows below it. Remove the quote"
-                if fault:
-                    raise InputError(f"{self.part}, line {line:,}: {fault}")
-                if cells:
-                    yield line
-                line = end + 1
-        except csv.Error:
-            fault = 'a quote opens a cell but does not close at its end. Inside it, write a quote as ""'
-            raise InputError(f"{self.part}, line {line:,}: {fault}") from None
+                    break
+                yield from [line] * bool(cells)
+                line = self._header_ends + reader.line_num + 1
+            else:
+                return
+        raise InputError(f"{self.part}, line {line:,}: {fault}")
 
     def _body(self) -> Iterator[str]:
         return map(self._standardized, self.blocks(self._header_ends))
@@ -138,9 +131,8 @@ class CsvReader(TextReader):
             is_name = pc.is_in(pc.utf8_trim(getattr(cells, "dictionary", cells), " \ufeff"), pa.array(names))
             if not is_name.true_count:
                 return -1
-            is_header = pc.and_(
-                is_header, is_name if cells.type == pa.string() else is_name.take(cells.indices)
-            )
+            in_rows = is_name if cells.type == pa.string() else is_name.take(cells.indices)
+            is_header = pc.and_(is_header, in_rows)
         return int(pc.index(is_header, True).as_py())
 
     def _totals_word(self, text: str) -> str | None:

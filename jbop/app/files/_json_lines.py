@@ -38,11 +38,9 @@ class JsonLinesReader(TextReader):
         for block in self.blocks():
             records = list(map(_record, lines := list(filter(str.strip, block.split("\n")))))
             if None in records:
-                row = records.index(None)
-                raise InputError(
-                    f"{self.place(self._rows_before + row)}: {shown(lines[row].strip())} is not one whole JSON "
-                    "object. JSON Lines has an object on each line, with no commas or brackets between them"
-                )
+                place = self.place(self._rows_before + (row := records.index(None)))
+                fault = "is not one whole JSON object, with no commas or brackets around it"
+                raise InputError(f"{place}: {shown(lines[row].strip())} {fault}")
             yield records
             self._rows_before += len(records)
 

@@ -7,11 +7,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from jbop._errors import InputError
-from jbop.app.files._numbers import MISSING_CODES, MISSING_LABELS, MISSING_NUMBERS, plain, tidy, value_of
+from jbop.app.files._numbers import plain, tidy
 from jbop.app.files._reader import ReadOptions, shown
 from jbop.auditing.inputs.groups import MAX_GROUPS, check_group_count
 from jbop.auditing.inputs.ids import encode_ids
 from jbop.auditing.inputs.labels import Label, Labels, encode_labels, spelling
+from jbop.auditing.inputs.marks import MISSING_CODES, MISSING_LABELS, MISSING_NUMBERS, is_word, value_of
 
 
 class LabelReader:
@@ -43,24 +44,22 @@ class LabelReader:
 
     def read_ids(self, cells: pa.Array) -> Labels:
         """As text, so that a cluster stays one where parts store its number in different types."""
-        coded = plain(cells).dictionary_encode()
-        marks = [*(MISSING_NUMBERS if self._has_usual_marks else self._marks)]
-        marks += ["nan"] * pa.types.is_floating(coded.dictionary.type)
-        ids = encode_ids(
-            tidy(coded.dictionary.cast(pa.string()), marks).dictionary_encode().take(coded.indices)
-        )
+        levels = (coded := plain(cells).dictionary_encode()).dictionary
+        marks = MISSING_NUMBERS if self._has_usual_marks else self._marks
+        texts = tidy(levels.cast(pa.string()), [*marks, *["nan"] * pa.types.is_floating(levels.type)])
+        ids = encode_ids(texts.dictionary_encode().take(coded.indices))
         if self._missing_values:
             return ids.relabelled(lambda label: None if value_of(label) in self._missing_values else label)
         return ids
 
     def _label(self, cell: Label) -> Label:
         label = unicodedata.normalize("NFC", cell.strip()) if isinstance(cell, str) else cell
-        if str(label) in self._marks or (value := value_of(label)) in self._missing_values:
+        if str(label) in self._marks or value_of(label) in self._missing_values:
             return None
         if self._has_usual_marks and label in MISSING_CODES and not self._has_words:
             self._missing_code = shown(label)
             return None
-        self._has_words |= value is None and not str(label).isdigit()
+        self._has_words |= is_word(label)
         if self._has_words and (code := self._missing_code):
             advice = f"Pass --na {code} if it is missing, or --na '' if it is a label"
             raise InputError(f"{code} was missing among numbers, but now comes {shown(label)}. {advice}")
@@ -72,6 +71,4 @@ class LabelReader:
         if self._spellings == "merge":
             return first
         advice = "Pass --spellings merge to count them as one, or --spellings keep to count them as two"
-        raise InputError(
-            f"{shown(label)} and {shown(first)} look like one label spelled in two ways. {advice}"
-        )
+        raise InputError(f"{shown(label)} and {shown(first)} look like one label spelled two ways. {advice}")

@@ -3,8 +3,6 @@
 import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from decimal import Decimal
-from string import ascii_letters
 
 import numpy as np
 import pyarrow as pa
@@ -12,19 +10,13 @@ import pyarrow.compute as pc
 
 from jbop._errors import InputError
 from jbop.app.files._reader import ReadOptions, shown
-
-# "None" and "-" are absent from the marks for labels, where they are often real answers.
-MISSING_LABELS = ("NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "<NA>", r"\N",
-                  "#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NUM!", "#NAME?", "#NULL!")  # fmt: skip
-MISSING_CODES = ("?", ".", *(f".{letter}" for letter in "_" + ascii_letters))  # as in SAS and Stata
-MISSING_NUMBERS = (*MISSING_LABELS, *MISSING_CODES, "na", "None")
+from jbop.auditing.inputs.marks import MISSING_NUMBERS, value_of
 
 _PLAIN = r"(?i)^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity|nan)$"
 _NUMBER_LIKE = r"(?i)^([+−-]?[\d.,]*\d\.?(e[+-]?\d+)?|true|false)$"
 _COULD_BE_THOUSANDS = r"^\s*[+−-]?[1-9]\d{0,2}[.,]\d{3}\s*$"
 _THOUSANDS = r"^\s*[+−-]?[1-9]\d{0,2}(\.\d{3})+\s*$"
 _CODE = r"^\s*(0\d+|\d{16,})\s*$"  # as numbers, these would run together with others
-_VALUE = re.compile(r"(?i)[+-]?(inf|(?=\.?\d)(?!0\d)\d*(\.\d*|,(?!\d{3}$)\d+)?(e[+-]?\d{1,3})?)")
 _TICKS_A_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 
 
@@ -47,11 +39,6 @@ def is_text(cells: pa.Array) -> bool:
     return bool(cells.type == pa.string())
 
 
-def value_of(label: object) -> Decimal | None:
-    """The number that a label is, so that the mark -99 finds -99.0. A code such as 099 is not one."""
-    return Decimal(text.replace(",", ".")) if _VALUE.fullmatch(text := str(label)) else None
-
-
 def tidy(cells: pa.Array, missing: Sequence[str]) -> pa.Array:
     """Text without its padding, and null where it is empty or marks a missing value."""
     trimmed = pc.utf8_trim_whitespace(cells)
@@ -66,12 +53,9 @@ class NumberReader:
     """Reads the numbers of one table. Only if the user gave the decimal mark does `1,234` count as a thousand."""
 
     def __init__(self, options: ReadOptions) -> None:
-        self._options, self._decimal, self._marks = (
-            options,
-            options.decimal,
-            [*filter(None, options.na or ())],
-        )
-        self._missing_values = [float(value) for mark in self._marks if (value := value_of(mark)) is not None]
+        self._options, self._decimal = options, options.decimal
+        self._marks = [*MISSING_NUMBERS, *(options.na or ())]
+        self._missing_values = [float(v) for v in map(value_of, options.na or ()) if v is not None]
 
     def settle_decimal_mark(self, columns: Sequence[pa.Array], *, has_semicolons: bool) -> None:
         """The first cells that have a mark decide. Between semicolons, `1.234` is ambiguous too."""
@@ -109,20 +93,18 @@ class NumberReader:
         return names
 
     def _written(self, cells: pa.Array) -> pa.Array:
-        return tidy(cells.cast(pa.string()), [*MISSING_NUMBERS, *self._marks]).drop_null()
+        return tidy(cells.cast(pa.string()), self._marks).drop_null()
 
     def _are_words(self, cells: pa.Array) -> bool:
-        if not is_text(cells) or count_matches(each := self._written(cells.unique()), _NUMBER_LIKE) == len(
-            each
-        ):
-            return False
-        return 2 * count_matches(written := self._written(cells), _NUMBER_LIKE) < len(written)
+        levels = self._written(cells.unique() if is_text(cells) else cells[:0])
+        has_any = count_matches(levels, _NUMBER_LIKE) < len(levels)
+        return has_any and 2 * count_matches(written := self._written(cells), _NUMBER_LIKE) < len(written)
 
     def _parse(self, cells: pa.Array, advice: str) -> pa.Array:
         with suppress(pa.ArrowInvalid):
-            if self._decimal != "," and not self._marks:
+            if self._decimal != "," and not self._options.na:
                 return cells.cast(pa.float64())
-        written = tidy(cells, [*MISSING_NUMBERS, *self._marks])
+        written = tidy(cells, self._marks)
         with suppress(pa.ArrowInvalid):
             if self._decimal != ",":
                 return written.cast(pa.float64())

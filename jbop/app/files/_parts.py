@@ -9,14 +9,15 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import takewhile
 from pathlib import Path
-from urllib.parse import unquote
 
 import pyarrow as pa
 
 from jbop._errors import InputError
 
 _CODECS = {rb"\x1f\x8b": "gzip", rb"\x28\xb5\x2f\xfd": "zstd", rb"BZh\d(1AY|\x17rE)": "bz2"}
-_BESIDE_PARTS = re.compile(r"_(SUCCESS|temporary|(common_)?metadata|(started|committed)_.*)|.*\.(crc|html?)")
+# What lies beside the parts, and is among the names where the shell has expanded `out/*`.
+_BESIDE_PARTS = re.compile(r"(^|/)_(SUCCESS|temporary(/.*)?|(common_)?metadata|(started|committed)_[^/]*)$"
+                           r"|(?i:\.(crc|html?))$")  # fmt: skip
 # What marks a folder in which old or unfinished files lie beside the live ones.
 _LOGS = {"_delta_log": "a Delta table", ".hoodie": "a Hudi table", "_spark_metadata": "a Spark stream's output",
          "metadata/*.metadata.json": "an Iceberg table"}  # fmt: skip
@@ -46,22 +47,13 @@ class Part:
     def unpacked_name(self) -> str:
         return re.sub(r"(?i)\.(gz|gzip|zst|zstd|bz2)$", "", str(self.path))
 
-    def partition(self, *, below_root: bool = False) -> dict[str, str]:
-        """The cells that folders named like `sex=F` give to every row."""
-        path = self.path.relative_to(self.root) if below_root else self.path.absolute()
-        pairs = (name.split("=", 1) for name in path.parent.parts if "=" in name)
-        return {unquote(key): unquote(value) for key, value in pairs}
-
 
 def find_parts(sources: Sequence[str]) -> list[Part]:
     """Every file that the names, folders and patterns lead to, once each, in the order of their paths."""
-    # The shell lists what lies beside the parts too, for `out/*`.
-    named = [name for name in sources if not _BESIDE_PARTS.fullmatch(Path(name).name)] or sources
+    named = [name for name in sources if not _BESIDE_PARTS.search(Path(name).as_posix())] or sources
     found = {part.path.resolve(): part for name in dict.fromkeys(named) for part in _expand(name)}
     parts, first_with = sorted(found.values(), key=lambda part: part.path), dict[str, Part]()
-    paths = [
-        path for real, part in found.items() if not part.content for path in (real, part.path.absolute())
-    ]
+    paths = [*found, *(part.path.absolute() for part in parts)] if list(sources) != ["-"] else []
     for folder in {folder for path in paths for folder in path.parents}:
         for log, kind in _LOGS.items():
             if glob.glob(log, root_dir=folder):  # noqa: PTH207 (a folder above may be closed to us)
@@ -99,7 +91,7 @@ def _listed(folder: Path) -> list[Path]:
 
 
 def _is_passed_over(name: str) -> bool:
-    return "=" not in name and (name.startswith((".", "_")) or bool(_BESIDE_PARTS.fullmatch(name)))
+    return "=" not in name and (name.startswith((".", "_")) or bool(_BESIDE_PARTS.search(name)))
 
 
 def recognized(start: bytes, kinds: dict[bytes, str]) -> str | None:

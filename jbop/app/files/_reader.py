@@ -54,22 +54,18 @@ class PartReader:
         """The position of each name. An exact match wins over one that ignores case and spacing."""
         if len(header) > MAX_COLUMNS:
             raise InputError(f"{self.part} has {len(header):,} columns, and the limit is {MAX_COLUMNS:,}")
-        keys, positions = list(map(name_key, header)), dict[str, int]()
+        keys, positions, file = list(map(name_key, header)), dict[str, int](), self.part
         for name, key in zip(self.names, map(name_key, self.names), strict=True):
             alike = [i for i, other in enumerate(keys) if other == key]
             match [i for i in alike if header[i].strip() == name.strip()] or alike:
                 case [i, j, *_]:
-                    raise InputError(
-                        f"{self.part}: columns {i + 1} and {j + 1} are both called {shown(name)}"
-                    )
+                    raise InputError(f"{file}: columns {i + 1} and {j + 1} are both called {shown(name)}")
                 case [i] if i in positions.values():
                     raise InputError(f"the column {shown(header[i])} is given twice, in two spellings")
                 case [i]:
                     positions[name] = i
                 case [] if name not in self.optional:
-                    raise InputError(
-                        f"{self.part} has no column {shown(name)}. {_suggest(key, header, keys)}"
-                    )
+                    raise InputError(f"{file} has no column {shown(name)}. {_suggest(key, header, keys)}")
         return positions
 
 

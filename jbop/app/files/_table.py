@@ -95,7 +95,7 @@ class Table:
             return
         if pa.types.is_temporal((cells := getattr(cells, "dictionary", cells)).type):
             kinds.add("durations" if pa.types.is_duration(cells.type) else f"times of the type {cells.type}")
-        elif not is_text(cells := plain(cells)):
+        elif not is_text(cells := plain(cells)) or name in self._wanted.outcomes:
             kinds.add("numbers")
         elif name in self._wanted.labels + self._wanted.ids and count_matches(cells, r"^0\d+$"):
             kinds.add("text with leading zeros")

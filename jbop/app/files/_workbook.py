@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import pyarrow as pa
 import pyarrow.compute as pc
-from pyarrow import csv as arrow_csv
+from pyarrow.csv import WriteOptions, write_csv
 
 from jbop._errors import InputError
 from jbop.app.files._csv import CsvReader
@@ -24,9 +24,7 @@ class WorkbookReader(CsvReader):
             except InputError as fault:
                 faults.append(fault)
         if len(fitting) > 1:
-            raise InputError(
-                f"{self.part} has these columns in the sheets {shown(*fitting)}. Choose with --sheet"
-            )
+            raise InputError(f"{self.part}: the sheets {shown(*fitting)} all have these columns. Use --sheet")
         if not fitting:
             raise faults[0] if faults else InputError(f"{self.part} holds no table")
         (self.part,) = fitting.values()
@@ -46,9 +44,7 @@ def _sheets(reader: CsvReader) -> dict[str, bytes]:
             numbers = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="float", eager=True)
             if texts.num_columns > 1:
                 table = pa.table(list(map(_unrounded, texts.columns, numbers.columns)), texts.schema.names)
-                arrow_csv.write_csv(
-                    table, content := io.BytesIO(), arrow_csv.WriteOptions(include_header=False)
-                )
+                write_csv(table, content := io.BytesIO(), WriteOptions(include_header=False))
                 sheets[name] = content.getvalue()
     except fastexcel.FastExcelError:
         raise InputError(f"{part} is a zip archive, or a workbook that is damaged or locked") from None

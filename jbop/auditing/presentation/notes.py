@@ -8,6 +8,7 @@ from scipy.special import ndtri
 from jbop.auditing.inputs.classes import ClassesSeen, listed
 from jbop.auditing.inputs.groups import ANY, lookalikes
 from jbop.auditing.inputs.labels import Label
+from jbop.auditing.inputs.marks import mark_among
 from jbop.auditing.inputs.reading import Reading, Reads
 from jbop.auditing.presentation.text import counted, group_name
 from jbop.auditing.results.audit import GroupResult
@@ -50,6 +51,11 @@ def audit_notes(groups: tuple[GroupResult, ...], settings: AuditSettings, clippe
     columns = dict.fromkeys(name for group in groups for name in group.key)
     if pair := lookalikes([tuple(group.key.get(name, ANY) for name in columns) for group in groups]):
         notes.append(f"The labels {pair[0]!r} and {pair[1]!r} look alike, but were kept as different groups.")
+    for name in columns:
+        if (mark := mark_among({group.key.get(name) for group in groups})) is not None:
+            notes.append(
+                f"The label {mark!r} in {name!r} looks like a missing value, but was kept as a group."
+            )
     return notes
 
 

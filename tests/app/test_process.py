@@ -1,0 +1,113 @@
+"""The command as a process: its start, its end and its cache."""
+
+import gzip
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import jbop
+from jbop.app import _process
+
+FLAGS = "--label y --generic p0 --personalized p1 --group g"
+
+
+def python(*arguments, **environment):
+    inherited = {name: value for name, value in os.environ.items() if not name.startswith("JAX_")}
+    return subprocess.run(
+        [sys.executable, *arguments], capture_output=True, text=True, env=inherited | environment
+    )
+
+
+def test_help_and_version_import_nothing_heavy(run):
+    done = python("-X", "importtime", "-m", "jbop", "audit", "--help")
+    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert (done.returncode, "examples:" in done.stdout, "argparse" in imported) == (0, True, True)
+    assert not imported & {"jax", "numpy", "duckdb", "pyarrow"}
+    assert run("--version").out == f"jbop {jbop.__version__}\n"
+
+
+def test_without_the_extra_the_message_says_what_to_install():
+    code = "import sys; sys.modules['pyarrow'] = None; from jbop.app.cli import main; sys.exit(main(sys.argv[1:]))"
+    done = python("-c", code, "audit", "rows.csv", *FLAGS.split(), "--loss", "log")
+    assert done.returncode == 2
+    assert "pip install '.[cli]'" in done.stderr
+
+
+def test_the_program_keeps_compiled_code_and_survives_an_ascii_terminal(tmp_path):
+    path = tmp_path / "rows.csv.gz"
+    path.write_bytes(gzip.compress("g,y,p0,p1\né,1,0,1\n".encode()))
+    command = ["-m", "jbop", "audit", path, *FLAGS.split(), "--loss", "zero_one", "--require", "all_benefit"]
+    done = python(*command, XDG_CACHE_HOME=str(tmp_path), PYTHONIOENCODING="ascii")
+    assert (done.returncode, "\\xe9" in done.stdout) == (1, True)
+    assert list((tmp_path / "jbop").iterdir())
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_ends_it_quietly_and_leaves_nothing(tmp_path, number):
+    os.mkfifo(rows := tmp_path / "rows")
+    command = [sys.executable, "-m", "jbop", "audit", rows, *FLAGS.split(), "--loss", "log"]
+    process = subprocess.Popen(
+        [*command, "--html", tmp_path / "report.html"],
+        stderr=subprocess.PIPE,
+        env=os.environ | {"TMPDIR": str(tmp_path)},
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a background job would ignore it
+    )
+    with rows.open("w"):  # this waits until the command reads
+        process.send_signal(number)
+        assert (process.communicate(timeout=60)[1], process.returncode) == (b"", 128 + number)
+    assert list(tmp_path.iterdir()) == [rows]
+
+
+def test_a_signal_waits_for_a_file_to_be_whole(tmp_path):
+    code = f"""
+import os, pathlib, signal
+from jbop.app import _process
+_process.prepare_process()
+os.fsync = lambda _: signal.raise_signal(signal.SIGTERM)
+_process.write_uninterrupted(pathlib.Path({str(tmp_path / "report.html")!r}), "whole")
+"""
+    assert python("-c", code).returncode == 143
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["whole"]
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs a device that is always full")
+def test_a_full_output_is_named(tmp_path):
+    (tmp_path / "rows.csv").write_text("g,y,p0,p1\na,1,0,1\n")
+    command = [
+        sys.executable,
+        "-m",
+        "jbop",
+        "audit",
+        tmp_path / "rows.csv",
+        *FLAGS.split(),
+        "--loss",
+        "zero_one",
+    ]
+    with Path("/dev/full").open("w") as full:
+        done = subprocess.run(command, stdout=full, stderr=subprocess.PIPE, text=True)
+    assert (done.returncode, "No space left" in done.stderr, "Traceback" in done.stderr) == (2, True, False)
+
+
+@pytest.mark.parametrize("open_to_others", ["jbop", "jbop/entry", "."])
+def test_a_cache_that_others_can_write_to_is_not_used(tmp_path, monkeypatch, capsys, open_to_others):
+    monkeypatch.setattr(os, "environ", {"XDG_CACHE_HOME": str(tmp_path)})
+    (tmp_path / "jbop").mkdir(mode=0o755)
+    (tmp_path / "jbop/entry").touch(mode=0o644)
+    (tmp_path / open_to_others).chmod(0o777)
+    _process.keep_compiled_code()
+    assert "JAX_COMPILATION_CACHE_DIR" not in os.environ
+    assert "others can write" in capsys.readouterr().err
+
+
+def test_a_damaged_entry_of_the_cache_is_replaced(tmp_path):
+    code = "from jbop.app import _process; _process.keep_compiled_code(); import jax; jax.jit(abs)(1.0)"
+    python("-c", code, XDG_CACHE_HOME=str(tmp_path))
+    (entry,) = (tmp_path / "jbop").glob("*abs*")
+    entry.write_bytes(entry.read_bytes()[:20])
+    done = python("-c", code, XDG_CACHE_HOME=str(tmp_path))
+    assert (done.returncode, done.stderr) == (0, "")
+    assert entry.stat().st_size > 20
