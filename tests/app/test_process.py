@@ -49,12 +49,14 @@ def test_the_program_keeps_compiled_code_and_survives_an_ascii_terminal(tmp_path
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_ends_it_quietly_and_leaves_nothing(tmp_path, number):
     os.mkfifo(rows := tmp_path / "rows")
-    command = [sys.executable, "-m", "jbop", "audit", rows, *FLAGS.split(), "--loss", "log"]
+    # A background job inherits that it should ignore SIGINT.
+    code = (
+        "import signal; signal.signal(2, signal.default_int_handler); from jbop.app.cli import main; main()"
+    )
+    arguments = ["audit", rows, *FLAGS.split(), "--loss", "log", "--html", tmp_path / "report.html"]
+    environment = os.environ | {"TMPDIR": str(tmp_path)}
     process = subprocess.Popen(
-        [*command, "--html", tmp_path / "report.html"],
-        stderr=subprocess.PIPE,
-        env=os.environ | {"TMPDIR": str(tmp_path)},
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a background job would ignore it
+        [sys.executable, "-c", code, *arguments], stderr=subprocess.PIPE, env=environment
     )
     with rows.open("w"):  # this waits until the command reads
         process.send_signal(number)

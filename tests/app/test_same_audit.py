@@ -16,6 +16,7 @@ from pyarrow import feather
 import jbop
 
 ROWS = 48
+SETTINGS = {"loss": "zero_one", "missing": "drop", "method": "t"}
 GROUPS = [
     ["01", "1", "001"], [1, 2, 10], ["a", "A", "b"], ["None", "-", "x"], ["1.10", "1.1", "1e1"], [True, False],
     ["a,b", 'c"d', "e\nf", "=1+1"], [0.1, 0.25, 2.0], ["NA", "EU", "null"], ["1", "2", "other"], [-1, 0, 2**40],
@@ -85,7 +86,10 @@ WRITERS = {
 def figures(audit):
     """Labels are left out, since a CSV file gives them as text."""
     names = "n", "units", "bop", "generic", "low", "high"
-    groups = [[str(group[name] and round(group[name], 9)) for name in names] for group in audit["groups"]]
+    groups = [
+        [str(None if group[name] is None else round(group[name], 9) + 0.0) for name in names]
+        for group in audit["groups"]
+    ]
     return audit["verdict"], audit["rows"], sorted(groups)
 
 
@@ -94,15 +98,15 @@ def test_one_table_never_gives_two_audits(run, case):
     rng = random.Random(case)
     rows = awkward_table(rng, case)
     g, ids, y, p0, p1 = map(list, zip(*rows, strict=True))
-    expected = figures(jbop.audit(y, p0, p1, g, clusters=ids, loss="zero_one", missing="drop").to_dict())
+    expected = figures(jbop.audit(y, p0, p1, g, clusters=ids, **SETTINGS).to_dict())
     chunks = [[list(cells) for cells in zip(*rows[i : i + 10], strict=True)] for i in range(0, ROWS, 10)]
     chunks = [(y, p0, p1, g, None, ids) for g, ids, y, p0, p1 in rng.sample(chunks, len(chunks))]
-    assert figures(jbop.audit_chunks(chunks, loss="zero_one", missing="drop").to_dict()) == expected
+    assert figures(jbop.audit_chunks(chunks, **SETTINGS).to_dict()) == expected
 
     # A file without nulls cannot tell the label NA from a missing one, so then the user names the mark.
     mark = "-99" if "NA" in g else rng.choice(["", "NA", "NULL", "#N/A", "-99"])
     flags = "--label y --generic p0 --personalized p1 --group g --clusters id --loss zero_one --missing drop"
-    flags += " --json" + " --na=-99" * (mark == "-99")
+    flags += " --json --method t" + " --na=-99" * (mark == "-99")
     audited = 0
     for suffix, write in WRITERS.items():
         for count in 1, 3:
@@ -111,11 +115,11 @@ def test_one_table_never_gives_two_audits(run, case):
             for i, name in enumerate(rng.sample(range(count), count)):
                 write(folder / f"{name}.{suffix}", stored(rng, rows[ends[i] : ends[i + 1]]), mark)
             done = run(f"audit {folder} {flags}")
-            for flag in "--spellings keep", "--text-classes":  # as a user would, who knows the table
-                is_true = flag in done.err and isinstance(
-                    next(filter(None, g if "spell" in flag else y)), str
-                )
-                done = run(f"audit {folder} {flags} {flag}") if is_true else done
+            # A user who knows the table follows the advice where it is true.
+            if "--spellings keep" in done.err and "column 'g'" in done.err and str in set(map(type, g)):
+                done = run(f"audit {folder} {flags} --spellings keep")
+            elif "--text-classes" in done.err and str in set(map(type, y)):
+                done = run(f"audit {folder} {flags} --text-classes")
             assert done.status == 2 or figures(done.json) == expected, folder
             audited += done.status == 0
     assert audited >= 4

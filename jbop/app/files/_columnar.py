@@ -17,7 +17,9 @@ class ParquetReader(PartReader):
             file = pq.ParquetFile(source)
             header, groups = file.schema_arrow.names, file.metadata.num_row_groups
             stored = {name: header[i] for name, i in self.find(header).items()}
-            labels = [[stored[name]] for name in self.labels if name in stored]
+            # A column that is stored as a dictionary comes as one unasked, and only then keeps its order.
+            fields = [file.schema_arrow.field(stored[name]) for name in self.labels if name in stored]
+            labels = [[field.name] for field in fields if not pa.types.is_dictionary(field.type)]
             coded = [i for i, path in enumerate(file.reader.column_paths) if path in labels]
             for group in map(file.metadata.row_group, range(groups)):
                 # Arrow cannot read delta-encoded text as a dictionary.

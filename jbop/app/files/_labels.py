@@ -40,7 +40,8 @@ class LabelReader:
                     self._label_of_cell[cell] = self._label(cell)
                 except InputError as error:
                     raise InputError(error.cause, row=written.first_row_of({cell})) from None
-        return replace(written.relabelled(self._label_of_cell.get), is_ordered=coded.type.ordered)
+        labels = written.relabelled(lambda cell: self._label_of_cell.get(cell, cell))
+        return replace(labels, is_ordered=coded.type.ordered)
 
     def read_ids(self, cells: pa.Array) -> Labels:
         """As text, so that a cluster stays one where parts store its number in different types."""

@@ -16,7 +16,7 @@ _PLAIN = r"(?i)^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity|nan)$"
 _NUMBER_LIKE = r"(?i)^([+−-]?[\d.,]*\d\.?(e[+-]?\d+)?|true|false)$"
 _COULD_BE_THOUSANDS = r"^\s*[+−-]?[1-9]\d{0,2}[.,]\d{3}\s*$"
 _THOUSANDS = r"^\s*[+−-]?[1-9]\d{0,2}(\.\d{3})+\s*$"
-_CODE = r"^\s*(0\d+|\d{16,})\s*$"  # as numbers, these would run together with others
+_CODE = r"^\s*(0\d+|-?\d{16,})\s*$"  # as numbers, these would run together with others
 _TICKS_A_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 
 
@@ -70,7 +70,7 @@ class NumberReader:
         """`[rows]` numbers, NaN where missing."""
         advice = ". If it is the name of a class, pass --text-classes" * are_classes
         if are_classes and _has_codes(cells):
-            row = pc.index(pc.match_substring_regex(cells, _CODE), True).as_py()
+            row = pc.index(pc.match_substring_regex(cells.cast(pa.string()), _CODE), True).as_py()
             raise InputError(f"{shown(cells[row].as_py())} is a code among numbers{advice}", row=row)
         cells = self._parse(cells, advice) if is_text(cells) else cells
         values: np.ndarray = (cells.cast(pa.int8()) if cells.type == pa.bool_() else cells).to_numpy(False)
@@ -132,6 +132,8 @@ class NumberReader:
 
 
 def _has_codes(cells: pa.Array) -> bool:
+    if pa.types.is_integer(cells.type) and cells.null_count:  # the gap would make floats of them
+        cells = cells.cast(pa.string())
     is_long = is_text(cells) and (pc.max(pc.binary_length(cells)).as_py() or 0) > 1
     return is_long and count_matches(cells, _CODE) > 0
 

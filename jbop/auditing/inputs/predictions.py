@@ -8,7 +8,7 @@ import numpy as np
 
 from jbop._errors import InputError, Option, Remedy
 from jbop.auditing.inputs.classes import ClassesSeen, listed
-from jbop.auditing.inputs.columns import as_array, as_frame, as_numbers, first_row
+from jbop.auditing.inputs.columns import as_array, as_frame, as_numbers, first_row, missing_rows
 from jbop.auditing.inputs.labels import Label, Labels, encode_labels, holds_text, label_order
 from jbop.auditing.inputs.reading import Reading, Reads
 
@@ -53,11 +53,16 @@ def convert_predictions(values: Any, argument: str) -> np.ndarray | Labels:
         return encode_labels(values, argument)
     array = as_array(values, argument)
     try:
-        return as_numbers(array, argument)
+        numbers = as_numbers(array, argument)
     except InputError:
         if array.ndim > 1:
             raise
         return encode_labels(array, argument)
+    # A gap makes floats of whole numbers, and long ones would then run together.
+    has_lost_digits = (
+        numbers.ndim == 1 and missing_rows(numbers) is not None and (abs(numbers) >= 2.0**53).any()
+    )
+    return encode_labels(values, argument) if has_lost_digits else numbers
 
 
 def read_predictions(

@@ -78,3 +78,11 @@ def test_a_label_that_a_file_would_call_missing_is_pointed_out(labels, mark):
     notes = jbop.audit([1, 0, 1, 0], [1, 1, 0, 0], [1, 0, 1, 1], labels * 2, loss="zero_one").notes
     found = [note for note in notes if "looks like a missing value" in note]
     assert [repr(mark) in note for note in found] == [True] * bool(mark)
+
+
+@pytest.mark.parametrize("container", [list, pl.Series, pa.array, lambda cells: pd.array(cells, "Int64")])
+def test_long_class_numbers_stay_apart_beside_a_gap(container):
+    a, b = 10**17, 10**17 + 1
+    y, generic, personalized = map(container, ([a, b, a, b], [b, a, a, None], [a, b, a, None]))
+    audit = jbop.audit(y, generic, personalized, ["g"] * 4, loss="zero_one", missing="drop")
+    assert audit.groups[0].bop == pytest.approx(2 / 3)
