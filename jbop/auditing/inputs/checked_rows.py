@@ -31,7 +31,7 @@ from jbop.auditing.inputs.ids import encode_ids
 from jbop.auditing.inputs.labels import Labels, declared_order
 
 # Their cubes must stay inside float64.
-_LEAST_WEIGHT, _GREATEST_WEIGHT = 1e-50, 1e50
+LEAST_WEIGHT, GREATEST_WEIGHT = 1e-50, 1e50
 
 
 @dataclass(frozen=True)
@@ -118,8 +118,7 @@ def check_rows(
 def _encoded_groups(
     named: Mapping[str, Any], options: GroupingOptions
 ) -> tuple[dict[str, Labels], Orders, GroupingOptions]:
-    if unknown := options.bins.keys() - named.keys():
-        raise InputError(f"names {min(unknown)!r}, but the group columns are {list(named)}", "bins")
+    options.check_binned(list(named))
     labels, bins = {}, dict(options.bins)
     orders: Orders = {}
     for name, column in named.items():
@@ -150,19 +149,22 @@ def _dropped_for_missing(column: np.ndarray | Labels, argument: str, missing: st
     if flags is None or missing == "drop":
         return flags
     count = int(flags.sum())
-    remedy = Remedy("pass {} to leave such rows out", Option("missing", "drop"))
-    if argument.startswith("groups"):
-        remedy = Remedy(
-            remedy.text + ", or {} to make them a group", *remedy.options, Option("missing", "group")
-        )
+    remedy = missing_remedy(argument)
     raise InputError(f"{count:,} missing value{'s' * (count > 1)}", argument, first_row(flags), remedy=remedy)
+
+
+def missing_remedy(argument: str) -> Remedy:
+    text, drop = "pass {} to leave such rows out", Option("missing", "drop")
+    if argument.startswith("groups"):
+        return Remedy(text + ", or {} to make them a group", drop, Option("missing", "group"))
+    return Remedy(text, drop)
 
 
 def _checked_weights(weights: Any) -> np.ndarray:
     weights = check_flat(as_numbers(weights, "weights"), "weights").astype(float, copy=False)
-    bad = (weights != 0) & ((weights < _LEAST_WEIGHT) | (weights > _GREATEST_WEIGHT))
+    bad = (weights != 0) & ((weights < LEAST_WEIGHT) | (weights > GREATEST_WEIGHT))
     if bad.any():
         value = weights[first_row(bad)]
-        wanted = "not be negative" if value < 0 else f"be 0 or from {_LEAST_WEIGHT:g} to {_GREATEST_WEIGHT:g}"
+        wanted = "not be negative" if value < 0 else f"be 0 or from {LEAST_WEIGHT:g} to {GREATEST_WEIGHT:g}"
         raise InputError(f"must {wanted}, but holds {value:g}", "weights", first_row(bad))
     return weights

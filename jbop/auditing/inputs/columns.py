@@ -17,7 +17,10 @@ def as_frame(values: Any, argument: str) -> nw.DataFrame | None:
     except nw.exceptions.DuplicateError:
         raise InputError("two columns have the same name", argument) from None
     if isinstance(frame, nw.LazyFrame):
-        raise InputError("is a lazy frame; collect it first", argument)
+        raise InputError(
+            "is a lazy frame; give it to jbop.audit_table with its columns' names, or collect it first",
+            argument,
+        )
     return frame if isinstance(frame, nw.DataFrame) else None
 
 

@@ -48,6 +48,10 @@ class GroupingOptions:
             None if depth is None else check_whole(depth, "depth", 1),
         )
 
+    def check_binned(self, columns: list[str]) -> None:
+        if unknown := self.bins.keys() - set(columns):
+            raise InputError(f"names {min(unknown)!r}, but the group columns are {columns}", "bins")
+
     def for_parts(self) -> "GroupingOptions":
         """These options, if they suit rows that come a part at a time."""
         for name, cuts in self.bins.items():

@@ -13,7 +13,7 @@ from jbop.auditing.inputs.labels import Label, Labels, encode_labels, holds_text
 from jbop.auditing.inputs.reading import Reading, Reads
 
 # Probabilities that were rounded to two decimals, or computed in half precision, miss 1 by about this much.
-_SUM_TOLERANCE = 0.02
+SUM_TOLERANCE = 0.02
 _CLASSES = Option("classes")
 
 Read = tuple[np.ndarray, np.ndarray, ClassesSeen]
@@ -21,10 +21,16 @@ Read = tuple[np.ndarray, np.ndarray, ClassesSeen]
 
 def check_column_order(models: Mapping[str, Any], reading: Reading) -> None:
     """Class probabilities are read by position, so refuse a dataframe whose column names say otherwise."""
+    frames = {argument: as_frame(values, argument) for argument, values in models.items()}
+    check_name_order(
+        {argument: each.columns for argument, each in frames.items() if each is not None}, reading
+    )
+
+
+def check_name_order(models: Mapping[str, list[Any]], reading: Reading) -> None:
     orders = [list(map(str, reading.classes))] if reading.classes else [["-1", "1"], ["False", "True"]]
-    for argument, values in models.items():
-        frame = as_frame(values, argument)
-        names = [] if frame is None else list(map(str, frame.columns))
+    for argument, columns in models.items():
+        names = list(map(str, columns))
         numbered = list(map(str, range(len(names))))
         if names == numbered:
             continue
@@ -78,8 +84,7 @@ def read_predictions(
 
     `actual` holds the labels in `y`, and `known` those of earlier rows as well.
     """
-    # A threshold that no probability could sensibly have says that these are scores on another scale.
-    are_scores = reading.reads is Reads.SCORES or not 0 < threshold < 1
+    are_scores = reading.are_scores(threshold)
     if (
         isinstance(predictions, np.ndarray)
         and not are_scores
@@ -148,7 +153,7 @@ def _check_probabilities(probabilities: np.ndarray, argument: str) -> None:
         )
     if probabilities.ndim == 2:
         totals = probabilities.sum(1, dtype=float)
-        if (is_off := abs(totals - 1) > _SUM_TOLERANCE).any():
+        if (is_off := abs(totals - 1) > SUM_TOLERANCE).any():
             row = first_row(is_off)
             raise InputError(
                 f"a row of class probabilities must sum to 1, not {totals[row]:.4g}", argument, row
@@ -189,7 +194,7 @@ def _read_matrix(
     reading: Reading,
 ) -> Read:
     width, positive, classes = probabilities.shape[1], reading.positive, reading.classes
-    needs_one_column = reading.reads.has_one_event or threshold != 0.5
+    needs_one_column = reading.needs_one_column(threshold)
     if classes is not None and len(classes) != width:
         raise InputError(f"has {width} columns, but classes lists {len(classes)}", argument)
     if needs_one_column and width != 2:

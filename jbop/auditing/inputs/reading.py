@@ -73,3 +73,11 @@ class Reading:
         if not reads.are_decided and (first, second) != DEFAULT_THRESHOLDS:
             raise InputError("applies only to 0-1 loss and to the metrics that count decisions", "threshold")
         return cls(reads, positive, labels, (first, second))
+
+    def are_scores(self, threshold: float) -> bool:
+        """A threshold that no probability could sensibly have says that the predictions are on another scale."""
+        return self.reads is Reads.SCORES or not 0 < threshold < 1
+
+    def needs_one_column(self, threshold: float) -> bool:
+        """Whether, of class probabilities, only those of the positive class are read."""
+        return self.reads.has_one_event or threshold != 0.5

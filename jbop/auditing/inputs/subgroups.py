@@ -38,17 +38,19 @@ def blocks(labels: Mapping[str, Labels], depth: int, *, shares_passes: bool = Tr
     names = tuple(labels)
     sizes = {name: max(2, len(column.levels)) for name, column in labels.items()}
     _check_total(labels, depth)
-    waiting = dict.fromkeys(_subsets(names, depth))
+    waiting = dict.fromkeys(subsets_of(names, depth))
     while waiting:
         chosen = next(reversed(waiting))
         if shares_passes:
             chosen = _grown(chosen, sizes, depth, waiting)
         served = (
-            [subset for subset in _subsets(chosen, depth) if subset in waiting] if shares_passes else [chosen]
+            [subset for subset in subsets_of(chosen, depth) if subset in waiting]
+            if shares_passes
+            else [chosen]
         )
         for subset in served:
             del waiting[subset]
-        yield Block(_intersection(labels, chosen), served)
+        yield Block(intersection(labels, chosen), served)
 
 
 def everyone(labels: Mapping[str, Labels]) -> Grouping:
@@ -61,16 +63,16 @@ def lost_keys(rows: CheckedRows) -> frozenset[Key]:
     if labels is None:
         return frozenset()
     keys: list[Key] = []
-    for subset in [columns] if depth is None else _subsets(columns, depth)[1:]:
-        keys += Block(_intersection(labels, subset).tidied(), []).keys(subset, columns)
+    for subset in [columns] if depth is None else subsets_of(columns, depth)[1:]:
+        keys += Block(intersection(labels, subset).tidied(), []).keys(subset, columns)
     return frozenset(key for key in keys if rows.options.missing == "group" or None not in key)
 
 
-def _subsets(names: Subset, depth: int) -> list[Subset]:
+def subsets_of(names: Subset, depth: int) -> list[Subset]:
     return list(chain.from_iterable(combinations(names, size) for size in range(min(depth, len(names)) + 1)))
 
 
-def _intersection(labels: Mapping[str, Labels], subset: Subset) -> Grouping:
+def intersection(labels: Mapping[str, Labels], subset: Subset) -> Grouping:
     return intersect({name: labels[name] for name in subset}) if subset else everyone(labels)
 
 
@@ -84,7 +86,7 @@ def _grown(block: Subset, sizes: Mapping[str, int], depth: int, waiting: Mapping
             if new not in block and size <= room
         ]
         served = {
-            each: sum(subset in waiting for subset in _subsets(each, depth)) for each in (block, *larger)
+            each: sum(subset in waiting for subset in subsets_of(each, depth)) for each in (block, *larger)
         }
         best = max(served, key=served.__getitem__)
         if best == block:
@@ -99,13 +101,13 @@ def _check_total(labels: Mapping[str, Labels], depth: int) -> None:
         return math.prod(len(labels[name].levels) for name in subset)
 
     total = sum(math.comb(len(labels), size) for size in range(1, min(depth, len(labels)) + 1))
-    subsets = _subsets(tuple(labels), depth)[1:] if total <= MAX_GROUPS else []
+    subsets = subsets_of(tuple(labels), depth)[1:] if total <= MAX_GROUPS else []
     if sum(map(possible, subsets)) > MAX_GROUPS:
         head = {
             name: Labels(column.codes[: 2 * MAX_GROUPS], column.levels) for name, column in labels.items()
         }
         for subset in sorted(subsets, key=possible, reverse=True):
-            if (total := total + len(_intersection(head, subset).keys) - 1) > MAX_GROUPS:
+            if (total := total + len(intersection(head, subset).keys) - 1) > MAX_GROUPS:
                 break
     if total > MAX_GROUPS:
         raise InputError(

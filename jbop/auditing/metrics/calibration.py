@@ -1,13 +1,14 @@
 """Calibration in the large: how far a group's mean prediction lies from its rate of events."""
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
 from jbop._numerics import AnyArray
 from jbop.auditing.inputs.reading import Reads
 from jbop.auditing.inputs.scored_rows import ScoredRows
-from jbop.auditing.metrics.metric import CellSums, Gains, Metric, RowCosts, RowGain, mean_costs
+from jbop.auditing.metrics.metric import ByClass, CellSums, Gains, Metric, RowCosts, RowGain, mean_costs
 from jbop.stats.decisions.intervals import Intervals
 
 
@@ -23,8 +24,14 @@ class Calibration(Metric):
 
     def row_costs(self, rows: ScoredRows, part: slice) -> list[RowCosts]:
         assert rows.targets is not None
-        y = rows.targets[0][part]
         before, after = (x[part].astype(float, copy=False) for x in rows.predictions)
+        return self._in_both_cells(rows.targets[0][part], before, after)
+
+    def table_costs(self, y: ByClass, generic: ByClass, personalized: ByClass) -> list[RowCosts]:
+        return self._in_both_cells(y[0], generic[0], personalized[0])
+
+    @staticmethod
+    def _in_both_cells(y: Any, before: Any, after: Any) -> list[RowCosts]:
         difference, total = before - after, before + after
         return [
             RowCosts(0, (before - y, after - y), (difference, difference)),

@@ -1,8 +1,10 @@
 """Metrics that are the mean of a cost that each row has."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar
 
+import narwhals.stable.v2 as nw
 import numpy as np
 
 from jbop import losses
@@ -12,18 +14,32 @@ from jbop.auditing.inputs.columns import check_flat, first_row
 from jbop.auditing.inputs.groups import Grouping
 from jbop.auditing.inputs.reading import Reads
 from jbop.auditing.inputs.scored_rows import ScoredRows
-from jbop.auditing.metrics.metric import CellSums, Gains, Metric, RowCosts, RowGain, mean_costs
+from jbop.auditing.metrics.metric import ByClass, CellSums, Gains, Metric, RowCosts, RowGain, mean_costs
 from jbop.stats.units import RANGE_ROUNDING, Ends, rounding_of
 
 GREATEST_COST = 1e40  # with the greatest weight, third moments stay inside float64
 
 
 class MeanLoss(Metric):
-    """A new loss needs only a `title`, what it `reads`, and its `cost(y, prediction)`."""
+    """A new loss needs only a `title`, what it `reads`, and its `cost(y, prediction)`.
+
+    With `table_cost`, the same as an expression of two `ByClass`, it also runs in a table's engine.
+    """
 
     cost: ClassVar[Any]
+    table_cost: ClassVar[Any] = None
     is_loss = takes_range = is_mean = has_extremes = True
     guards_every_label = False
+
+    @property
+    def cost_limits(self) -> tuple[float, float, str] | None:
+        if self.loss_range is None:
+            wanted = f"be finite and within ±{GREATEST_COST:g}"
+            return None if self.guards_every_label else (-GREATEST_COST, GREATEST_COST, wanted)
+        low, high = self.loss_range
+        rounding = RANGE_ROUNDING * max(abs(low), abs(high))
+        wanted = f"lie in the loss_range {self.loss_range}"
+        return max(low - rounding, -GREATEST_COST), min(high + rounding, GREATEST_COST), wanted
 
     def row_costs(self, rows: ScoredRows, part: slice) -> list[RowCosts]:
         values = [
@@ -36,10 +52,10 @@ class MeanLoss(Metric):
                 generic, personalized = (
                     self.cost(y[part], x) for y, x in zip(rows.targets, values, strict=True)
                 )
-        if self.loss_range is not None or not self.guards_every_label:
+        if limits := self.cost_limits:
             with rows_counted_from(0, rows.rows.kept), rows_counted_from(part.start or 0):
                 for argument, costs in zip(rows.arguments, (generic, personalized), strict=True):
-                    _check_costs(costs, argument, self.loss_range)
+                    _check_costs(costs, argument, *limits)
         extremes = None if self.rests_on_range else self.extremes(values, generic, personalized)
         return [RowCosts(0, (generic, personalized), extremes, self.clipped(generic, personalized))]
 
@@ -48,6 +64,21 @@ class MeanLoss(Metric):
         return benefits, benefits
 
     def clipped(self, generic: np.ndarray, personalized: np.ndarray) -> int:
+        return 0
+
+    def table_costs(self, y: ByClass, generic: ByClass, personalized: ByClass) -> Sequence[RowCosts]:
+        if self.table_cost is None:
+            return super().table_costs(y, generic, personalized)
+        costs = self.table_cost(y, generic), self.table_cost(y, personalized)
+        extremes = None if self.rests_on_range else self.table_extremes(generic, personalized, *costs)
+        return [RowCosts(0, costs, extremes, self.table_clipped(y, generic, personalized))]
+
+    def table_extremes(
+        self, before: ByClass, after: ByClass, generic: nw.Expr, personalized: nw.Expr
+    ) -> Ends:
+        return generic - personalized, generic - personalized
+
+    def table_clipped(self, y: ByClass, generic: ByClass, personalized: ByClass) -> Any:
         return 0
 
     def gains(self, sums: CellSums, *, has_design: bool) -> Gains:
@@ -75,6 +106,22 @@ class Brier(MeanLoss):
     def extremes(self, predictions: list[np.ndarray], generic: np.ndarray, personalized: np.ndarray) -> Ends:
         return losses.benefit_extremes(self.cost, *predictions)
 
+    @staticmethod
+    def table_cost(y: ByClass, prediction: ByClass) -> nw.Expr:
+        squares = [(p - label) * (p - label) for label, p in zip(y, prediction, strict=True)]
+        return squares[0] if len(squares) == 1 else nw.sum_horizontal(squares) * 0.5
+
+    def table_extremes(
+        self, before: ByClass, after: ByClass, generic: nw.Expr, personalized: nw.Expr
+    ) -> Ends:
+        if len(before) == 1:
+            (a,), (b,) = before, after
+            shared, rises = (a - b) * (a + b), [nw.lit(0.0), 2 * (b - a)]
+        else:
+            shared = nw.sum_horizontal((a - b) * (a + b) for a, b in zip(before, after, strict=True)) * 0.5
+            rises = [b - a for a, b in zip(before, after, strict=True)]
+        return shared + nw.min_horizontal(rises), shared + nw.max_horizontal(rises)
+
 
 class LogLoss(Brier):
     title, cost, natural_width = "log loss", staticmethod(losses.log), np.inf
@@ -82,17 +129,34 @@ class LogLoss(Brier):
     def clipped(self, generic: np.ndarray, personalized: np.ndarray) -> int:
         return int(np.count_nonzero(np.maximum(generic, personalized) >= -np.log(losses.LOG_CLIP)))
 
+    @staticmethod
+    def table_cost(y: ByClass, prediction: ByClass) -> nw.Expr:
+        return 0.0 - _of_label(y, prediction).clip(losses.LOG_CLIP).log()
+
+    def table_extremes(
+        self, before: ByClass, after: ByClass, generic: nw.Expr, personalized: nw.Expr
+    ) -> Ends:
+        by_class = ([1 - p[0], p[0]] if len(p) == 1 else p for p in (before, after))
+        ratios = [b.clip(losses.LOG_CLIP) / a.clip(losses.LOG_CLIP) for a, b in zip(*by_class, strict=True)]
+        return nw.min_horizontal(ratios).log(), nw.max_horizontal(ratios).log()
+
+    def table_clipped(self, y: ByClass, generic: ByClass, personalized: ByClass) -> nw.Expr:
+        return nw.min_horizontal(_of_label(y, generic), _of_label(y, personalized)) <= losses.LOG_CLIP
+
 
 class SquaredError(MeanLoss):
     title, reads, cost = "squared error", Reads.NUMBERS, staticmethod(losses.squared)
+    table_cost = staticmethod(Brier.table_cost)
 
 
 class AbsoluteError(MeanLoss):
     title, reads, cost = "absolute error", Reads.NUMBERS, staticmethod(losses.absolute)
+    table_cost = staticmethod(lambda y, prediction: (prediction[0] - y[0]).abs())
 
 
 class GivenCosts(MeanLoss):
     title, reads = "loss", Reads.COSTS
+    table_cost = staticmethod(lambda y, costs: costs[0])
 
 
 @dataclass(frozen=True)
@@ -129,6 +193,13 @@ class FunctionLoss(MeanLoss):
         return costs.ravel()
 
 
+def _of_label(y: ByClass, prediction: ByClass) -> nw.Expr:
+    """The probability given to the row's own class."""
+    if len(y) == 1:
+        return (1 - y[0] - prediction[0]).abs()
+    return nw.sum_horizontal(label * p for label, p in zip(y, prediction, strict=True))
+
+
 def _widened(values: np.ndarray) -> np.ndarray:
     """In a narrow or unsigned type, a user's `(y − p)**2` would wrap round or overflow."""
     if values.dtype.kind in "iu" and values.max() <= np.iinfo(np.int64).max:
@@ -136,15 +207,7 @@ def _widened(values: np.ndarray) -> np.ndarray:
     return values.astype(float, copy=False) if values.dtype.kind in "uf" else values
 
 
-def _check_costs(costs: np.ndarray, argument: str, loss_range: tuple[float, float] | None) -> None:
-    low, high = loss_range or (-GREATEST_COST, GREATEST_COST)
-    rounding = RANGE_ROUNDING * max(abs(low), abs(high))
-    low, high = max(low - rounding, -GREATEST_COST), min(high + rounding, GREATEST_COST)
+def _check_costs(costs: np.ndarray, argument: str, low: float, high: float, wanted: str) -> None:
     if not low <= costs.min() <= costs.max() <= high:
         row = first_row(~((costs >= low) & (costs <= high)))
-        wanted = (
-            f"lie in the loss_range {loss_range}"
-            if loss_range
-            else f"be finite and within ±{GREATEST_COST:g}"
-        )
         raise InputError(f"has a cost of {costs[row]:g}, but costs must {wanted}", argument, row)

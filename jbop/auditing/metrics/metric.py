@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Protocol
 
+import narwhals.stable.v2 as nw
 import numpy as np
 
 from jbop._errors import InputError
@@ -21,22 +22,25 @@ from jbop.stats.units import Ends
 MIN_IN_DENOMINATOR = 10
 """The guarded bound of a ratio needs this many rows in each denominator."""
 
+ByClass = Sequence[nw.Expr]
+"""A table's outcome or prediction: one float, or one for each class. An outcome is 1 for its class and 0 for others."""
+
 
 @dataclass(frozen=True)
 class RowCosts:
-    """What some rows add to their groups' sums.
+    """What some rows add to their groups' sums, as arrays, or as expressions for a table's engine.
 
     Attributes:
         cells: Which of the metric's cells each row falls in, or all of them do.
         costs: Each model's, in float64. A row's benefit is the first minus the second. None if rows are only counted.
         extremes: The least and greatest benefit that each row could have had, if the bound leans on them.
-        clipped: How many rows had a probability clipped.
+        clipped: How many rows had a probability clipped. An expression says whether each had.
     """
 
     cells: np.ndarray | int = 0
-    costs: tuple[np.ndarray, np.ndarray] | None = None
+    costs: tuple[Any, Any] | None = None
     extremes: Ends | None = None
-    clipped: int = 0
+    clipped: Any = 0
 
 
 class CellSums(Protocol):
@@ -148,6 +152,11 @@ class Metric(ABC):
         return not (self.rests_on_range or self.guards_every_label)
 
     @property
+    def cost_limits(self) -> tuple[float, float, str] | None:
+        """If costs need checking: the least, the greatest, and words that complete "Costs must …"."""
+        return None
+
+    @property
     def summary_kind(self) -> Any:
         """Metrics for which this is equal have the same sums."""
         return self
@@ -174,6 +183,14 @@ class Metric(ABC):
     @abstractmethod
     def row_costs(self, rows: ScoredRows, part: slice) -> Sequence[RowCosts]:
         """`cells_per_row` entries. Parts are small, so that intermediate arrays stay in the cache."""
+
+    def table_costs(self, y: ByClass, generic: ByClass, personalized: ByClass) -> Sequence[RowCosts]:
+        """`row_costs` as expressions. A metric that reads only the predicted classes needs none."""
+        raise InputError(
+            f"{self.name!r} is computed in Python, which a table's engine cannot run; use jbop.audit_chunks, or "
+            "compute each model's cost as a column and audit those with no label and no loss",
+            "loss" if self.is_loss else "metric",
+        )
 
     @abstractmethod
     def gains(self, sums: CellSums, *, has_design: bool) -> Gains:
