@@ -1,6 +1,7 @@
 """The casts, the shape checks and the walk over blocks that the statistics share."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeVar
 
 import chex
@@ -11,6 +12,10 @@ import numpy as np
 from jbop._numerics import AnyArray
 
 Carry = TypeVar("Carry")
+
+LARGE_BLOCK = 1 << 18
+# A table of four such columns stays in one core's cache, and XLA leaves it to one thread.
+_CACHED_COLUMN_BYTES = 1 << 16
 
 
 def as_floats(xp: Any, *arrays: AnyArray) -> list[AnyArray]:
@@ -45,6 +50,16 @@ def bounded_ids(group_ids: jax.Array, num_groups: int) -> jax.Array:
 def look_up(table: jax.Array, bounded: jax.Array) -> jax.Array:
     """Each row's entry in a table of groups; 0 for a row in no group."""
     return jnp.pad(table, (0, 1)).at[bounded].get(mode="promise_in_bounds", wrap_negative_indices=False)
+
+
+def in_best_blocks(walk: Callable[..., Carry], num_groups: int, values: jax.Array, *rest: Any) -> Carry:
+    """`walk(block, num_groups, values, *rest)`, with the number of rows in a block that suits the platform."""
+    # A block must also have enough rows to repay its work on every group.
+    cached = min(max(_CACHED_COLUMN_BYTES // values.dtype.itemsize, 8 * num_groups), LARGE_BLOCK)
+    cpu, default = (partial(walk, block, num_groups) for block in (cached, LARGE_BLOCK))
+    if len(values) <= cached or cached == LARGE_BLOCK:
+        return default(values, *rest)
+    return jax.lax.platform_dependent(values, *rest, cpu=cpu, default=default)
 
 
 def fold_blocks(

@@ -1,6 +1,7 @@
 """From rows to the moments of their groups."""
 
 from functools import partial
+from typing import Any
 
 import chex
 import jax
@@ -8,11 +9,9 @@ import jax.numpy as jnp
 from jax.typing import ArrayLike
 
 from jbop._numerics import as_float
-from jbop.stats._blocks import bounded_ids, checked_ids, fold_blocks, look_up
+from jbop.stats._blocks import LARGE_BLOCK, bounded_ids, checked_ids, fold_blocks, in_best_blocks, look_up
 from jbop.stats.group_sums import group_maxima, group_sums
 from jbop.stats.moments import Moments, central_sums, offset
-
-_BLOCK = 1 << 18
 
 
 def group_moments(
@@ -54,11 +53,15 @@ def group_extremes(values: ArrayLike, group_ids: ArrayLike, num_groups: int) -> 
 @partial(jax.custom_jvp, nondiff_argnums=(2,))
 @partial(jax.jit, static_argnums=2)
 def _group_extremes(values: jax.Array, group_ids: jax.Array, num_groups: int) -> tuple[jax.Array, jax.Array]:
+    return in_best_blocks(_extremes, num_groups, values, group_ids)
+
+
+def _extremes(block: int, num_groups: int, values: jax.Array, group_ids: jax.Array) -> tuple:
     def add_block(maxima: jax.Array, x: jax.Array, ids: jax.Array, _: jax.Array) -> jax.Array:
         return jnp.maximum(maxima, group_maxima([-x, x], ids, num_groups))
 
     initial = jnp.full_like(values, -jnp.inf, shape=(num_groups, 2))
-    maxima = fold_blocks(add_block, initial, values, group_ids, num_groups, _BLOCK)
+    maxima = fold_blocks(add_block, initial, values, group_ids, num_groups, block)
     return -maxima[:, 0], maxima[:, 1]
 
 
@@ -79,10 +82,7 @@ def _group_extremes_jvp(num_groups: int, primals: tuple, tangents: tuple) -> tup
 def _group_moments(
     values: jax.Array, group_ids: jax.Array, weights: jax.Array | None, num_groups: int
 ) -> Moments:
-    if weights is not None:
-        group_ids = jnp.where(weights == 0, -1, group_ids)
-        weights = jnp.where(weights < 0, jnp.nan, weights)
-    about = partial(_moments_about, values, group_ids, weights, num_groups)
+    about = partial(_moments_about, num_groups, values, group_ids, weights)
 
     def recenter(moments: Moments, _: None) -> tuple[Moments, None]:
         fixed = jax.lax.stop_gradient(moments)
@@ -104,40 +104,45 @@ def _is_off_center(moments: Moments) -> jax.Array:
     return jnp.any(is_far | jnp.isinf(moments.sums).any((1, 2)))
 
 
-@jax.custom_jvp
-def _powers(x: jax.Array, counts: jax.Array) -> list[jax.Array]:
-    """Rows that do not count are masked in the derivative alone: masking the values would slow every row."""
-    return [x, x**2, x**3]
+@partial(jax.custom_jvp, nondiff_argnums=(0,))
+def _moments_about(num_groups: int, *rows_and_center: jax.Array | None) -> Moments:
+    return in_best_blocks(_moments, num_groups, *rows_and_center)
 
 
-@_powers.defjvp
-def _powers_jvp(primals: tuple, tangents: tuple) -> tuple[list[jax.Array], list[jax.Array]]:
-    masked, tangent = jnp.where(primals[1], primals[0], 0), tangents[0]
-    return [masked, masked**2, masked**3], [tangent, 2 * masked * tangent, 3 * masked**2 * tangent]
+@_moments_about.defjvp
+def _moments_about_jvp(num_groups: int, primals: tuple, tangents: tuple) -> tuple[Moments, Moments]:
+    def masked(values: jax.Array, ids: jax.Array, weights: Any, center: jax.Array | None) -> Moments:
+        # Rows that do not count may hold NaN. Masking them outside the derivative would slow every call.
+        counts = (ids >= 0) & (ids < num_groups) & (True if weights is None else weights != 0)
+        values, weights = jax.tree.map(lambda x: jnp.where(counts, x, 0), (values, weights))
+        # Reverse mode writes the whole gradient once for each block.
+        return _moments(LARGE_BLOCK, num_groups, values, ids, weights, center)
+
+    return jax.jvp(masked, primals, tangents)
 
 
-def _moments_about(
+def _moments(
+    block: int,
+    num_groups: int,
     values: jax.Array,
     group_ids: jax.Array,
     weights: jax.Array | None,
-    num_groups: int,
     center: jax.Array | None,
 ) -> Moments:
-    def add_block(totals: tuple, block: tuple, ids: jax.Array, _: jax.Array) -> tuple:
+    def add_block(totals: tuple, part: tuple, ids: jax.Array, _: jax.Array) -> tuple:
         count, heaviest, sums, lost = totals
-        x, w = block
-        deviation = x if center is None else x - look_up(center, ids)
-        columns = [jnp.ones_like(x), *_powers(deviation, ids < num_groups)]
+        x, w = part
+        x = x if center is None else x - look_up(center, ids)
+        columns = [jnp.ones_like(x), x, x**2, x**3]
         if w is None:
             added = group_sums(columns, ids, num_groups)[:, None]
             rows = added[:, 0, 0]
         else:
-            w = jnp.where(ids < num_groups, w, 0)
-            added = jnp.stack(
-                [group_sums([w**power * c for c in columns], ids, num_groups) for power in (1, 2, 3)], 1
-            )
+            ids = jnp.where(w == 0, num_groups, ids)
+            added = jnp.stack([group_sums(columns, ids, num_groups, w**power) for power in (1, 2, 3)], 1)
             rows = group_sums(columns[:1], ids, num_groups)[:, 0]
-            heaviest = heaviest.at[ids].max(jax.lax.stop_gradient(w), mode="drop")
+            w = jax.lax.stop_gradient(jnp.where(w < 0, jnp.nan, w))
+            heaviest = jnp.maximum(heaviest, group_maxima([w], ids, num_groups)[:, 0])
         # Kahan's summation over the blocks.
         corrected = added - lost
         total = sums + corrected
@@ -149,9 +154,8 @@ def _moments_about(
     zeros = jnp.zeros_like(values, shape=(num_groups, 1 if weights is None else 3, 4))
     initial = (zero.astype(int), zero, zeros, zeros)
     count, heaviest, sums, _ = fold_blocks(
-        add_block, initial, (values, weights), group_ids, num_groups, _BLOCK
+        add_block, initial, (values, weights), group_ids, num_groups, block
     )
     heaviest = (count > 0).astype(values.dtype) if weights is None else heaviest
-    return Moments(
-        count, heaviest, zero if center is None else center, jnp.broadcast_to(sums, (num_groups, 3, 4))
-    )
+    sums = jnp.where(jnp.isnan(heaviest)[:, None, None], jnp.nan, jnp.broadcast_to(sums, (num_groups, 3, 4)))
+    return Moments(count, heaviest, zero if center is None else center, sums)

@@ -15,13 +15,16 @@ _LEAST_ROWS_TO_SPLIT = 1 << 18
 _IN_BOUNDS: dict[str, Any] = {"mode": "promise_in_bounds", "wrap_negative_indices": False}
 
 
-def group_sums(columns: list[jax.Array], group_ids: jax.Array, num_groups: int) -> jax.Array:
-    """`[groups, columns]` sums. Ids run to `num_groups`, which means no group."""
+def group_sums(
+    columns: list[jax.Array], group_ids: jax.Array, num_groups: int, weights: jax.Array | None = None
+) -> jax.Array:
+    """`[groups, columns]` sums, weighted or not. Ids run to `num_groups`, which means no group."""
+    table = _side_by_side(columns) if weights is None else _side_by_side(columns) * weights[:, None]
     scatter = partial(by_scatter, num_groups=num_groups)
     if num_groups > _MOST_GROUPS_FOR_PRODUCT:
-        return scatter(columns, group_ids)
+        return scatter(table, group_ids)
     product = partial(by_product, num_groups=num_groups)
-    return jax.lax.platform_dependent(columns, group_ids, cpu=scatter, default=product)
+    return jax.lax.platform_dependent(table, group_ids, cpu=scatter, default=product)
 
 
 def group_maxima(columns: list[jax.Array], group_ids: jax.Array, num_groups: int) -> jax.Array:
@@ -45,19 +48,17 @@ def maxima_by_mask(columns: list[jax.Array], group_ids: jax.Array, num_groups: i
     return jnp.stack([jnp.where(members, x[None], -jnp.inf).max(1, initial=-jnp.inf) for x in columns], 1)
 
 
-def by_scatter(columns: list[jax.Array], group_ids: jax.Array, num_groups: int) -> jax.Array:
+def by_scatter(table: jax.Array, group_ids: jax.Array, num_groups: int) -> jax.Array:
     """A CPU adds a whole row of columns in one instruction. A scatter has one thread, so large ones are split."""
     rows = len(group_ids)
     parts = [slice(rows)] if rows < _LEAST_ROWS_TO_SPLIT else [slice(rows // 2), slice(rows // 2, rows)]
-    first, *rest = (
-        _scatter([column[part] for column in columns], group_ids[part], num_groups) for part in parts
-    )
+    first, *rest = (_scatter(table[part], group_ids[part], num_groups) for part in parts)
     return sum(rest, first)
 
 
-def by_product(columns: list[jax.Array], group_ids: jax.Array, num_groups: int) -> jax.Array:
+def by_product(table: jax.Array, group_ids: jax.Array, num_groups: int) -> jax.Array:
     """On an accelerator, scatters into a few addresses serialise, and a matrix product does not."""
-    values = jnp.stack(columns)
+    values = table.T
     finite = jnp.isfinite(values)
     # 0 × NaN would spread one bad row to every group, so bad rows are counted apart.
     terms = jnp.concatenate([jnp.where(finite, values, 0), (~finite).astype(values.dtype)])
@@ -66,14 +67,14 @@ def by_product(columns: list[jax.Array], group_ids: jax.Array, num_groups: int) 
     return jnp.where(bad_rows > 0, jnp.nan, sums).T
 
 
-def _scatter(columns: list[jax.Array], group_ids: jax.Array, num_groups: int) -> jax.Array:
+def _scatter(table: jax.Array, group_ids: jax.Array, num_groups: int) -> jax.Array:
     # Rows take turns among several sets of accumulators. That keeps each float32 sum short, and so accurate,
     # and spares an addition from waiting for the one before.
     rows_per_lane = min(max(1 << 10, 16 * num_groups), 1 << 16)
     lanes = 1 << (max(0, len(group_ids) - 1) // rows_per_lane).bit_length()
     slots = (jnp.arange(len(group_ids), dtype=jnp.int32) & (lanes - 1)) * (num_groups + 1) + group_ids
-    sums = jnp.zeros((lanes * (num_groups + 1), len(columns)), columns[0].dtype)
-    sums = sums.at[slots].add(_side_by_side(columns), **_IN_BOUNDS)
+    sums = jnp.zeros((lanes * (num_groups + 1), table.shape[1]), table.dtype)
+    sums = sums.at[slots].add(table, **_IN_BOUNDS)
     return sums.reshape(lanes, num_groups + 1, -1).sum(0)[:num_groups]
 
 

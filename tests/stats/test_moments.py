@@ -125,7 +125,7 @@ def test_every_platforms_path_gives_the_same_sums(path):
     columns, ids = rng.uniform(size=(4, 5000)).astype(np.float32), rng.integers(8, size=5000, dtype=np.int32)
     columns[0, ids == 7], columns[1, (ids == 3).argmax()] = np.nan, np.nan  # id 7 is no group
     expected = np.array([np.bincount(ids, column)[:7] for column in columns]).T
-    assert_allclose(jax.jit(path, static_argnums=2)(list(columns), ids, 7), expected, rtol=1e-5)
+    assert_allclose(jax.jit(path, static_argnums=2)(columns.T, ids, 7), expected, rtol=1e-5)
 
 
 def test_accelerators_get_the_product_and_cpus_the_scatter():
