@@ -1,4 +1,4 @@
-"""`jbop audit` on files: start-up on a small one, and time and memory on a large one.
+"""`jbop audit` on files: start-up on a small one, time and memory on a large one, and time on wide ones.
 
 `python -m bench.speed.files ROWS` changes the size of the large file, which takes 17 bytes a row.
 """
@@ -16,6 +16,8 @@ from pathlib import Path
 
 import duckdb
 import numpy as np
+import pyarrow as pa
+from pyarrow import csv, parquet
 
 from bench.timing import compare, measure, peak_megabytes
 from jbop.app.cli import main
@@ -56,7 +58,13 @@ def cold_start(folder: Path) -> None:
     )
 
 
-def large_file(path: Path, rows: int, target: float | None) -> None:
+def audited(path: Path) -> list[tuple[int, float]]:
+    with contextlib.redirect_stdout(io.StringIO()) as printed:
+        main(["audit", str(path), *FLAGS.split()])
+    return [(group["n"], group["bop"]) for group in json.loads(printed.getvalue())["groups"]]
+
+
+def large_file(path: Path, rows: int, target: float) -> None:
     connection = duckdb.connect()
     connection.execute(f"SET enable_progress_bar = false; COPY ({GENERATE.format(rows=rows)}) TO '{path}'")
     connection.execute(f"CREATE VIEW rows AS FROM '{path}'")
@@ -64,15 +72,13 @@ def large_file(path: Path, rows: int, target: float | None) -> None:
     results = {}
 
     def audit() -> None:
-        with contextlib.redirect_stdout(io.StringIO()) as printed:
-            main(arguments)
-        results["jbop"] = [(group["n"], group["bop"]) for group in json.loads(printed.getvalue())["groups"]]
+        results["jbop"] = audited(path)
 
     def group_by() -> None:
         results["DuckDB"] = [row[:2] for row in connection.sql(GROUP_BY).fetchall()]
 
     case = f"{path.suffix[1:]}, {rows:,} rows"
-    compare(case, measure(audit, repeats=1), {"DuckDB GROUP BY": measure(group_by, repeats=1)}, target)
+    compare(case, measure(audit, repeats=2), {"DuckDB GROUP BY": measure(group_by, repeats=2)}, target)
     np.testing.assert_allclose(results["jbop"], results["DuckDB"], rtol=0, atol=1e-6)
     start = time.perf_counter()
     peak = peak_megabytes(
@@ -86,9 +92,26 @@ def large_file(path: Path, rows: int, target: float | None) -> None:
     )
 
 
+def unused_columns(path: Path, rows: int = 5000) -> None:
+    used, rng, seconds = duckdb.sql(GENERATE.format(rows=rows)).to_arrow_table(), np.random.default_rng(0), []
+    for width in 500, 5000:
+        unused = {f"x{i}": rng.random(rows).round(4) for i in range(width)}
+        table = pa.table(unused | dict(zip(used.column_names, used.columns, strict=True)))
+        (csv.write_csv if path.suffix == ".csv" else parquet.write_table)(table, path)
+        seconds.append(measure(lambda: audited(path), repeats=3).warm)
+    ratio = seconds[1] / seconds[0]
+    print(
+        f"{path.suffix[1:]}, from 500 to 5,000 unused columns: {ratio:.1f} times the time "
+        f"(target 12: {'met' if ratio <= 12 else 'MISSED'}); {seconds[0]:.2f} s and {seconds[1]:.2f} s",
+        flush=True,
+    )
+
+
 if __name__ == "__main__":
     num_rows = int(float(sys.argv[1])) if sys.argv[1:] else 10**8
     with tempfile.TemporaryDirectory() as scratch:
         cold_start(Path(scratch))
-        large_file(Path(scratch) / "rows.parquet", num_rows, target=0.25)
-        large_file(Path(scratch) / "rows.csv", num_rows // 20, target=None)
+        large_file(Path(scratch) / "rows.parquet", num_rows, target=0.7)
+        large_file(Path(scratch) / "rows.csv", num_rows // 20, target=0.5)
+        for suffix in "csv", "parquet":
+            unused_columns(Path(scratch) / f"wide.{suffix}")

@@ -94,12 +94,13 @@ def _check_keys(readers: list[JsonLinesReader]) -> None:
 
 def _joined(reader: PartReader, size: int) -> Iterator[pa.Table]:
     """Readers cut at every block or row group, and the audit is twice as fast on large batches."""
-    pending = list[pa.RecordBatch]()
+    pending, rows = list[pa.RecordBatch](), 0
     for batch in filter(len, reader):
-        if pending and (sum(map(len, pending)) >= size or batch.schema != pending[0].schema):
+        if pending and (rows >= size or batch.schema != pending[0].schema):
             yield pa.Table.from_batches(pending)
-            pending = []
+            pending, rows = [], 0
         pending.append(batch)
+        rows += len(batch)
     if pending:
         yield pa.Table.from_batches(pending)
 

@@ -58,7 +58,7 @@ class JsonLinesReader(TextReader):
 def _record(line: str) -> Any:
     try:
         return _DECODER.decode(line)
-    except (ValueError, RecursionError):
+    except (msgspec.DecodeError, ValueError, RecursionError):
         # Python writes a missing value as a bare NaN, which only its own parser takes.
         with suppress(ValueError, RecursionError):
             record = json.loads(line, parse_constant=lambda word: None if word == "NaN" else float(word))
