@@ -28,3 +28,22 @@ def test_new_axes_are_made_if_none_are_given():
     ax = forest(jbop.audit_losses([1, 1], [1, 1], ["a", "b"]))
     pyplot.close(ax.figure)
     assert ax.get_xlim()[0] < 0 < ax.get_xlim()[1]
+
+
+def test_long_labels_stay_distinct_and_a_small_groups_interval_whole():
+    stem = "a very long name " * 6
+    labels = [stem + "north", stem + "south", f"{stem}x{stem}", f"{stem}y{stem}"]
+    ids = np.repeat(np.arange(4), [3000, 3000, 3000, 30])
+    benefits = np.random.default_rng(0).normal(0, 0.1, len(ids))
+    audit = jbop.audit_losses(benefits, 0 * benefits, np.take(labels, ids))
+    ax = forest(audit, Figure().subplots())
+    texts = [label.get_text() for label in ax.get_yticklabels()]
+    assert len(set(texts)) == 4
+    assert [text[-5:] for text in texts[:2]] == ["north", "south"]
+    assert ax.get_xlim()[0] < audit.groups[3].low < audit.groups[3].high < ax.get_xlim()[1]
+
+
+def test_a_hidden_group_shows_its_verdict():
+    audit = jbop.audit([1] * 90, [1] * 90, [1] * 70 + [0] * 20, ["a"] * 70 + ["b"] * 20, loss="zero_one")
+    ax = forest(audit.hide_small_groups(30), Figure().subplots())
+    assert [(text.get_text(), text.get_position()[1]) for text in ax.texts] == [("Harmed; figures hidden", 1)]

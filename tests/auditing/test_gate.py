@@ -2,7 +2,6 @@ import csv
 import io
 import json
 
-import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose

@@ -247,7 +247,8 @@ def test_one_model_in_another_coding_is_refused(y, generic):
 
 def test_a_class_that_y_merely_lacks_is_only_noted():
     audit = small_audit(y=[1, 2, 3, 1], generic=[1, 2, 3, 4], personalized=[1, 2, 3, 1])
-    assert (bops(audit), audit.notes[-1][-3:]) == ([0, 0.5], " 4.")
+    assert bops(audit) == [0, 0.5]
+    assert "predicts 4, which no row has" in audit.notes[-1]
 
 
 def test_labels_stored_as_floats_may_have_a_positive_class():
@@ -332,7 +333,7 @@ def test_a_group_is_lost_only_if_no_part_has_its_rows():
         return jbop.PartialAudit.from_json(made.to_json())
 
     both = part(1, {"u": ["a"], "v": ["x"]}).merge(part(None, {"v": ["y"], "u": ["b"]}))
-    assert both.audit().notes[0].endswith("all dropped: b / y.")
+    assert both.audit().notes[0].endswith("all dropped: u=b, v=y.")
     assert "dropped" not in str(both.merge(part(1, {"u": ["b"], "v": ["y"]})).audit().notes)
 
 

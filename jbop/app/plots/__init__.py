@@ -1,5 +1,6 @@
 """Plots that take and return matplotlib axes. They need the `cli` extra."""
 
+from jbop.app.plots._decision_curve import decision_curve
 from jbop.app.plots._explanations import explanation_curves
 from jbop.app.plots._forest import forest
 from jbop.app.plots._generalization import bounds_against_sample_size, global_against_local
@@ -9,6 +10,7 @@ from jbop.app.plots._limits import error_against_attributes, error_against_epsil
 __all__ = [
     "benefit_histograms",
     "bounds_against_sample_size",
+    "decision_curve",
     "error_against_attributes",
     "error_against_epsilon",
     "explanation_curves",

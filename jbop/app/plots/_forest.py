@@ -2,17 +2,23 @@
 
 import math
 import textwrap
+from collections import Counter
+from collections.abc import Sequence
 
 from matplotlib import pyplot
 from matplotlib.axes import Axes
 
 from jbop.auditing.jobs.audit_result import Audit
-from jbop.auditing.presentation.forest import COLOURS, VERDICTS, Scale, groups_to_show
+from jbop.auditing.presentation.findings import groups_to_show
+from jbop.auditing.presentation.forest import COLOURS, VERDICTS, Scale
+from jbop.auditing.presentation.measure import Measure
 from jbop.auditing.presentation.text import group_name
-from jbop.auditing.presentation.wording import confidence, measure_name
+from jbop.auditing.presentation.wording import confidence
 from jbop.auditing.results.audit import GroupResult
 
 _MOST_GROUPS = 250
+_LABEL_WIDTH = 44
+_LONGEST_LABEL = 120
 _MARKERS = {"benefits": "o", "harmed": "v", "not_harmed": "s", "undecided": "o"}
 
 
@@ -20,15 +26,17 @@ def forest(audit: Audit, ax: Axes | None = None) -> Axes:
     """Draw each group's BoP with its simultaneous interval, and lines at zero and at the margin.
 
     An arrow marks an interval that runs off the axis, and a dotted line one with no bound. Of more than
-    250 groups, those most at risk are drawn, and the title says so.
+    250 groups, the worst are drawn, and the title says so.
 
     Args:
         audit: The result of `jbop.audit` or its kin.
         ax: The axes to draw on, or new ones whose height suits the number of groups.
     """
     groups, margin = groups_to_show(audit, _MOST_GROUPS), audit.options.margin
+    names = _names(groups)
     if ax is None:
-        _, ax = pyplot.subplots(figsize=(8, 1.6 + 0.26 * len(groups)), layout="constrained")
+        row_height = 0.08 + 0.18 * max(name.count("\n") + 1 for name in names)
+        _, ax = pyplot.subplots(figsize=(8, 1.6 + row_height * len(groups)), layout="constrained")
     scale = Scale.of(groups, margin)
     ax.axvline(0, color="black", linewidth=0.8)
     if margin:
@@ -37,12 +45,20 @@ def forest(audit: Audit, ax: Axes | None = None) -> Axes:
         rows = {row: g for row, g in enumerate(groups) if g.verdict == verdict and not math.isnan(g.bop)}
         if rows:
             _draw(ax, rows, verdict, scale)
-    ax.set_yticks(range(len(groups)), [_name(group) for group in groups], parse_math=False, usetex=False)
+    for row, group in enumerate(groups):
+        if math.isnan(group.bop):
+            text = f"{VERDICTS[group.verdict]}; figures hidden" if group.hidden else "Undefined"
+            ax.text(
+                0.02, row, text, transform=ax.get_yaxis_transform(), va="center", color=COLOURS[group.verdict]
+            )
+    ax.set_yticks(range(len(groups)), names, parse_math=False, usetex=False)
     ax.set(xlim=(scale.low, scale.high), ylim=(len(groups) - 0.5, -0.5))
-    ax.set_xlabel(f"Gain in {measure_name(audit)}, with {confidence(audit)} simultaneous intervals")
+    ax.set_xlabel(
+        f"Benefit: {Measure.of(audit.options).improvement},\nwith {confidence(audit)} simultaneous intervals"
+    )
     ax.tick_params(top=len(groups) > 30, labeltop=len(groups) > 30)
     if len(groups) < len(audit.groups):
-        ax.set_title(f"The {len(groups)} of {len(audit.groups):,} groups most at risk")
+        ax.set_title(f"The worst {len(groups)} of {len(audit.groups):,} groups")
     if ax.get_legend_handles_labels()[0]:
         ax.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
     return ax
@@ -73,6 +89,13 @@ def _draw(ax: Axes, rows: dict[int, GroupResult], verdict: str, scale: Scale) ->
     )
 
 
-def _name(group: GroupResult) -> str:
-    name = textwrap.fill(group_name(group.key), 50, max_lines=2, placeholder="…")
-    return f"{name} (hidden)" if group.hidden else name
+def _names(groups: Sequence[GroupResult]) -> list[str]:
+    """A very long name loses its middle. Names that then read the same get the number of their row."""
+    half = _LONGEST_LABEL // 2
+    whole = (group_name(group.key) + " (hidden)" * group.hidden for group in groups)
+    names = [name if len(name) <= _LONGEST_LABEL else f"{name[:half]}…{name[-half:]}" for name in whole]
+    counts = Counter(names)
+    return [
+        textwrap.fill(name + f" (row {row})" * (counts[name] > 1), _LABEL_WIDTH)
+        for row, name in enumerate(names, 1)
+    ]

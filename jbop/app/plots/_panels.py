@@ -45,5 +45,5 @@ def group_panels(
         for ax in panels:
             ax.set(xlabel=xlabel, ylabel=ylabel)
     for ax, key in zip(panels, keys, strict=True):
-        ax.set_title(group_name(key), fontsize="medium", parse_math=False, usetex=False)
+        ax.set_title(group_name(key, "\n"), fontsize="medium", parse_math=False, usetex=False)
     return panels

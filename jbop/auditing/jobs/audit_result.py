@@ -1,7 +1,7 @@
 """The audit that users get: its record, with printing, saving and the report."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -38,7 +38,7 @@ class Audit(AuditRecord, Tabular):
 
     @property
     def summary(self) -> str:
-        """The verdict in one plain sentence."""
+        """The verdict in a few plain sentences."""
         return verdict_sentence(self)
 
     def to_dict(self) -> dict[str, Any]:
@@ -58,12 +58,22 @@ class Audit(AuditRecord, Tabular):
         """
         return with_small_groups_hidden(self, min_cell)
 
-    def to_html(self, path: str | os.PathLike[str] | None = None, *, input_hash: str | None = None) -> str:
+    def to_html(
+        self,
+        path: str | os.PathLike[str] | None = None,
+        *,
+        title: str | None = None,
+        names: Sequence[str] | None = None,
+        input_hash: str | None = None,
+    ) -> str:
         """A self-contained report, also written to `path` if one is given. It needs the `cli` extra.
 
-        `input_hash` is printed in it, to tie the report to its data.
+        Args:
+            title: The page's heading.
+            names: What to call the generic and the personalized model, as in `("champion", "challenger")`.
+            input_hash: It is printed in the report, to tie it to its data.
         """
-        page = audit_page(self, input_hash=input_hash)
+        page = audit_page(self, title=title, names=names, input_hash=input_hash)
         if path is not None:
             write_whole(path, page)
         return page
@@ -82,7 +92,12 @@ class Audit(AuditRecord, Tabular):
 
 
 def audit_page(
-    audit: Audit, *, input_hash: str | None = None, source: Mapping[str, str] | None = None
+    audit: Audit,
+    *,
+    title: str | None = None,
+    names: Sequence[str] | None = None,
+    input_hash: str | None = None,
+    source: Mapping[str, str] | None = None,
 ) -> str:
     """`source` holds named facts about the input."""
-    return audit_report(audit, plan_for_report(audit), input_hash=input_hash, source=source)
+    return audit_report(audit, plan_for_report(audit), title, names, input_hash, source)

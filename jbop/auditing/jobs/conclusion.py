@@ -12,7 +12,7 @@ from jbop.auditing.inputs.labels import Label
 from jbop.auditing.inputs.scored_rows import MODELS
 from jbop.auditing.jobs.audit_result import Audit
 from jbop.auditing.planning import limits_at
-from jbop.auditing.presentation.notes import audit_notes, class_notes, lost_group_notes
+from jbop.auditing.presentation.notes import audit_notes, binning_notes, class_notes, lost_group_notes
 from jbop.auditing.results.audit import GroupResult, Interval, SmallGroup
 from jbop.auditing.results.settings import AuditSettings
 from jbop.auditing.summaries.summary import GroupSums, Summary
@@ -53,6 +53,7 @@ def audit_summary(summary: Summary, inference: Inference, models: tuple[str, str
         notes=(
             *lost_group_notes([named_key(columns, key) for key in lost]),
             *audit_notes(groups, options, summary.clipped),
+            *binning_notes(columns, every.keys),
             *class_notes(summary.classes, summary.metric.reading),
         ),
         options=options,

@@ -1,5 +1,6 @@
 """The gate that users get: its record, with printing, saving and the report."""
 
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -8,6 +9,8 @@ from jbop.auditing.jobs.audit_result import GROUP_FIELDS, Audit
 from jbop.auditing.json_records import check_stored, check_version, from_plain, reading
 from jbop.auditing.presentation import gate_table
 from jbop.auditing.presentation.frames import Columns, Tabular, fields_of, group_table
+from jbop.auditing.presentation.report import gate_report
+from jbop.auditing.results.atomic_write import write_whole
 from jbop.auditing.results.gate import GateRecord
 
 SCHEMA = 1
@@ -59,6 +62,20 @@ class Gate(GateRecord, Tabular):
         """A copy in which each audit has been through `Audit.hide_small_groups`."""
         return Gate({names: audit.hide_small_groups(min_cell) for names, audit in self.audits.items()})
 
+    def to_html(
+        self,
+        path: str | os.PathLike[str] | None = None,
+        *,
+        title: str | None = None,
+        generic_name: str | None = None,
+        input_hash: str | None = None,
+    ) -> str:
+        """One self-contained report of the whole gate, like `Audit.to_html`. The candidates have their own names."""
+        page = gate_page(self, title=title, generic_name=generic_name, input_hash=input_hash)
+        if path is not None:
+            write_whole(path, page)
+        return page
+
     def _columns(self) -> Columns:
         candidates, metrics, groups = zip(
             *((*names, group) for names, audit in self.audits.items() for group in audit.groups), strict=True
@@ -71,3 +88,15 @@ class Gate(GateRecord, Tabular):
 
     def _repr_html_(self) -> str:
         return gate_table.as_html(self)
+
+
+def gate_page(
+    gate: Gate,
+    *,
+    title: str | None = None,
+    generic_name: str | None = None,
+    input_hash: str | None = None,
+    source: Mapping[str, str] | None = None,
+) -> str:
+    """`source` holds named facts about the input."""
+    return gate_report(gate, gate.to_dict(), title, generic_name, input_hash, source)

@@ -2,20 +2,23 @@
 
 import math
 
+from jbop.auditing.presentation.findings import finding, groups_to_show, is_undefined, rests_on_joint_test
+from jbop.auditing.presentation.measure import Measure
 from jbop.auditing.presentation.text import (
     counted,
     group_name,
+    group_names,
     html_table,
     label_text,
     number,
     text_table,
     wrapped,
 )
-from jbop.auditing.presentation.wording import confidence, measure_name, rests_on_joint_test, verdict_sentence
+from jbop.auditing.presentation.wording import blend_advice, confidence, verdict_sentence
 from jbop.auditing.results.audit import AuditRecord, GroupResult
 
 _MOST_GROUPS_SHOWN = 250
-_MOST_UNOBSERVED_SHOWN = 8
+_MOST_LISTED = 8
 
 
 def as_text(audit: AuditRecord) -> str:
@@ -31,48 +34,62 @@ def as_html(audit: AuditRecord) -> str:
     )
 
 
+def figure_cells(group: GroupResult) -> list[str]:
+    """Its rows, each model's figure, the benefit and its two bounds."""
+    if group.hidden:
+        return ["hidden", *"-----"]
+    figures = ["undefined" if math.isnan(x) else number(x) for x in (group.generic, group.personalized)]
+    benefits = [number(value, signed=True) for value in (group.bop, group.low, group.high)]
+    return [f"{group.n:,}", *figures, *("---" if is_undefined(group) else benefits)]
+
+
+def p_value(group: GroupResult) -> str:
+    """Rounded down, so that one below alpha reads so."""
+    if math.isnan(group.bop) or group.guarantee == "none":
+        return "-"
+    return "<0.001" if group.p_value < 0.001 else f"{math.floor(1000 * group.p_value) / 1000:.3f}"
+
+
 def _table(audit: AuditRecord) -> tuple[list[str], list[list[str]], list[int]]:
-    columns = audit.columns
+    # Overlapping groups would leave most cells of a column for each attribute empty.
+    overlap = audit.options.depth is not None
+    columns = ["group"] if overlap else list(audit.groups[0].key)
     header = [*columns, "n", "generic", "personalized", "BoP", "low", "high", "p", "verdict"]
-    groups = list(audit.groups)
-    if len(groups) > _MOST_GROUPS_SHOWN:
-        groups.sort(
-            key=lambda group: (group.hidden, group.verdict != "harmed", 0 if group.hidden else group.low)
-        )
     rows = [
-        [*(label_text(group.key[c]) if c in group.key else "" for c in columns), *_cells(group)]
-        for group in groups[:_MOST_GROUPS_SHOWN]
+        [
+            *([group_name(group.key)] if overlap else map(label_text, group.key.values())),
+            *figure_cells(group),
+            p_value(group),
+            finding(group),
+        ]
+        for group in groups_to_show(audit, _MOST_GROUPS_SHOWN)
     ]
-    rows.append(["all rows", *[""] * (len(columns) - 1), *_cells(audit.overall)[:-1], ""])
+    overall = [*figure_cells(audit.overall), p_value(audit.overall)]
+    rows.append(["all rows", *[""] * (len(columns) - 1), *overall, ""])
     return header, rows, [*range(len(columns)), len(header) - 1]
 
 
-def _cells(group: GroupResult) -> list[str]:
-    verdict = group.verdict.replace("_", " ")
-    if group.hidden:
-        return ["hidden", *"------", verdict]
-    costs = map(number, (group.generic, group.personalized))
-    benefits = (number(value, signed=True) for value in (group.bop, group.low, group.high))
-    p_value = "<0.001" if group.p_value < 0.001 else f"{group.p_value:.3f}"
-    return [f"{group.n:,}", *costs, *benefits, p_value, verdict]
-
-
 def _footer(audit: AuditRecord) -> list[str]:
-    gamma, settings, rows = audit.gamma, audit.options, audit.rows
+    settings, rows, measure = audit.options, audit.rows, Measure.of(audit.options)
     estimate, low, high = (
-        "hidden" if math.isnan(x) and settings.min_cell else number(x, signed=True)
-        for x in vars(gamma).values()
+        ("hidden" if settings.min_cell else "undefined") if math.isnan(x) else number(x, signed=True)
+        for x in vars(audit.gamma).values()
     )
+    in_gate = f" and the gate's {settings.comparisons:,} audits" * (settings.comparisons > 1)
     lines = [
-        f"Least group BoP (gamma): {estimate}, {confidence(audit)} interval {low} to {high}.",
-        f"BoP is the gain in {measure_name(audit)}; positive means helped. "
-        "Low, high and p allow for the number of groups.",
+        f"Generic and personalized are each model's {measure.described}.",
+        f"BoP, the benefit of personalization, is {measure.improvement}, so positive means helped.",
+        f"Low and high bound it with {confidence(audit)} confidence; "
+        f"they and p allow for the number of groups{in_gate}.",
+        f"Least group BoP (gamma): {estimate}, bounded by {low} and {high}.",
         f"Rows: {rows['given']:,} given, {rows['used']:,} used, {rows['dropped']:,} dropped.",
     ]
     if len(audit.groups) > _MOST_GROUPS_SHOWN:
         lines.append(
-            f"Shown: the {_MOST_GROUPS_SHOWN} of {len(audit.groups):,} groups most at risk; the JSON has all."
+            f"Shown: the worst {_MOST_GROUPS_SHOWN} of {len(audit.groups):,} groups; to_frame() and the JSON have all."
         )
+    if settings.depth is not None:
+        lines.append("The worst groups come first. Groups of different columns share rows.")
     if any(rests_on_joint_test(group, settings.margin) for group in audit.groups):
         lines.append(
             "Some verdicts rest on gamma's lower bound, which covers every group and is tighter than low."
@@ -81,10 +98,11 @@ def _footer(audit: AuditRecord) -> list[str]:
         lines.append(
             f"Figures of groups under {counted(settings.min_cell, 'row')} are hidden; they count in the verdict."
         )
+    if small := audit.too_small:
+        keys = [group.key for group in small[:_MOST_LISTED]]
+        lines.append(f"Too small to judge: {group_names(keys, len(small))}.")
     if audit.unobserved:
-        names = [group_name(key) for key in audit.unobserved[:_MOST_UNOBSERVED_SHOWN]]
-        more = audit.unobserved_count - len(names)
-        lines.append(f"No rows for: {'; '.join(names)}{f'; and {more:,} more' if more else ''}.")
+        lines.append(f"No rows for: {group_names(audit.unobserved[:_MOST_LISTED], audit.unobserved_count)}.")
     if audit.limits:
         lines.append(audit.limits["summary"])
-    return [*lines, *audit.notes]
+    return [*lines, *audit.notes, *filter(None, [blend_advice(audit)])]

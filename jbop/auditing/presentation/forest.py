@@ -1,40 +1,32 @@
 """What a forest plot shows, whether it is drawn as SVG or with matplotlib."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from jbop.auditing.results.audit import AuditRecord, GroupResult
+from jbop.auditing.results.audit import GroupResult
 
 # Okabe and Ito's colours, which stay apart in colour blindness. Shapes repeat them for grey print.
 COLOURS = {"benefits": "#0072b2", "harmed": "#d55e00", "not_harmed": "#009e73", "undecided": "#555555"}
 VERDICTS = {"benefits": "Benefits", "harmed": "Harmed", "not_harmed": "Not harmed", "undecided": "Undecided"}
-MOST_GROUPS = 1_000
-
-
-def groups_to_show(audit: AuditRecord, most: int = MOST_GROUPS) -> list[GroupResult]:
-    """All groups in their order or, if there are too many, those most at risk first."""
-    if len(audit.groups) <= most:
-        return list(audit.groups)
-    ordered = sorted(audit.groups, key=lambda g: (g.verdict != "harmed", g.hidden, 0 if g.hidden else g.low))
-    return ordered[:most]
 
 
 @dataclass(frozen=True)
 class Scale:
-    """The range of the axis. It holds zero, the margin and every estimate, but not the widest intervals."""
+    """The range of the axis. It holds zero, the margin and every estimate, and all but a few very wide intervals."""
 
     low: float
     high: float
 
     @classmethod
-    def of(cls, groups: list[GroupResult], margin: float) -> "Scale":
+    def of(cls, groups: Sequence[GroupResult], margin: float) -> "Scale":
         estimates = [group.bop for group in groups if math.isfinite(group.bop)]
         bounded = [group for group in groups if math.isfinite(group.high - group.low)]
-        # One tiny group's interval would otherwise squeeze all the others into dots.
-        widest = 4 * np.median([group.high - group.low for group in bounded]) if bounded else 0
-        ends = [end for g in bounded if g.high - g.low <= widest for end in (g.low, g.high)]
+        # Among many groups, a tiny one's interval would otherwise squeeze all the others into dots.
+        widest = 4 * np.quantile([g.high - g.low for g in bounded], 0.9, method="higher") if bounded else 0
+        ends = [end for g in bounded if g.high - g.low <= widest or g.high < 0 for end in (g.low, g.high)]
         low, high = min(0, -margin, *estimates, *ends), max(0, -margin, *estimates, *ends)
         padding = 0.06 * (high - low) or 1.0
         return cls(low - padding, high + padding)

@@ -1,26 +1,160 @@
-"""A gate as a sentence and a table, for a terminal or a notebook."""
+"""A gate's decision in words, and the metrics and groups behind it as a table."""
 
-from jbop.auditing.presentation.text import html_table, text_table, wrapped
+from collections import Counter
+
+from jbop.auditing.presentation.audit_table import figure_cells
+from jbop.auditing.presentation.findings import finding, has_loss, is_undefined, worst_first
+from jbop.auditing.presentation.measure import Measure, capitalized
+from jbop.auditing.presentation.text import (
+    counted,
+    group_name,
+    html_table,
+    joined,
+    printable,
+    text_table,
+    wrapped,
+)
+from jbop.auditing.presentation.wording import confidence, not_covered, some_of, still_to_come
+from jbop.auditing.results.audit import AuditRecord
 from jbop.auditing.results.gate import GateRecord
+
+PASSING = ("all_benefit", "none_harmed")
+_FROM_BEST = (*PASSING, "undecided", "some_harmed")
+_MOST_DESCRIBED = 5
+_TEXT_COLUMNS = (0, 1, 2, 3, 10)
 
 
 def gate_sentence(gate: GateRecord) -> str:
-    return "; ".join(f"{name}: {verdict.replace('_', ' ')}" for name, verdict in gate.verdicts.items()) + "."
+    """The decision, and the reasons for the first few candidates."""
+    return " ".join(_paragraphs(gate))
+
+
+def decision(gate: GateRecord) -> str:
+    verdicts = gate.verdicts
+    passing = [printable(name) for name, verdict in verdicts.items() if verdict in PASSING]
+    margins = any(audit.options.margin for audit in gate.audits.values())
+    metrics = joined([Measure.of(audit.options).name for audit in _audits_of(gate, gate.candidates[0])])
+    rule = f"To pass, a candidate must be shown to improve every group's {metrics}"
+    rule += ", or to stay within the margin where there is one." if margins else "."
+    if not passing:
+        return f"No candidate passes. {rule}"
+    more = [f"{len(passing) - _MOST_DESCRIBED:,} more"] * (len(passing) > _MOST_DESCRIBED)
+    share = f"{len(passing):,} of {counted(len(verdicts), 'candidate')} pass{'es' * (len(passing) == 1)}"
+    names = joined(passing[:_MOST_DESCRIBED] + more)
+    outcome = "the candidate passes" if len(verdicts) == 1 else f"{share}: {names}"
+    return f"With {confidence(first_audit(gate))} confidence, {outcome}. {rule}"
+
+
+def best_first(gate: GateRecord) -> dict[str, str]:
+    return dict(sorted(gate.verdicts.items(), key=lambda item: _FROM_BEST.index(item[1])))
+
+
+def reasons(gate: GateRecord, candidate: str, verdict: str) -> list[str]:
+    """Sentences on the metrics and groups behind a candidate's verdict. A loss that is shown is always among them."""
+    if verdict == "all_benefit":
+        return ["Every group gains on every metric."]
+    found: dict[str, list[str]] = {"harmed": [], "loss": [], "open": []}
+    for audit in _audits_of(gate, candidate):
+        measure, margin, total = Measure.of(audit.options), audit.options.margin, len(audit.groups)
+        on, of_margin = f"On {measure.name}", f"the margin of {margin:g}"
+        if harmed := [group for group in audit.groups if group.verdict == "harmed"]:
+            beyond = f" by more than {of_margin}" * (margin > 0)
+            found["harmed"].append(f"{on}, it harms {some_of(harmed, total)}{beyond}.")
+        for kind, extent in ("undecided", "and it may exceed"), ("not_harmed", "but it is within"):
+            if losing := [group for group in audit.groups if group.verdict == kind and has_loss(group)]:
+                found["loss"].append(
+                    f"{on}, a loss is shown for {some_of(losing, total)}, {extent} {of_margin}."
+                )
+        undecided = [group for group in audit.groups if group.verdict == "undecided" and not has_loss(group)]
+        if verdict == "undecided" and (
+            unsettled := [group for group in undecided if not is_undefined(group)]
+        ):
+            harm = f"harm beyond {of_margin}" if margin else "harm"
+            found["open"].append(f"{on}, {harm} is not ruled out for {some_of(unsettled, total)}.")
+        if verdict == "undecided" and (undefined := list(filter(is_undefined, undecided))):
+            found["open"].append(f"{capitalized(measure.name)} is undefined for {some_of(undefined, total)}.")
+    opening = ["No group loses more than a margin allows."] * (verdict == "none_harmed")
+    return [*opening, *found["harmed"], *found["loss"], *found["open"]]
+
+
+def outcome(verdict: str) -> str:
+    return "passes" if verdict in PASSING else "fails" if verdict == "some_harmed" else "is undecided"
+
+
+def limits(gate: GateRecord) -> list[str]:
+    """All of a gate's audits have the same rows and groups."""
+    audit = first_audit(gate)
+    return [*filter(None, [still_to_come(audit)]), *not_covered(audit)]
+
+
+def gate_notes(gate: GateRecord) -> list[str]:
+    """Each note once, after the audits that it belongs to unless all have it."""
+    holders: dict[str, list[tuple[str, str]]] = {}
+    for names, audit in gate.audits.items():
+        for note in audit.notes:
+            holders.setdefault(note, []).append(names)
+    count = len(gate.candidates)
+
+    def scope(audits: list[tuple[str, str]]) -> str:
+        by_metric = Counter(metric for _, metric in audits)
+        names = (metric if by_metric[metric] == count else f"{metric} of {name}" for name, metric in audits)
+        return "" if len(audits) == len(gate.audits) else f"For {joined(list(dict.fromkeys(names)))}: "
+
+    return [printable(scope(audits)) + note for note, audits in holders.items()]
+
+
+def first_audit(gate: GateRecord) -> AuditRecord:
+    return next(iter(gate.audits.values()))
 
 
 def as_text(gate: GateRecord) -> str:
-    header, rows = _table(gate)
-    return f"{wrapped(gate_sentence(gate))}\n\n{text_table(header, rows, text_columns=range(len(header)))}"
+    above, below = ("\n".join(map(wrapped, lines)) for lines in (_paragraphs(gate), _footer(gate)))
+    return f"{above}\n\n{text_table(*_table(gate), text_columns=_TEXT_COLUMNS)}\n\n{below}"
 
 
 def as_html(gate: GateRecord) -> str:
-    header, rows = _table(gate)
-    return html_table(header, rows, text_columns=range(len(header)), above=[gate_sentence(gate)])
+    return html_table(*_table(gate), text_columns=_TEXT_COLUMNS, above=_paragraphs(gate), below=_footer(gate))
+
+
+def _audits_of(gate: GateRecord, candidate: str) -> list[AuditRecord]:
+    return [audit for (name, _), audit in gate.audits.items() if name == candidate]
+
+
+def _paragraphs(gate: GateRecord) -> list[str]:
+    verdicts = list(best_first(gate).items())
+    described = [
+        " ".join([f"Candidate {printable(name)} {outcome(verdict)}.", *reasons(gate, name, verdict)])
+        for name, verdict in verdicts[:_MOST_DESCRIBED]
+    ]
+    if rest := Counter(outcome(verdict) for _, verdict in verdicts[_MOST_DESCRIBED:]):
+        plural = {"passes": "pass", "fails": "fail", "is undecided": "are undecided"}
+        counts = [f"{count:,} {word if count == 1 else plural[word]}" for word, count in rest.items()]
+        described.append(f"Of the other candidates, {joined(counts)}.")
+    return [decision(gate), *described, *limits(gate)]
 
 
 def _table(gate: GateRecord) -> tuple[list[str], list[list[str]]]:
-    rows = [
-        [name, *(gate.audits[name, metric].verdict.replace("_", " ") for metric in gate.metrics)]
-        for name in gate.candidates
+    rows, metrics = [], gate.metrics
+    for name in best_first(gate):
+        for metric in metrics:
+            audit = gate.audits[name, metric]
+            (worst,) = worst_first(audit.groups, 1)
+            verdict = audit.verdict.replace("_", " ")
+            rows.append([name, metric, verdict, group_name(worst.key), *figure_cells(worst), finding(worst)])
+    figures = ["n", "generic", "candidate", "BoP", "low", "high"]
+    return ["candidate", "metric", "verdict", "worst group", *figures, "its verdict"], rows
+
+
+def _footer(gate: GateRecord) -> list[str]:
+    first, scores = first_audit(gate), []
+    for audit in _audits_of(gate, gate.candidates[0]):
+        margin = audit.options.margin
+        scores.append(Measure.of(audit.options).described + f", with a margin of {margin:g}" * (margin > 0))
+    lines = [
+        f"The figures are those of the worst group: {'; '.join(scores)}.",
+        "BoP is how much better the candidate does than the generic model, so positive means helped.",
+        f"With {confidence(first)} confidence, the candidates' verdicts and all bounds hold together; one metric's "
+        "verdict is only a guide.",
+        "Rows: {given:,} given, {used:,} used, {dropped:,} dropped.".format(**first.rows),
     ]
-    return ["candidate", *gate.metrics], rows
+    return [*lines, *gate_notes(gate)]

@@ -5,7 +5,9 @@ import math
 import textwrap
 import unicodedata
 from collections.abc import Mapping, Sequence
+from typing import Any
 
+from jbop._errors import InputError
 from jbop.auditing.inputs.labels import Label
 
 _LINE_WIDTH = 110
@@ -24,22 +26,43 @@ def printable(text: str) -> str:
     )
 
 
+def check_text(text: Any, argument: str) -> str:
+    if not isinstance(text, str) or not text.strip():
+        raise InputError(f"must be some text, not {text!r}", argument)
+    return printable(text)
+
+
+def model_names(names: Any) -> list[str]:
+    if not isinstance(names, tuple | list) or len(names) != 2:
+        raise InputError(f'must be a pair, as in ("champion", "challenger"), not {names!r}', "names")
+    return [check_text(name, "names") for name in names]
+
+
 def wrapped(text: str) -> str:
     return textwrap.fill(printable(text), _LINE_WIDTH, break_long_words=False, break_on_hyphens=False)
 
 
 def label_text(label: Label) -> str:
-    return "(missing)" if label is None else printable(str(label)) or "(empty)"
+    if label is None:
+        return "(missing)"
+    text = printable(str(label))
+    return f'"{text}"' if text != text.strip() else text or "(empty)"
 
 
-def group_name(key: Mapping[str, Label]) -> str:
-    """Such as `Female / Black`. A label that is not a word needs its column: `smoker=True`."""
-    return " / ".join(
-        label_text(label)
-        if isinstance(label, str) and any(c.isalpha() for c in label)
-        else f"{printable(column)}={label_text(label)}"
-        for column, label in key.items()
-    )
+def group_name(key: Mapping[str, Label], separator: str = ", ") -> str:
+    """Such as `sex=Female, smoker=no`. A word in the one column that has no name of its own stands alone."""
+    if len(key) == 1 and isinstance(label := key.get("group"), str) and any(c.isalpha() for c in label):
+        return label_text(label)
+    return separator.join(f"{printable(column)}={label_text(label)}" for column, label in key.items())
+
+
+def group_names(keys: Sequence[Mapping[str, Label]], total: int) -> str:
+    """`keys` are the first of `total` groups."""
+    return "; ".join([*map(group_name, keys), *[f"and {total - len(keys):,} more"] * (total > len(keys))])
+
+
+def joined(words: Sequence[str]) -> str:
+    return " and ".join(filter(None, (", ".join(words[:-1]), words[-1])))
 
 
 def number(value: float | None, *, signed: bool = False) -> str:

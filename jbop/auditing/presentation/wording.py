@@ -1,87 +1,205 @@
-"""The verdict as one sentence for a reader who is no statistician."""
+"""The verdict in a few sentences for a reader who is no statistician."""
 
+import decimal
 import math
 from collections.abc import Sequence
 
-from jbop.auditing.presentation.text import counted, group_name
+from jbop.auditing.inputs.reading import Reads
+from jbop.auditing.presentation.findings import has_loss, is_undefined, worst_first
+from jbop.auditing.presentation.measure import Measure, capitalized
+from jbop.auditing.presentation.text import counted, group_names
 from jbop.auditing.results.audit import AuditRecord, GroupResult
 
 _MOST_NAMED = 3
 
 
 def measure_name(audit: AuditRecord) -> str:
-    return audit.options.measure or audit.options.measured.title.replace("error rate", "accuracy")
+    return Measure.of(audit.options).name
 
 
 def confidence(audit: AuditRecord) -> str:
-    return f"{100 * (1 - audit.options.alpha):.10g}%"
+    return confidence_at(audit.options.alpha)
 
 
-def rests_on_joint_test(group: GroupResult, margin: float) -> bool:
-    """Whether the group's verdict comes from γ's lower bound, and not from its own wider interval."""
-    if group.verdict == "benefits":
-        return group.low <= 0
-    return group.verdict == "not_harmed" and group.low < -margin
+def confidence_at(alpha: float) -> str:
+    """With three digits of `alpha`, rounded so as not to overstate the confidence."""
+    risk = decimal.Context(3, decimal.ROUND_CEILING).create_decimal(f"{alpha:.12g}")
+    return f"{(100 - 100 * risk).normalize():f}%"
 
 
-def verdict_sentence(audit: AuditRecord) -> str:
-    clauses = [_what_is_shown(audit)]
-    if audit.verdict == "undecided":
-        clauses.append((audit.limits and audit.limits["shortfall"]) or _what_is_missing(audit))
+def verdict_sentence(audit: AuditRecord, challenger: str | None = None) -> str:
+    """`challenger` is the personalized model's own name."""
+    measure, options = Measure.of(audit.options), audit.options
+    change = "personalization" if challenger is None else f"switching to {challenger}"
+    if options.measure is not None and options.refits is None and challenger is None:
+        change = "switching to this personalized model"
+    sentences = [
+        *_verdict_and_losses(audit, measure, change),
+        _what_is_open(audit),
+        _what_is_undefined(audit, measure),
+        _all_rows(audit, measure),
+        *not_covered(audit),
+        measure.definition,
+    ]
+    if options.measure is not None and options.refits is None:
+        sentences.append(
+            "This describes these two fits, not the attributes: fits that differ only in their seed can differ too."
+        )
+    elif options.refits is not None:
+        sentences.append(
+            f"This allows for the noise of training, as seen in {options.refits:,} fits of each model."
+        )
+    return " ".join(filter(None, sentences))
+
+
+def not_covered(audit: AuditRecord) -> list[str]:
+    """A sentence for each kind of group about which the verdict says nothing."""
+    sentences = []
+    if small := audit.too_small:
+        if any(group.n is None for group in small):
+            held = "whose rows are not counted here because some are hidden"
+        else:
+            rows = sum(group.n or 0 for group in small)
+            may_overlap = len({tuple(group.key) for group in small}) > 1
+            amount = f"at most {min(rows, audit.rows['used']):,}" if may_overlap else f"{rows:,}"
+            held = f"which hold{'s' * (len(small) == 1)} {amount} of the {audit.rows['used']:,} rows"
+        least = counted(audit.options.min_rows, "row")
+        sentences.append(
+            f"The verdict does not cover {counted(len(small), 'group')} of under {least}, {held}."
+        )
     if audit.unobserved_count:
-        clauses.append(
-            f"this does not cover {counted(audit.unobserved_count, 'combination')} of labels with no rows"
+        combinations = counted(audit.unobserved_count, "combination")
+        sentences.append(
+            f"{'It' if small else 'The verdict'} does not cover {combinations} of labels with no rows."
         )
-    return "; ".join(clauses) + "."
+    return sentences
 
 
-def _what_is_shown(audit: AuditRecord) -> str:
-    total, margin, measure = len(audit.groups), audit.options.margin, measure_name(audit)
-    sure = f"With {confidence(audit)} confidence"
-    if audit.verdict == "all_benefit":
-        who = {1: "the only group gains", 2: "both groups gain"}.get(total, f"all {total:,} groups gain")
-        amount = (
-            ""
-            if math.isnan(audit.gamma.low)
-            else f", by at least {_rounded_down(audit.gamma.low)} in {measure}"
-        )
-        return f"{sure}, {who} from personalization{amount}"
-    if audit.verdict == "some_harmed":
-        harmed = [group for group in audit.groups if group.verdict == "harmed"]
-        amount = f" by more than {margin:g} in {measure}" if margin else ""
-        return f"{sure}, personalization harms {len(harmed):,} of {counted(total, 'group')}{amount} ({_names(harmed)})"
-    if audit.verdict == "none_harmed":
-        unproven = [group for group in audit.groups if group.verdict != "benefits"]
-        return (
-            f"{sure}, personalization costs no group more than {margin:g} in {measure}, but a gain is not shown "
-            f"for {len(unproven):,} of {counted(total, 'group')} ({_names(unproven)})"
-        )
-    undecided = [group for group in audit.groups if group.verdict == "undecided"]
-    gaining = sum(group.verdict == "benefits" for group in audit.groups)
-    harm = f"harm beyond {margin:g}" if margin else "harm"
+def still_to_come(audit: AuditRecord) -> str:
+    """Why an audit that declared more groups than it has seen cannot pass."""
+    seen, declared = len(audit.groups), audit.options.num_groups or 0
+    if seen >= declared:
+        return ""
     return (
-        f"These data cannot tell whether every group gains from personalization: a gain is shown for "
-        f"{f'{gaining:,}' if gaining else 'none'} of {counted(total, 'group')}, and {harm} is neither shown nor ruled "
-        f"out for {len(undecided):,} ({_names(undecided)})"
+        f"Only {seen:,} of the {declared:,} declared groups {'has' if seen == 1 else 'have'} rows so far, and a "
+        "group that is still to come may be harmed."
     )
 
 
-def _what_is_missing(audit: AuditRecord) -> str:
-    unbounded = sum(group.guarantee == "none" for group in audit.groups)
+def blend_advice(audit: AuditRecord) -> str:
+    """A blend mixes predictions, and gives each row the share of its one group."""
+    options = audit.options
+    if (
+        audit.verdict not in ("undecided", "some_harmed")
+        or options.measure
+        or options.depth
+        or options.num_groups
+    ):
+        return ""
+    if options.measured.reads in (Reads.COSTS, Reads.SCORES, Reads.CHANCES):
+        return ""
+    return (
+        "To ship a model from these rows, use jbop.safe_blend or `jbop blend`: it gives each group only as much of "
+        "the personalized model as is shown to be safe for it."
+    )
+
+
+def some_of(groups: Sequence[GroupResult], total: int) -> str:
+    """Such as "2 of 5 groups (a; b)", with the worst named first."""
+    keys = [group.key for group in worst_first(groups, _MOST_NAMED)]
+    return f"{_share(len(groups), total)} ({group_names(keys, len(groups))})"
+
+
+def _share(count: int, total: int) -> str:
+    if count == total:
+        return {1: "the only group", 2: "both groups"}.get(total, f"all {total:,} groups")
+    return f"{count:,} of {total:,} groups" if count else "no group"
+
+
+def _verdict_and_losses(audit: AuditRecord, measure: Measure, change: str) -> list[str]:
+    total, margin, sure = len(audit.groups), audit.options.margin, f"With {confidence(audit)} confidence"
+    beyond = f"by more than the margin of {margin:g}"
+    harmed = [group for group in audit.groups if group.verdict == "harmed"]
+    losing = list(filter(has_loss, audit.groups))
+    if audit.verdict == "all_benefit":
+        opening = f"{sure}, {_share(total, total)} gain{'s' * (total == 1)} from {change}"
+        if audit.gamma.low > 0:
+            moves = "rises" if measure.higher_is_better else "falls"
+            opening += f": {measure.name} {moves} by at least {_rounded_down(audit.gamma.low)}"
+            opening += " in each" * (total > 1)
+    elif audit.verdict == "some_harmed":
+        opening = f"{sure}, {change} harms {some_of(harmed, total)}{f' {beyond}' * (margin > 0)}"
+    elif audit.verdict == "none_harmed":
+        opening = f"{sure}, {change} worsens no group's {measure.name} {beyond}"
+    elif losing:
+        opening = f"{sure}, not every group gains from {change}"
+    elif margin:
+        opening = f"These data cannot tell whether {change} worsens any group's {measure.name} {beyond}"
+    elif audit.overall.high < 0:
+        opening = f"These data cannot tell which groups {change} harms"
+    else:
+        opening = f"These data cannot tell whether every group gains from {change}"
+    sentences = [opening + ".", _worst_change(harmed, measure)]
+    for verdict, extent in ("undecided", "and it may exceed"), ("not_harmed", "but it is within"):
+        if groups := [group for group in losing if group.verdict == verdict]:
+            sentences.append(
+                f"A loss is shown for {some_of(groups, total)}, {extent} the margin of {margin:g}."
+            )
+            sentences.append("" if harmed else _worst_change(groups, measure))
+    return sentences
+
+
+def _worst_change(groups: list[GroupResult], measure: Measure) -> str:
+    if not groups or (worst := worst_first(groups, 1)[0]).hidden:
+        return ""
+    return f"In {'that group' if len(groups) == 1 else 'the first of them'}, {measure.change(worst)}."
+
+
+def _what_is_open(audit: AuditRecord) -> str:
+    total, margin = len(audit.groups), audit.options.margin
+    rest = [group for group in audit.groups if group.verdict != "benefits" and not has_loss(group)]
+    if audit.verdict == "none_harmed" and rest:
+        return f"A gain is not shown for {some_of(rest, total)}."
+    if audit.verdict != "undecided":
+        return ""
+    gaining = sum(group.verdict == "benefits" for group in audit.groups)
+    sentence = f"A gain is shown for {_share(gaining, total)}"
+    if undecided := [group for group in rest if group.verdict == "undecided"]:
+        harm = "harm beyond the margin" if margin else "harm"
+        sentence += f", and {harm} is neither shown nor ruled out for {some_of(undecided, total)}"
+        sentence += _what_is_missing(audit, undecided)
+    return f"{sentence}. {still_to_come(audit)}".strip()
+
+
+def _what_is_missing(audit: AuditRecord, undecided: list[GroupResult]) -> str:
+    # The rows that would show a gain in every group are beside the point once a loss is shown.
+    shows_loss = audit.overall.high < 0 or any(map(has_loss, audit.groups))
+    if audit.limits and audit.limits["shortfall"] and not shows_loss:
+        return f"; {audit.limits['shortfall']}"
     units = "clusters" if audit.options.clustered else "rows"
-    if unbounded:
-        return f"{counted(unbounded, 'group')} cannot be judged at all, for want of {units} or of variation in them"
-    return f"it would take more {units} from {'that group' if len(audit.groups) == 1 else 'those groups'} to decide"
+    if unbounded := sum(group.guarantee == "none" and not is_undefined(group) for group in undecided):
+        return f"; {counted(unbounded, 'group')} cannot be judged at all, for want of {units} or of variation in them"
+    return f"; it would take more {units} from {'that group' if len(undecided) == 1 else 'those groups'} to decide"
 
 
-def _names(groups: Sequence[GroupResult]) -> str:
-    """The groups that stand most in the way come first."""
-    ordered = sorted(groups, key=lambda group: -math.inf if group.hidden else group.low)
-    names = [group_name(group.key) for group in ordered[:_MOST_NAMED]]
-    return ", ".join(names) + (f" and {len(groups) - len(names):,} more" if len(groups) > len(names) else "")
+def _what_is_undefined(audit: AuditRecord, measure: Measure) -> str:
+    if not (undefined := list(filter(is_undefined, audit.groups))):
+        return ""
+    where = some_of(undefined, len(audit.groups))
+    return f"{capitalized(measure.name)} is undefined for {where}, as it is for any group {measure.undefined_when}."
+
+
+def _all_rows(audit: AuditRecord, measure: Measure) -> str:
+    overall = audit.overall
+    if math.isnan(overall.bop):
+        return ""
+    is_only_loss = overall.high < 0 and not any(g.high < 0 or g.verdict == "harmed" for g in audit.groups)
+    if is_only_loss:
+        return f"A loss is shown for all rows together: {measure.change(overall)}."
+    is_repeated = len(audit.groups) == 1 and audit.groups[0].high < 0
+    return "" if is_repeated else f"Over all rows, {measure.change(overall)}."
 
 
 def _rounded_down(bound: float) -> str:
     """Three digits of a lower bound, without overstating it."""
-    unit = 10.0 ** (math.floor(math.log10(bound)) - 2)
-    return f"{math.floor(bound / unit) * unit:.3g}"
+    return f"{float(decimal.Context(3, decimal.ROUND_FLOOR).create_decimal(bound)):g}"

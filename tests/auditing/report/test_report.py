@@ -98,15 +98,68 @@ def test_a_saved_audit_gives_the_same_page():
     audit = jbop.audit([1, 0, 1, None], [1, 1, 0, 0], [1, 0, 1, 1], groups, loss="zero_one", missing="drop")
     html = audit.to_html()
     assert jbop.Audit.from_dict(audit.to_dict()).to_html() == html
-    for text in "error rate, where lower", "3 used, 1 dropped", "y / v", "small-sample":
+    for text in "error rate, where lower", "3 used, 1 dropped", "a=y, b=v", "Guarantee: proven":
         assert text in Page(html).text
 
 
 def test_of_too_many_groups_the_harmed_are_kept_and_the_page_says_so():
     audit = make([0.1, -0.1])
-    many = replace(audit, groups=(audit.groups[0],) * forest.MOST_GROUPS + audit.groups[1:])
-    assert forest.groups_to_show(many)[0].verdict == "harmed"
-    assert "shows the 1,000 of 1,001 groups" in Page(many.to_html()).text
+    many = replace(audit, groups=(audit.groups[0],) * 1000 + audit.groups[1:])
+    page = Page(many.to_html())
+    assert next(a["class"] for tag, a in page.elements if tag == "tr" and a) == "harmed"
+    assert "shows the worst 1,000 of 1,001 groups" in page.text
+
+
+def test_of_two_groups_neither_interval_is_cut_off():
+    audit = make([0.1, 0.05], sizes=[5000, 30])
+    page = Page(audit.to_html())
+    assert 0 < page.lines("range").min() < page.lines("range").max() < 100
+    assert not any(a.get("class") == "arrow" for _, a in page.elements)
+
+
+def test_a_title_and_names_stay_text_and_the_first_box_names_the_harmed_group():
+    audit = make([0.1, -0.1], labels=["north", "south"])
+    html = audit.to_html(title="<script>Q3</script>", names=("<img>old", "{{ new }}"))
+    assert not {tag for tag, _ in Page(html).elements} & {"script", "img"}
+    opening = Page(html[: html.index("</section>")]).text
+    for text in "<script>Q3</script>", "switching to {{ new }} harms 1 of 2", "=south: Harmed":
+        assert text in opening
+    assert "north" not in opening
+    assert not re.search("(?i)generic|personalized", Page(html).text)
+
+
+@pytest.mark.parametrize("options", [{"names": "ab"}, {"names": ["a"]}, {"names": ("a", 1)}, {"title": " "}])
+def test_bad_titles_and_names_are_refused(options):
+    with pytest.raises(jbop.InputError, match=next(iter(options))):
+        make([0.1]).to_html(**options)
+
+
+def test_a_gate_is_one_page_with_every_audit_in_it(tmp_path):
+    y, groups = np.arange(400) % 2, np.repeat(LABELS[:2], 200)
+    candidates = {"<img>bad": np.where(groups == LABELS[0], 1 - y, y), "good": y}
+    gate = jbop.gate(
+        y,
+        np.arange(400) // 2 % 2,
+        candidates,
+        groups,
+        metrics=["accuracy", "recall"],
+        margin={"recall": 0.02},
+    )
+    html = gate.to_html(
+        tmp_path / "gate.html", title="<script>", generic_name="<img>old", input_hash="abc123"
+    )
+    assert (tmp_path / "gate.html").read_text("utf-8") == html
+    page, opening = Page(html), Page(html[: html.index("</section>")]).text
+    assert not {tag for tag, _ in page.elements} & {"script", "img"}
+    for text in "Candidate good passes", "<img>bad fails", f"On recall, it harms 1 of 2 groups ({LABELS[0]})":
+        assert text in opening
+    assert len(page.lines("range")) == 4 * 3
+    figures = [f"{g.low:+.4f}".replace("-", "−") for audit in gate.audits.values() for g in audit.groups]
+    for text in *figures, "abc123", "accuracy: 0.0; recall: 0.02", "<img>old":
+        assert text in page.text
+    links = {a["href"][1:] for tag, a in page.elements if tag == "a"}
+    assert links == {a["id"] for _, a in page.elements if "id" in a}
+    assert jbop.Gate.from_dict(gate.to_dict()).to_html() == gate.to_html()
 
 
 def test_ticks_are_few_and_include_zero():

@@ -2,81 +2,104 @@
 
 import math
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
-from jbop.auditing.presentation.forest import groups_to_show
+from jbop.auditing.presentation.findings import groups_to_show, has_loss, rests_on_joint_test, worst_first
+from jbop.auditing.presentation.measure import Measure
 from jbop.auditing.presentation.report._frame import page_record, render_page, signed
 from jbop.auditing.presentation.report._needs import data_needs
-from jbop.auditing.presentation.text import counted, printable
-from jbop.auditing.presentation.wording import confidence, measure_name, rests_on_joint_test, verdict_sentence
-from jbop.auditing.results.audit import AuditRecord
+from jbop.auditing.presentation.text import counted, joined, model_names, printable
+from jbop.auditing.presentation.wording import blend_advice, confidence, verdict_sentence
+from jbop.auditing.results.audit import AuditRecord, GroupResult
 from jbop.auditing.results.audit_json import audit_to_dict
 from jbop.auditing.results.plan import PlanRecord
 
-_MOST_UNOBSERVED = 50
-_HEADLINES = {
-    "all_benefit": ("Every group gains", "benefits"),
-    "some_harmed": ("At least one group is harmed", "harmed"),
-    "none_harmed": ("No group is harmed beyond the margin", "not_harmed"),
-    "undecided": ("Undecided", "undecided"),
+TONES = {
+    "all_benefit": "benefits",
+    "some_harmed": "harmed",
+    "none_harmed": "not_harmed",
+    "undecided": "undecided",
 }
+_MOST_BEHIND = 5
 
 
 def audit_report(
     audit: AuditRecord,
     planned: PlanRecord | None,
-    *,
-    input_hash: str | None = None,
-    source: Mapping[str, str] | None = None,
+    title: str | None,
+    names: Sequence[str] | None,
+    input_hash: str | None,
+    source: Mapping[str, str] | None,
 ) -> str:
-    """`source` holds named facts about the input."""
+    names = None if names is None else model_names(names)
+    challenger = names[1] if names else None
     groups, margin = groups_to_show(audit), audit.options.margin
-    headline, tone = _HEADLINES[audit.verdict]
-    uses_seed = audit.options.bounded_by.needs_all_rows
-    settings = {name: value for name, value in audit.settings.items() if name != "seed" or uses_seed}
+    figures = audit_to_dict(audit, verdict_sentence(audit)) if input_hash is None else None
     return render_page(
         "audit.html",
-        title="Does every group gain from the personalized model?",
+        title=f"Does every group gain from {challenger or 'the personalized model'}?"
+        if title is None
+        else title,
+        headline=headline(audit),
+        tone=TONES[audit.verdict],
+        summary=verdict_sentence(audit, challenger),
+        record=page_record(shown_settings(audit), figures, input_hash=input_hash, source=source),
+        advice=blend_advice(audit).replace("`", ""),
         audit=audit,
-        summary=verdict_sentence(audit),
-        attributes=_listed([printable(name) for name in audit.columns]),
+        behind=_behind(audit),
         confidence=confidence(audit),
         gamma=_gamma(audit),
+        grouping=grouping(audit),
         groups=groups,
-        guarantees=_guarantees(audit),
+        guarantees=guarantees(audit.groups, "group"),
         has_joint_finding=any(rests_on_joint_test(group, margin) for group in groups),
-        has_unbounded=any(group.guarantee == "none" and not group.hidden for group in groups),
-        headline=headline,
         margin=margin,
-        measure=measure_name(audit),
+        measure=Measure.of(audit.options),
+        names=names,
         needs=data_needs(audit, groups, planned),
-        record=page_record(
-            settings, audit_to_dict(audit, verdict_sentence(audit)), input_hash=input_hash, source=source
-        ),
-        score=_score(audit),
-        tone=tone,
-        unobserved=audit.unobserved[:_MOST_UNOBSERVED],
     )
 
 
+def headline(audit: AuditRecord) -> str:
+    group = "group of enough rows" if audit.too_small else "group"
+    if audit.verdict == "all_benefit":
+        return f"Every {group} gains"
+    if audit.verdict == "some_harmed":
+        return "At least one group is harmed"
+    but = ", but a loss is shown" * (audit.overall.high < 0 or any(map(has_loss, audit.groups)))
+    return ("Undecided" if audit.verdict == "undecided" else f"No {group} is harmed beyond the margin") + but
+
+
+def grouping(audit: AuditRecord) -> str:
+    columns, depth = joined([printable(name) for name in audit.columns]), audit.options.depth
+    if depth is None or len(audit.columns) == 1:
+        return columns
+    return f"{columns}, each alone" + f" and in every combination of up to {depth}" * (depth > 1)
+
+
+def guarantees(groups: Iterable[GroupResult], noun: str) -> str:
+    counts = Counter(group.guarantee for group in groups).most_common()
+    return joined([kind + f" for {counted(count, noun)}" * (len(counts) > 1) for kind, count in counts])
+
+
+def shown_settings(audit: AuditRecord) -> dict[str, Any]:
+    uses_seed = audit.options.bounded_by.needs_all_rows
+    return {name: value for name, value in audit.settings.items() if name != "seed" or uses_seed}
+
+
+def _behind(audit: AuditRecord) -> list[GroupResult]:
+    """The groups that the verdict turns on."""
+    worst = worst_first(audit.groups, _MOST_BEHIND)
+    cause = TONES[audit.verdict]
+    return [
+        group
+        for group in worst
+        if group.verdict != "benefits" and (group.verdict == cause or has_loss(group))
+    ]
+
+
 def _gamma(audit: AuditRecord) -> str:
-    absent = "hidden" if audit.options.min_cell else "unknown"
+    absent = "hidden" if audit.options.min_cell else "undefined"
     estimate, low, high = (absent if math.isnan(x) else signed(x) for x in vars(audit.gamma).values())
-    return f"{estimate} ({confidence(audit)} lower bound {low}, upper bound {high})"
-
-
-def _guarantees(audit: AuditRecord) -> str:
-    counts = Counter(group.guarantee for group in audit.groups)
-    if len(counts) == 1:
-        return audit.groups[0].guarantee
-    return _listed([f"{kind} for {counted(count, 'group')}" for kind, count in counts.most_common()])
-
-
-def _score(audit: AuditRecord) -> str:
-    metric = audit.options.measured
-    direction = "higher" if metric.higher_is_better else "lower"
-    return f"{audit.options.measure or metric.title}, where {direction} is better"
-
-
-def _listed(names: list[str]) -> str:
-    return " and ".join(filter(None, (", ".join(names[:-1]), names[-1])))
+    return f"{estimate} (lower bound {low}, upper bound {high})"

@@ -8,8 +8,11 @@ from typing import Any
 
 from jbop import __version__
 from jbop._errors import INSTALL_EXTRA
-from jbop.auditing.presentation.forest import COLOURS, VERDICTS, Scale, groups_to_show
-from jbop.auditing.presentation.text import counted, group_name, number, printable
+from jbop.auditing.presentation.audit_table import p_value
+from jbop.auditing.presentation.findings import finding, groups_to_show, has_loss, is_undefined
+from jbop.auditing.presentation.forest import COLOURS, VERDICTS, Scale
+from jbop.auditing.presentation.measure import capitalized
+from jbop.auditing.presentation.text import check_text, counted, group_name, number, printable
 from jbop.auditing.presentation.wording import confidence
 from jbop.auditing.results.audit import GroupResult
 
@@ -21,6 +24,10 @@ _SETTINGS = {
     "missing": "On a missing value",
     "positive": "Positive class",
     "min_cell": "Least group size shown",
+    "min_rows": "Least group size judged",
+    "depth": "Most columns in a group",
+    "num_groups": "Groups declared",
+    "r": "Top features (r)",
 }
 
 
@@ -40,7 +47,7 @@ def render_page(
     group's verdict. It ends with the `record`.
     """
     frame = {
-        "title": printable(title),
+        "title": check_text(title, "title"),
         "headline": headline,
         "tone": tone,
         "summary": summary,
@@ -63,7 +70,7 @@ def page_record(
 
     if input_hash is None:
         digest = hashlib.sha256(json.dumps(figures, sort_keys=True).encode()).hexdigest()
-        input_hash = f"{digest} (SHA-256 of this audit's JSON; the rows themselves were not hashed)"
+        input_hash = f"{digest} (SHA-256 of this result's JSON; the rows themselves were not hashed)"
     facts = {"Version": f"jbop {__version__}", **(source or {}), "Hash of the input": input_hash}
     named = {_SETTINGS.get(name, name.replace("_", " ").capitalize()): x for name, x in settings.items()}
     return {name: written(value) for name, value in (facts | named).items() if value is not None}
@@ -85,12 +92,14 @@ def _environment() -> Any:
         confidence=confidence,
         count="{:,}".format,
         counted=counted,
+        finding=lambda group: capitalized(finding(group)),
         interval=_interval,
         name=group_name,
         number=_number,
-        p_value=_p_value,
+        p_value=lambda group: p_value(group).replace("-", "–"),
         signed=signed,
     )
+    environment.tests.update(losing=has_loss, without_estimate=is_undefined)
     environment.globals.update(colours=COLOURS, groups_to_show=groups_to_show, Scale=Scale, verdicts=VERDICTS)
     return environment
 
@@ -105,7 +114,3 @@ def signed(value: float) -> str:
 
 def _interval(group: GroupResult) -> str:
     return "no bound" if group.guarantee == "none" else f"{signed(group.low)} to {signed(group.high)}"
-
-
-def _p_value(group: GroupResult) -> str:
-    return "–" if group.guarantee == "none" else "<0.001" if group.p_value < 0.001 else f"{group.p_value:.3f}"

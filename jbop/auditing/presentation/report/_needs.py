@@ -1,10 +1,13 @@
 """The report's answer to "what more data is needed?"."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from jbop.auditing.presentation.findings import has_loss
 from jbop.auditing.presentation.plan_table import plan_sentence
 from jbop.auditing.presentation.text import counted, group_name, number
+from jbop.auditing.presentation.wording import still_to_come
 from jbop.auditing.results.audit import AuditRecord, GroupResult
 from jbop.auditing.results.plan import GroupPlan, PlanRecord
 
@@ -19,19 +22,11 @@ class Needs:
     notes: list[str] = field(default_factory=list)
 
 
-def data_needs(audit: AuditRecord, shown: list[GroupResult], planned: PlanRecord | None) -> Needs:
-    unsettled = sum(group.verdict not in ("benefits", "harmed") for group in audit.groups)
-    opening = {
-        "all_benefit": "None for these groups: a gain is shown for each of them.",
-        "some_harmed": "None to reach a verdict: a harm is shown, and it is the model that would have to change.",
-    }.get(audit.verdict, "")
-    if unsettled:
-        opening += f" Whether there is a gain is still open for {unsettled:,} of {counted(len(audit.groups), 'group')}."
-    if audit.unobserved_count:
-        opening += " A combination with no rows needs rows of its own, if the model is to serve it."
-    if audit.verdict in ("all_benefit", "some_harmed"):
+def data_needs(audit: AuditRecord, shown: Sequence[GroupResult], planned: PlanRecord | None) -> Needs:
+    losing = list(filter(has_loss, audit.groups))
+    opening = _what_is_open(audit, losing)
+    if audit.verdict in ("all_benefit", "some_harmed") or losing or audit.overall.high < 0:
         return Needs([opening])
-
     if planned is None:
         advice = (
             "To learn how many rows it would take, audit again with an epsilon: the least gain that matters."
@@ -57,6 +52,33 @@ def data_needs(audit: AuditRecord, shown: list[GroupResult], planned: PlanRecord
         [list(row.values()) for row in cells],
         [*notes, *planned.notes],
     )
+
+
+def _what_is_open(audit: AuditRecord, losing: list[GroupResult]) -> str:
+    sentences = []
+    if audit.verdict == "all_benefit":
+        sentences.append("None for these groups: a gain is shown for each of them.")
+    elif audit.verdict == "some_harmed":
+        sentences.append(
+            "None to reach a verdict: a harm is shown, and it is the model that would have to change."
+        )
+    elif losing or audit.overall.high < 0:
+        sentences.append(
+            "A loss is shown, so it would take another model, not more rows, for every group to gain."
+        )
+    if unsized := sum(group.verdict == "undecided" for group in losing):
+        sentences.append(
+            f"More rows could tell whether the loss of {counted(unsized, 'group')} exceeds the margin."
+        )
+    if unsettled := sum(group.verdict not in ("benefits", "harmed") for group in audit.groups) - len(losing):
+        sentences.append(
+            f"A gain is not shown for {counted(unsettled, 'group')}; more rows could tell whether there is one."
+        )
+    if audit.too_small:
+        sentences.append(f"A group needs {counted(audit.options.min_rows, 'row')} to be judged.")
+    if audit.unobserved_count:
+        sentences.append("A combination with no rows needs rows of its own, if the model is to serve it.")
+    return " ".join([*sentences, still_to_come(audit)]).strip()
 
 
 def _cells(group: GroupPlan, clustered: bool) -> dict[str, str]:

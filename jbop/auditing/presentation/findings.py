@@ -1,0 +1,49 @@
+"""What is shown about each group, and which groups matter most."""
+
+import heapq
+import math
+from collections.abc import Iterable, Sequence
+
+from jbop.auditing.results.audit import AuditRecord, GroupResult
+
+_FROM_WORST = ("harmed", "undecided", "not_harmed", "benefits")
+
+
+def has_loss(group: GroupResult) -> bool:
+    """Whether a loss is shown that is not shown to exceed the margin. The verdict's code does not say so."""
+    return group.high < 0 and group.verdict != "harmed"
+
+
+def is_undefined(group: GroupResult) -> bool:
+    return math.isnan(group.bop) and not group.hidden
+
+
+def rests_on_joint_test(group: GroupResult, margin: float) -> bool:
+    """Whether the group's verdict comes from γ's lower bound, and not from its own wider interval."""
+    if group.verdict == "benefits":
+        return group.low <= 0
+    return group.verdict == "not_harmed" and group.low < -margin
+
+
+def finding(group: GroupResult) -> str:
+    if not has_loss(group):
+        return group.verdict.replace("_", " ")
+    return "loses, within margin" if group.verdict == "not_harmed" else "loses, maybe beyond margin"
+
+
+def worst_first(groups: Iterable[GroupResult], most: int) -> list[GroupResult]:
+    """Those shown to lose, by the size of the loss that is shown, and then the others by their estimates."""
+
+    def place(group: GroupResult) -> tuple[bool, int, float]:
+        rank = _FROM_WORST.index(group.verdict)
+        if group.verdict == "harmed" or group.high < 0:
+            return False, rank, -math.inf if group.hidden else group.high
+        return True, rank, math.inf if math.isnan(group.bop) else group.bop
+
+    return heapq.nsmallest(most, groups, key=place)
+
+
+def groups_to_show(audit: AuditRecord, most: int = 1_000) -> Sequence[GroupResult]:
+    """All groups in their order, or the worst first if they are too many or come from a search."""
+    is_in_order = len(audit.groups) <= most and audit.options.depth is None
+    return audit.groups if is_in_order else worst_first(audit.groups, most)

@@ -1,0 +1,65 @@
+"""What an audit measures, in its own words."""
+
+import math
+from dataclasses import dataclass
+
+from jbop.auditing.presentation.text import counted
+from jbop.auditing.results.audit import GroupResult
+from jbop.auditing.results.settings import AuditSettings
+
+_OF_EXPLANATIONS = {
+    "sufficiency": "how much a prediction changes when only its top {} kept",
+    "incomprehensiveness": "minus how much a prediction changes when its top {} removed",
+}
+_MOST_DIGITS = 10
+
+
+@dataclass(frozen=True)
+class Measure:
+    """`definition` is a sentence, for a measure that a reader cannot be expected to know."""
+
+    name: str
+    higher_is_better: bool
+    at_threshold: str = ""
+    undefined_when: str = ""
+    definition: str = ""
+
+    @classmethod
+    def of(cls, options: AuditSettings) -> "Measure":
+        if options.measure is not None:
+            features = "feature is" if options.r == 1 else f"{counted(options.r or 0, 'feature')} are"
+            meaning = _OF_EXPLANATIONS.get(options.measure, "a cost of explanations").format(features)
+            definition = (
+                f"{capitalized(options.measure)} is {meaning}; lower means a more faithful explanation."
+            )
+            return cls(options.measure, False, definition=definition)
+        metric, at = options.measured, options.threshold
+        if isinstance(at, list):
+            at_threshold = f" at thresholds of {at[0]:g} and {at[1]:g}"
+        else:
+            at_threshold = "" if at is None else f" at a threshold of {at:g}"
+        return cls(metric.title, metric.higher_is_better, at_threshold, metric.undefined_when)
+
+    @property
+    def described(self) -> str:
+        return f"{self.name}{self.at_threshold}, where {'higher' if self.higher_is_better else 'lower'} is better"
+
+    @property
+    def improvement(self) -> str:
+        """Such as "the rise in recall": what a positive benefit is."""
+        return f"the {'rise' if self.higher_is_better else 'fall'} in {self.name}"
+
+    def change(self, group: GroupResult) -> str:
+        """Such as "sensitivity rose from 0.61 to 0.66", with as many digits as it takes to see the change."""
+        before, after = group.generic, group.personalized
+        size, step = max(abs(before), abs(after)), abs(after - before)
+        if step <= size * 10.0**-_MOST_DIGITS:
+            return f"{self.name} stayed at {before:.3g}"
+        first = math.floor(math.log10(size))
+        last = min(first - 1, math.floor(math.log10(step / 2)))
+        form = f",.{max(0, -last)}f" if -5 < first < 7 else f".{first - last}e"
+        return f"{self.name} {'rose' if after > before else 'fell'} from {before:{form}} to {after:{form}}"
+
+
+def capitalized(text: str) -> str:
+    return text[:1].upper() + text[1:]
