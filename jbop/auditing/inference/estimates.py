@@ -1,7 +1,7 @@
 """Each group's figures and intervals, from its sums."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from jbop._numerics import safe_divide
 from jbop.auditing.inference.evidence import Evidence, gather_evidence
 from jbop.auditing.inference.options import Inference
 from jbop.auditing.summaries.summary import GroupSums, Summary
-from jbop.stats.decisions.intervals import Intervals
+from jbop.stats.decisions.intervals import ASYMPTOTIC, Intervals
 
 OUT_OF_FOLD_STRETCH = math.sqrt(2)
 MOST_FOLDS = 5
@@ -41,6 +41,8 @@ def estimate(summary: Summary, sums: GroupSums, inference: Inference, least_leve
     intervals = metric.combine([bounded(part) for part in evidence]).only(~np.isnan(gains.bop))
     if inference.out_of_fold:
         intervals = intervals.stretched(bop, OUT_OF_FOLD_STRETCH)
+        # The proofs are for independent rows.
+        intervals = replace(intervals, guarantee=np.minimum(intervals.guarantee, ASYMPTOTIC))
     if inference.widen is not None:
         intervals = inference.widen(intervals, bop, sums.keys)
     figures = {
