@@ -155,7 +155,7 @@ class AbsoluteError(MeanLoss):
 
 
 class GivenCosts(MeanLoss):
-    title, reads = "loss", Reads.COSTS
+    title, reads = "mean loss", Reads.COSTS
     table_cost = staticmethod(lambda y, costs: costs[0])
 
 
@@ -165,7 +165,7 @@ class FunctionLoss(MeanLoss):
 
     function: Any = field(default=None, compare=False)
 
-    title = "loss"
+    title = "mean loss"
     reads = Reads.ANYTHING
 
     @property

@@ -14,7 +14,7 @@ from jbop.auditing.presentation.text import (
     text_table,
     wrapped,
 )
-from jbop.auditing.presentation.wording import confidence, not_covered, some_of, still_to_come
+from jbop.auditing.presentation.wording import confidence, not_covered, some_of, still_to_come, worst_change
 from jbop.auditing.results.audit import AuditRecord
 from jbop.auditing.results.gate import GateRecord
 
@@ -60,6 +60,7 @@ def reasons(gate: GateRecord, candidate: str, verdict: str) -> list[str]:
         if harmed := [group for group in audit.groups if group.verdict == "harmed"]:
             beyond = f" by more than {of_margin}" * (margin > 0)
             found["harmed"].append(f"{on}, it harms {some_of(harmed, total)}{beyond}.")
+            found["harmed"] += filter(None, [worst_change(harmed, measure)])
         for kind, extent in ("undecided", "and it may exceed"), ("not_harmed", "but it is within"):
             if losing := [group for group in audit.groups if group.verdict == kind and has_loss(group)]:
                 found["loss"].append(

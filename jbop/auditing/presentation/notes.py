@@ -150,7 +150,9 @@ def _asymptotic_assumption(settings: AuditSettings, metric: Metric, method: Meth
         )
     assumptions = []
     if settings.loss_range is None and (settings.clustered or not metric.rests_on_range):
-        unseen = "rare row or unseen cluster" if settings.clustered else "rare row"
+        unseen = " or ".join(
+            ["rare row"] * (not metric.rests_on_range) + ["unseen cluster"] * settings.clustered
+        )
         remedy = " (declaring a loss range removes this assumption)" * metric.takes_range
         assumptions.append(f"no {unseen} is far worse than those seen{remedy}")
     if settings.has_design:
@@ -169,7 +171,7 @@ def _needs(settings: AuditSettings, metric: Metric, method: Method, units: str) 
     if method.needs_range:
         return f"it takes two {units}"
     if method.guards and settings.has_design:
-        return f"it takes {MIN_UNITS} {units}, and a benefit that varies or a known loss range"
+        return f"it takes {MIN_UNITS} {units}" + ", and a benefit that varies" * (metric.width == np.inf)
     if method.guards:
         return f"it takes {MIN_UNITS} {units} and a benefit that varies, or a declared loss range"
     return f"it takes {units} whose benefit varies"

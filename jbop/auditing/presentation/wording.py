@@ -113,7 +113,7 @@ def some_of(groups: Sequence[GroupResult], total: int) -> str:
 def _share(count: int, total: int) -> str:
     if count == total:
         return {1: "the only group", 2: "both groups"}.get(total, f"all {total:,} groups")
-    return f"{count:,} of {total:,} groups" if count else "no group"
+    return f"{count:,} of {total:,} groups" if count else f"none of {total:,} groups"
 
 
 def _verdict_and_losses(audit: AuditRecord, measure: Measure, change: str) -> list[str]:
@@ -139,17 +139,17 @@ def _verdict_and_losses(audit: AuditRecord, measure: Measure, change: str) -> li
         opening = f"These data cannot tell which groups {change} harms"
     else:
         opening = f"These data cannot tell whether every group gains from {change}"
-    sentences = [opening + ".", _worst_change(harmed, measure)]
+    sentences = [opening + ".", worst_change(harmed, measure)]
     for verdict, extent in ("undecided", "and it may exceed"), ("not_harmed", "but it is within"):
         if groups := [group for group in losing if group.verdict == verdict]:
             sentences.append(
                 f"A loss is shown for {some_of(groups, total)}, {extent} the margin of {margin:g}."
             )
-            sentences.append("" if harmed else _worst_change(groups, measure))
+            sentences.append("" if harmed else worst_change(groups, measure))
     return sentences
 
 
-def _worst_change(groups: list[GroupResult], measure: Measure) -> str:
+def worst_change(groups: list[GroupResult], measure: Measure) -> str:
     if not groups or (worst := worst_first(groups, 1)[0]).hidden:
         return ""
     return f"In {'that group' if len(groups) == 1 else 'the first of them'}, {measure.change(worst)}."
@@ -163,11 +163,13 @@ def _what_is_open(audit: AuditRecord) -> str:
     if audit.verdict != "undecided":
         return ""
     gaining = sum(group.verdict == "benefits" for group in audit.groups)
-    sentence = f"A gain is shown for {_share(gaining, total)}"
+    sentence = f"A gain is shown for {_share(gaining, total)}" if gaining or total > 1 else "No gain is shown"
     if undecided := [group for group in rest if group.verdict == "undecided"]:
         harm = "harm beyond the margin" if margin else "harm"
         sentence += f", and {harm} is neither shown nor ruled out for {some_of(undecided, total)}"
         sentence += _what_is_missing(audit, undecided)
+    elif not gaining:
+        return still_to_come(audit)
     return f"{sentence}. {still_to_come(audit)}".strip()
 
 

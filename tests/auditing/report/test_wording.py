@@ -73,8 +73,7 @@ def test_every_combination_of_two_intervals_zero_and_the_margin(margin):
         assert named(text, "neither shown nor ruled out for {}") == set(names[is_open])
         is_unproven = ~loses & (low <= 0) & (audit.verdict == "none_harmed")
         assert named(text, "gain is not shown for {}") == set(names[is_unproven])
-        if audit.verdict == "undecided":
-            assert f"A gain is shown for {['no group', '1 of 2'][(low > 0).sum()]}" in text
+        assert ("A gain is shown for 1 of 2" in text) == (audit.verdict == "undecided" and (low > 0).any())
         assert not re.search(r"(group|them), error rate (fell|stayed)|\b(nan|inf)\b", text)
 
         gate = jbop.Gate({("new", "zero_one"): audit}).summary
