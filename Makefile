@@ -2,13 +2,20 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint notebooks bench validity
+.PHONY: demo test test-spark lint notebooks bench validity
 
 demo: $(VENV)/with-core
 	@$(BIN)/jbop demo
 
 test: lint notebooks
 	$(BIN)/pytest -q -n 2 --dist loadfile
+
+# The audits of tables on a local Spark, and through Ibis.
+test-spark:
+	@"$${JAVA_HOME:+$$JAVA_HOME/bin/}java" -version 2>/dev/null || \
+		{ echo "Spark needs Java 17 or later: install it, or set JAVA_HOME." >&2; exit 1; }
+	$(MAKE) $(VENV)/with-spark
+	$(BIN)/pytest -q -m spark tests/auditing/engines
 
 lint: $(VENV)/with-test
 	$(BIN)/ruff check .

@@ -22,6 +22,8 @@ from .auditing.jobs.processes import merge_across_processes as merge_across_proc
 from .auditing.jobs.streams import PartialAudit as PartialAudit
 from .auditing.jobs.streams import audit_chunks as audit_chunks
 from .auditing.jobs.streams import partial_audit as partial_audit
+from .auditing.jobs.tables import audit_table as audit_table
+from .auditing.jobs.tables import partial_audit_table as partial_audit_table
 from .auditing.planning import Plan as Plan
 from .auditing.planning import plan as plan
 
