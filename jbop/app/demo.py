@@ -23,9 +23,10 @@ def run(*, as_json: bool) -> None:
         return
     _show("3. NHANES health examinations: do they help to predict HDL cholesterol (mg/dL)?", nhanes)
     _show(
-        "4. One model for all of Adult's groups: how far can each one's true risk be off?",
+        "4. One model for all of Adult's groups: how large can each one's true risk be?",
         _demo_malfare.run(),
     )
+    _show("5. How does the choice of malfare move those bounds?", _demo_malfare.across_malfares())
 
 
 def _train_and_audit(

@@ -94,6 +94,13 @@ class LinearClass:
         losses = self._loss.values(self._as_matrix(scores), jnp.asarray(y, scores.dtype)[None, :])
         return nan_unless(valid, losses[0])
 
+    def constant_risk(self, y: ArrayLike) -> float:
+        """The least mean loss of one prediction for all of the `[rows]` labels: a baseline. Not for traced labels."""
+        y = as_numbers(y, "y")
+        require_shape(y, ("rows",), "y")
+        self._loss.check_labels(y, np.False_)
+        return self._loss.of_best_constant(y)
+
     @property
     def _loss(self) -> ScoreLoss:
         if self.num_classes is not None:

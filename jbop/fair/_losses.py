@@ -110,7 +110,7 @@ class SquaredLoss(ScoreLoss):
         return 2 * jnp.sqrt(risks)
 
     def of_best_constant(self, y: np.ndarray) -> float:
-        return float(np.var(y))
+        return float(np.var(y, dtype=float))
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from scipy import stats
 
 import jbop
 from jbop import InputError, fair
@@ -56,6 +57,18 @@ def test_it_reports_the_pure_functions_figures_by_label(options, malfare, delta)
         rtol=1e-6,
     )
     np.testing.assert_array_equal(audit.params, pure.fit.params)
+    anchored = fair.anchored_bounds(
+        jax.random.key(7), HYPOTHESES, malfare, X, Y, IDS, 3, delta=delta, fit=pure.fit
+    )
+    np.testing.assert_allclose(
+        np.transpose([(group.risk_bound, group.distance) for group in audit.groups]),
+        [anchored.risk_bound, anchored.distance],
+        rtol=1e-5,
+    )
+    shares = np.bincount(IDS, Y) / np.bincount(IDS)
+    np.testing.assert_allclose(
+        [group.constant_risk for group in audit.groups], stats.bernoulli.entropy(shares)
+    )
 
 
 def test_the_table_flags_bounds_that_say_nothing_or_little_and_keeps_labels_as_text():
@@ -66,14 +79,42 @@ def test_the_table_flags_bounds_that_say_nothing_or_little_and_keeps_labels_as_t
     ]
     lines = {line.split()[0]: line.split()[1:] for line in str(audit).splitlines() if line}
     first = audit.groups[0]
-    figures = [
-        f"{value:.4f}" for value in (first.risk, first.gradient, first.global_bound, first.local_bound)
+    risks = [f"{value:.4f}" for value in (first.risk, first.risk_bound, first.constant_risk)]
+    rest = [
+        f"{value:.4f}" for value in (first.gradient, first.distance, first.global_bound, first.local_bound)
     ]
-    assert lines["group"] == ["n", "risk", "λ", "global", "local", "flag"]
-    assert lines["$a_1$"] == ["100", *figures, "weak"]
-    assert lines["[red]"][-1] == "vacuous"
+    assert " ".join(lines["group"]) == "n risk risk bound constant beats it λ distance global local"
+    assert lines["$a_1$"] == ["100", *risks, "yes", *rest]
+    assert lines["[red]"][4:6] == ["not", "shown"]
+    assert [group.risk_bound < group.constant_risk for group in audit.groups] == [True, True, False]
+    assert "For 2 of 3 groups, the bound is below" in audit.summary
+    assert "A local bound of 3.4641 or more says nothing" in str(audit)
     assert "&lt;b&gt;x&lt;/b&gt;" in audit._repr_html_()
     assert json.loads(json.dumps(audit.to_dict(), allow_nan=False))["groups"][2]["vacuous"] is True
+
+
+def test_leaving_out_the_local_bounds_keeps_the_risk_bounds():
+    full, quick = run(), run(local_bounds=False)
+    np.testing.assert_allclose(quick.to_frame()["risk_bound"], full.to_frame()["risk_bound"], rtol=1e-3)
+    assert list(full.to_frame())[:4] == ["group", "n", "risk", "risk_bound"]
+    assert "local_bound" in full.to_frame()
+    assert "local" not in str(quick) + quick.to_csv()
+    assert json.loads(json.dumps(quick.to_dict(), allow_nan=False))["groups"][0]["local_bound"] is None
+    with pytest.raises(InputError, match="needs the local bounds"):
+        quick.allocate(10)
+
+
+@pytest.mark.parametrize(
+    ("delta", "text"),
+    [(0.05, "95%"), (0.05 / 3, "98.3%"), (0.025, "97.5%"), (0.2, "80%"), (1e-6, "99.9999%")],
+)
+def test_the_confidence_is_short_and_never_overstated(delta, text):
+    assert run(delta=delta).summary.startswith(f"With {text} confidence")
+
+
+def test_under_jit_it_names_the_pure_function():
+    with pytest.raises(InputError, match=r"jbop\.fair\.anchored_bounds"):
+        jax.jit(run)(X)
 
 
 def test_stopping_early_is_said():
@@ -114,7 +155,12 @@ def test_rows_with_missing_values_are_counted_and_padding_changes_nothing():
         ),
         ({"x": changed(X, 4, np.nan)}, r"x \(first at row 4\): 1 missing value"),
         ({"x": X[:0], "y": Y[:0], "groups": GROUPS[:0]}, r"x: must have shape \[rows, features\]"),
-        ({"x": np.zeros((4096, 257))}, "257 features, and the limit is 256"),
+        ({"x": np.zeros((1, 2049))}, "2,049 features, and the limit is 2,048"),
+        ({"x": np.zeros((1, 257)), "local_bounds": True}, "at most 256 features; pass local_bounds=False"),
+        (
+            {"hypotheses": fair.LinearClass(fair.L2Ball(1), "softmax", num_classes=10**7)},
+            "30,000,000 parameters for 3 groups, and the limit is",
+        ),
         ({"y": 2 * Y - 1}, "must be 0 or 1"),
         ({"y": Y[1:]}, "y: has 4,095 rows"),
         ({"y": pd.Series(Y)[::-1], "groups": pd.Series(GROUPS)}, "pandas index differs"),
@@ -140,8 +186,9 @@ def test_bad_input_is_refused_with_its_cause(options, message):
         run(**options)
 
 
-def test_the_demo_localizes_every_group_of_the_census():
+def test_the_demo_bounds_every_group_of_the_census():
     audit = _demo_malfare.run()
     assert audit.bounds.fit.converged
     assert sum(group.n for group in audit.groups) == 32_561
     assert all(group.local_bound < group.global_bound and group.gap < 0.01 for group in audit.groups)
+    assert all(group.risk_bound - group.risk < 0.15 * group.local_bound for group in audit.groups)

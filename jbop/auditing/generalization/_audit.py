@@ -1,4 +1,4 @@
-"""Fit one linear model to all groups, and report how far each group's true risk can be from its training risk."""
+"""Fit one linear model to all groups, and bound each group's true risk."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -8,20 +8,23 @@ import jax
 import numpy as np
 
 from jbop import fair
-from jbop._checks import check_count
-from jbop._errors import InputError
+from jbop._checks import check_count, refuse_tracers
+from jbop._errors import InputError, Option, Remedy
 from jbop.auditing.generalization._result import GeneralizationAudit, GroupBound, plain_key
 from jbop.auditing.inputs.checked_rows import check_rows, rows_counted_from
 from jbop.auditing.inputs.columns import as_numbers, check_flat
 from jbop.auditing.inputs.groups import Grouping
-from jbop.auditing.inputs.options import MISSING, check_choice, check_number
-from jbop.fair.solver.fit import MAX_STEPS
+from jbop.auditing.inputs.options import MISSING, check_choice, check_flag, check_number
+from jbop.auditing.presentation.text import counted
+from jbop.fair.solver.fit import MAX_NEWTON_FEATURES, MAX_STEPS
 from jbop.fair.solver.grouped_rows import padded_length
 
 MAX_GROUPS = 64
 MAX_GINI_GROUPS = 16
-MAX_FEATURES = 256
+MAX_FEATURES = 2048
 MAX_DRAWS = 10_000
+# Every anchor holds a gradient for every half of a group.
+MAX_GRADIENT_ENTRIES = 2**27
 
 _NAMED = {"utilitarian": fair.utilitarian, "egalitarian": fair.egalitarian}
 
@@ -36,20 +39,22 @@ def audit_generalization(
     group_weights: str | Mapping[Any, float] | None = None,
     delta: float = 0.05,
     simultaneous: bool = False,
+    local_bounds: bool | None = None,
     num_draws: int = 100,
     method: str = "certified",
-    max_steps: int = MAX_STEPS,
+    max_steps: int | None = None,
     missing: str = "raise",
     seed: int = 0,
 ) -> GeneralizationAudit:
-    """Fit the linear model of least malfare, and bound each group's gap between true and training risk.
+    """Fit the linear model of least malfare, and bound each group's true risk: its mean loss on new rows.
 
-    This is `jbop.fair.generalization_bounds` with checked inputs, group labels and a table to print. It takes
-    up to 256 features, 64 groups (16 with `Gini`) and 10,000 draws.
+    This is `jbop.fair.anchored_bounds` and `jbop.fair.generalization_bounds`, with checked inputs, group labels and a
+    table to print. It takes up to 2,048 features, 64 groups (16 with `Gini`) and 10,000 draws.
 
     Args:
-        x: `[rows, features]` training rows, as an array or a dataframe, within the class's `feature_bound`.
-        y: `[rows]`: 0 or 1 for logistic loss, and within the class's `label_bound` for squared loss.
+        x: `[rows, features]` training rows, as an array or a dataframe, within the class's declared bounds.
+        y: `[rows]`: 0 or 1 for logistic loss, a class's number for softmax loss, and within the class's
+            `label_bound` for squared loss.
         groups: One column, a dict of columns, or a dataframe. Several columns are intersected.
         hypotheses: The class of models.
         malfare: `"utilitarian"`, `"egalitarian"`, a `PowerMean` or a `Gini`. A power mean's own weights go
@@ -58,19 +63,26 @@ def audit_generalization(
             for each label (for each tuple of labels, with several columns).
         delta: The chance that a group's bound fails.
         simultaneous: Whether `delta` is the chance that any group's bound fails.
-        num_draws: Random sign vectors.
+        local_bounds: Whether to add the global and local bounds, which take most of the time. By default they are
+            added where they apply: to logistic and squared loss, with up to 256 features.
+        num_draws: Random sign vectors, for those two bounds.
         method: `"certified"`, or `"published"`, which does not pay for the finite number of draws.
         max_steps: The most passes over the rows in each solve. Too few only loosen the bounds.
         missing: `"raise"`, `"drop"`, or `"group"` to make a missing label a group of its own.
-        seed: For the signs.
+        seed: For the signs, and for the half of the rows that one anchor leaves out.
 
     >>> rng = np.random.default_rng(0)
     >>> x, region = rng.uniform(-1, 1, (4000, 3)), ["north"] * 3000 + ["south"] * 998 + ["west"] * 2
-    >>> y = x[:, 0] + rng.logistic(size=4000) > 0
-    >>> audit = audit_generalization(x, y, region, hypotheses=fair.LinearClass(fair.L2Ball(2)))
-    >>> [(group.key["group"], group.vacuous) for group in audit.groups]
-    [('north', False), ('south', False), ('west', True)]
+    >>> y, hypotheses = 3 * x[:, 0] > rng.logistic(size=4000), fair.LinearClass(fair.L2Ball(2))
+    >>> audit = audit_generalization(x, y, region, hypotheses=hypotheses, group_weights="size")
+    >>> [(group.key["group"], group.beats_constant) for group in audit.groups]
+    [('north', True), ('south', True), ('west', False)]
     """
+    refuse_tracers(
+        (x, y, groups, hypotheses, malfare, delta), "jbop.audit_generalization", "jbop.fair.anchored_bounds"
+    )
+    if not isinstance(hypotheses, fair.LinearClass):
+        raise InputError(f"must be a LinearClass, not {type(hypotheses).__name__}", "hypotheses")
     delta = check_number(delta, "delta", "between 0 and 1, such as 0.05", lambda value: 0 < value < 1)
     check_choice(method, ("certified", "published"), "method")
     check_choice(missing, MISSING, "missing")
@@ -84,6 +96,7 @@ def audit_generalization(
     if features.ndim != 2 or not features.size:
         raise InputError(f"must have shape [rows, features], with some of each, not {features.shape}", "x")
     _check_limit(features.shape[1], MAX_FEATURES, "features", "x")
+    local_bounds = _adds_local_bounds(local_bounds, hypotheses, features.shape[1])
 
     rows = check_rows({"x": x, "y": y}, {"x": features, "y": labels}, groups, missing=missing)
     if not len(rows):
@@ -93,6 +106,9 @@ def audit_generalization(
     _check_limit(
         num_groups, MAX_GINI_GROUPS if isinstance(malfare, fair.Gini) else MAX_GROUPS, "groups", "groups"
     )
+    most_params = MAX_GRADIENT_ENTRIES // (2 * num_groups * (num_groups + 1))
+    num_params = features.shape[1] * (hypotheses.num_classes or 1)
+    _check_limit(num_params, most_params, f"parameters for {counted(num_groups, 'group')}", "hypotheses")
     _check_no_group_was_emptied(groups, rows.kept, grouping)
     weighted = _weighted_malfare(malfare, group_weights, grouping)
 
@@ -101,14 +117,21 @@ def audit_generalization(
         np.pad(column, [(0, padding)] + [(0, 0)] * (column.ndim - 1))
         for column in (rows.columns["x"], rows.columns["y"], grouping.ids, np.ones(len(rows), bool))
     )
+    features = features.astype(
+        np.promote_types(features.dtype, jax.dtypes.canonicalize_dtype(float)), copy=False
+    )
+    problem = (jax.random.key(seed), hypotheses, weighted, features, labels, group_ids, num_groups)
+    level, bounds = delta / num_groups if simultaneous else delta, None
     with rows_counted_from(0, rows.kept):
-        bounds = fair.generalization_bounds(
-            jax.random.key(seed), hypotheses, weighted, features.astype(float), labels, group_ids, num_groups,
-            delta=delta / num_groups if simultaneous else delta,
-            num_draws=num_draws, method=method, max_steps=max_steps, mask=mask,
-        )  # fmt: skip
-    bounds = jax.device_get(bounds)
-    if not np.isfinite(bounds.local_bound).all():
+        if local_bounds:
+            steps = MAX_STEPS if max_steps is None else max_steps
+            bounds = fair.generalization_bounds(
+                *problem, delta=level, num_draws=num_draws, method=method, max_steps=steps, mask=mask
+            )
+        model = bounds.fit if bounds else None
+        anchored = fair.anchored_bounds(*problem, delta=level, fit=model, max_steps=max_steps, mask=mask)
+    anchored, bounds = jax.device_get((anchored, bounds))
+    if not np.isfinite(anchored.risk_bound).all():
         raise InputError(
             "the losses overflow; scale the features and labels, or lower the radius", "hypotheses"
         )
@@ -124,7 +147,22 @@ def audit_generalization(
         "seed": seed,
     }
     counts = {"given": rows.given, "used": len(rows), "dropped": rows.given - len(rows)}
-    return GeneralizationAudit(_group_bounds(bounds, grouping), bounds, counts, settings)
+    constants = [hypotheses.constant_risk(labels[mask & (group_ids == i)]) for i in range(num_groups)]
+    lines = tuple(_group_bound(i, grouping, anchored, constants[i], bounds) for i in range(num_groups))
+    return GeneralizationAudit(
+        lines, bounds, counts, settings, replace(anchored, held_out=anchored.held_out[mask])
+    )
+
+
+def _adds_local_bounds(wanted: bool | None, hypotheses: fair.LinearClass, num_features: int) -> bool:
+    apply = hypotheses.num_classes is None and num_features <= MAX_NEWTON_FEATURES
+    if wanted is None:
+        return apply
+    if check_flag(wanted, "local_bounds") and not apply:
+        cause = f"need logistic or squared loss, and at most {MAX_NEWTON_FEATURES} features"
+        remedy = Remedy("pass {} for the risk bounds alone", Option("local_bounds", False))
+        raise InputError(cause, "local_bounds", remedy=remedy)
+    return bool(wanted)
 
 
 def _check_limit(count: int, limit: int, noun: str, argument: str) -> None:
@@ -174,18 +212,31 @@ def _malfare_name(malfare: fair.Malfare) -> str:
     )
 
 
-def _group_bounds(bounds: fair.GeneralizationBounds, grouping: Grouping) -> tuple[GroupBound, ...]:
-    return tuple(
-        GroupBound(
-            key=dict(zip(grouping.columns, key, strict=True)),
-            n=int(bounds.count[group]),
-            risk=float(bounds.fit.risks[group]),
-            gradient=float(bounds.fit.gradient[group]),
-            global_bound=float(bounds.global_bound[group]),
-            local_bound=float(bounds.local_bound[group]),
-            gap=float(bounds.gap[group]),
-            vacuous=bool(bounds.local_bound[group] >= bounds.loss_range),
-            null_risk=float(bounds.null_risks[group]),
-        )
-        for group, key in enumerate(grouping.keys)
+def _group_bound(
+    group: int,
+    grouping: Grouping,
+    anchored: fair.AnchoredBounds,
+    constant_risk: float,
+    bounds: fair.GeneralizationBounds | None,
+) -> GroupBound:
+    line = GroupBound(
+        key=dict(zip(grouping.columns, grouping.keys[group], strict=True)),
+        n=int(anchored.count[group]),
+        risk=float(anchored.fit.risks[group]),
+        risk_bound=float(anchored.risk_bound[group]),
+        constant_risk=constant_risk,
+        beats_constant=float(anchored.risk_bound[group]) < constant_risk,
+        gradient=float(anchored.fit.gradient[group]),
+        distance=float(anchored.distance[group]),
+        anchor_omits=("group", "half")[anchored.candidates[group].argmin()],
+    )
+    if bounds is None:
+        return line
+    return replace(
+        line,
+        global_bound=float(bounds.global_bound[group]),
+        local_bound=float(bounds.local_bound[group]),
+        gap=float(bounds.gap[group]),
+        vacuous=bool(bounds.local_bound[group] >= bounds.loss_range),
+        null_risk=float(bounds.null_risks[group]),
     )
