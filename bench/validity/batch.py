@@ -74,11 +74,13 @@ def check_against_audit(audits: Audits, samples: dict[str, Any], truth: np.ndarr
 
 
 def estimates_of(
-    samples: dict[str, Any], method: str = "guarded", groups: int | None = None
+    samples: dict[str, Any], method: str = "guarded", groups: int | None = None, out_of_fold: bool = False
 ) -> tuple[GroupEstimates, AuditSettings]:
     """For `jbop.audit`'s arguments, in which each run of `groups` groups is one audit, and borrows only from itself."""
     options = {name: samples[name] for name in ("metric", "loss_range", "threshold") if name in samples}
-    metric, inference = choose_metric(samples.get("loss"), **options), Inference.checked(ALPHA, method=method)
+    metric = choose_metric(samples.get("loss"), **options)
+    declared = (groups or 1) if method == "anytime" else None
+    inference = Inference.checked(ALPHA, method=method, out_of_fold=out_of_fold, num_groups=declared)
     models, design = (
         {name: samples[name] for name in MODELS},
         (samples.get("weights"), samples.get("clusters")),

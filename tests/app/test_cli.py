@@ -166,7 +166,8 @@ def test_require_gates_a_pipeline(run, table):
         ),
         ("plan --epsilon 0.1", "--sigma or --disagreement"),
         ("plan --epsilon 0.1 --sigma 1 --num-groups 2 --power 80", "--power: must be"),
-        ("plan --epsilon 0.1 --sigma 1 --margin 0", "--margin cannot be used without a FILE"),
+        ("plan --epsilon 0.1 --sigma 1 --seed 0", "--seed cannot be used without a FILE"),
+        ("plan --epsilon 0 --sigma 1 --num-groups 2", "give a --margin"),
         ("plan rows.csv --epsilon 0.1", "name its columns"),
         (f"plan rows.csv {FLAGS} --loss log --epsilon 0.1 --sigma 1", "--sigma cannot be used with a FILE"),
     ],
@@ -235,6 +236,9 @@ def test_plans_from_rows_a_saved_audit_and_assumptions(run, table):
     expected = jbop.plan(jbop.Audit.from_dict(saved.json), epsilon=0.05, power=0.9)
     for source in f"rows.csv {FLAGS} --loss zero_one", "audit.json":
         assert run(f"plan {source} --epsilon 0.05 --power 0.9 --json").json == expected.to_dict()
+    harmless = jbop.plan(jbop.Audit.from_dict(saved.json), epsilon=0, margin=0.05)
+    for source in f"rows.csv {FLAGS} --loss zero_one", "audit.json":
+        assert run(f"plan {source} --epsilon 0 --margin 0.05 --json").json == harmless.to_dict()
     assert "--alpha cannot be used" in run("plan audit.json --epsilon 0.05 --alpha 0.1").err
     assumed = jbop.plan(epsilon=0.05, disagreement=0.2, group_sizes=[450, 90], alpha=0.1)
     assert (

@@ -6,6 +6,7 @@ from scipy import stats
 
 import jbop
 from jbop import InputError, limits
+from jbop.auditing.metrics import METRICS
 from jbop.auditing.planning._search import least_passing
 from jbop.datasets import load_adult_predictions
 
@@ -113,6 +114,71 @@ def test_what_cannot_be_computed_has_a_reason(audit, epsilon, reason):
     json.dumps(plan.to_dict(), allow_nan=False)
 
 
+def test_models_that_never_disagree_need_the_rows_of_the_rule_of_three():
+    plan = jbop.plan(epsilon=0, margin=0.01, disagreement=0.0, group_sizes=[367, 368])
+    assert needed(plan) == [np.ceil(np.log(0.025) / np.log(0.99))] * 2
+    assert [group.detectable > 0 for group in plan.groups] == [True, False]
+    assert "no group loses more than 0.01, an audit needs 1 more row from 1 of the 2 groups" in plan.summary
+
+
+def test_a_margin_counts_like_a_gain_for_the_t_method():
+    plans = [
+        jbop.plan(epsilon=epsilon, margin=0.3 - epsilon, sigma=1.0, group_sizes=[50, 90], method="t")
+        for epsilon in (0.3, 0.1, 0.0)
+    ]
+    assert needed(plans[0]) == needed(plans[1]) == needed(plans[2])
+    assert plans[2].least_error == pytest.approx(plans[0].least_error)
+    assert plans[2].groups[0].detectable == pytest.approx(plans[0].groups[0].detectable - 0.3, abs=1e-3)
+
+
+def test_a_pilots_margin_is_used_only_for_a_gain_of_zero(adult):
+    plain, tolerant = adult(loss="zero_one"), adult(loss="zero_one", margin=0.02)
+    assert jbop.plan(tolerant, epsilon=0.01).groups == jbop.plan(plain, epsilon=0.01).groups
+    assert "give the plan a margin" in " ".join(jbop.plan(tolerant, epsilon=0.01).notes)
+    assert jbop.plan(tolerant, epsilon=0) == jbop.plan(plain, epsilon=0, margin=0.02)
+
+
+@pytest.mark.parametrize("design", [None, "weights", "clusters"])
+@pytest.mark.parametrize("name", [name for name, kind in METRICS.items() if not kind.takes_range])
+def test_every_metric_has_a_plan_or_a_reason(adult, name, design):
+    rows = np.arange(len(load_adult_predictions()["y"]))
+    options = {None: {}, "weights": {"weights": 1 + rows % 3}, "clusters": {"clusters": rows // 2}}[design]
+    audit = adult(metric=name, epsilon=0.02, **options)
+    plan = jbop.plan(audit, epsilon=0.02)
+    json.dumps(plan.to_dict(), allow_nan=False)
+    if name in ("accuracy", "recall", "sensitivity", "specificity", "net_benefit", "auc"):
+        assert [group.n_needed is None for group in plan.groups] == [np.isnan(g.bop) for g in audit.groups]
+    else:
+        assert set(needed(plan)) == {None}
+        assert "needs a value for each row" in plan.summary
+        assert "needs a value for each row" in audit.limits["reason"]
+
+
+def test_recall_is_planned_in_events(adult):
+    audit = adult(metric="recall")
+    for seen, group in zip(audit.groups, jbop.plan(audit, epsilon=0.05).groups, strict=True):
+        if seen.units:
+            assert group.n_needed == pytest.approx(group.units_needed * seen.n / seen.units, abs=1)
+        else:
+            assert group.reason == "recall is undefined in a group with no events"
+
+
+def test_the_needs_of_overlapping_groups_are_not_added_up(adult):
+    audit = adult(loss="zero_one", depth=1, epsilon=0.01)
+    plan = jbop.plan(audit, epsilon=0.01)
+    most = f"{max(group.n_more for group in plan.groups):,} more rows from one group"
+    assert most in plan.summary
+    assert most in audit.limits["shortfall"]
+    assert "overlap" in plan.reasons["least_error"]
+    assert {"sex", "race", "age_band"} <= set(plan.to_frame().columns) & set(str(plan).split())
+
+
+def test_declared_groups_and_min_rows_raise_the_need(adult):
+    few, many = (adult(loss="zero_one", method="anytime", num_groups=count) for count in (40, 400))
+    assert needed(jbop.plan(few, epsilon=0.05))[0] < needed(jbop.plan(many, epsilon=0.05))[0]
+    assert set(needed(jbop.plan(adult(loss="zero_one", min_rows=500), epsilon=0.5))) == {500}
+
+
 def test_labels_stay_text():
     plan = jbop.plan(
         jbop.audit([1, 0], [1, 1], [1, 0], ["<b>x</b>", "\x1b[2J"], loss="zero_one"), epsilon=0.1
@@ -134,7 +200,8 @@ def test_labels_stay_text():
         ({"sigma": 1, "group_sizes": [10, 2.5]}, "whole numbers"),
         ({"sigma": 1, "num_groups": 10**9}, "1 to 131,072"),
         ({"sigma": 1, "num_groups": 2, "power": 80}, "power"),
-        ({"sigma": 1, "num_groups": 2, "epsilon": 0}, "epsilon"),
+        ({"sigma": 1, "num_groups": 2, "epsilon": 0}, "epsilon: must be above 0.*margin"),
+        ({"sigma": 1, "num_groups": 2, "margin": -1}, "margin"),
         ({"sigma": 1, "num_groups": 2, "method": "bernstein"}, "needs a bounded loss"),
         ({"audit": {"schema": 1}}, "from_dict"),
     ],
@@ -154,8 +221,7 @@ def test_an_audit_with_epsilon_says_what_is_missing(adult):
     plan = jbop.plan(audit, epsilon=0.01)
     assert audit.limits["threshold_test"] is False
     assert audit.limits["least_error"] == plan.least_error
-    stated = int(audit.summary.split("about ")[1].split(" more rows")[0].replace(",", ""))
-    assert 1 <= stated / sum(group.n_more for group in plan.groups) <= 1.1
+    assert f"about {sum(group.n_more for group in plan.groups):,} more rows" in audit.summary
     assert jbop.Audit.from_dict(audit.to_dict()).summary == audit.summary
 
 

@@ -1,4 +1,4 @@
-"""The planner keeps its word: audits at the planned sizes say `all_benefit` as often as planned."""
+"""The planner keeps its word: audits at the planned sizes pass as often as planned."""
 
 import numpy as np
 import pytest
@@ -6,6 +6,8 @@ from scipy import special
 
 import jbop
 from bench.validity.batch import estimates_of
+
+MODELS = ("generic", "personalized")
 
 
 def errors(rng, rows, gain, rate=0.1):
@@ -50,17 +52,33 @@ def rankings(rng, rows, gain):
     return {"y": y, "generic": shared + before + lift[0] * y, "personalized": shared + after + lift[1] * y}
 
 
+def weighted_rankings(rng, rows, gain):
+    return rankings(rng, rows, gain) | {"weights": rng.choice([1.0, 2.0], rows)}
+
+
+def alerts(rng, rows, gain):
+    """Three rows in ten are events, and on those the recall rises by `gain`."""
+    y = 1 * (rng.random(rows) < 0.3)
+    on_events, on_others = errors(rng, rows, gain), errors(rng, rows, 0.0)
+    return {"y": y} | {name: np.where(y, on_events[name], 1 - on_others[name]) for name in MODELS}
+
+
+def net_alerts(rng, rows, gain):
+    return alerts(rng, rows, gain / 0.3)
+
+
 def pilot_of(draw, rng, gain, options):
-    return jbop.audit(**draw(rng, 40_000, gain), groups=np.arange(40_000) // 20_000, **options)
+    declared = {"num_groups": 2} if options.get("method") == "anytime" else {}
+    return jbop.audit(**draw(rng, 40_000, gain), groups=np.arange(40_000) // 20_000, **options, **declared)
 
 
-def share_passing(draw, rng, rows, gain, options, repeats=2500):
-    """Audit many samples as the groups of one call, and read off the bound that `all_benefit` rests on."""
+def share_passing(draw, rng, rows, gain, options, margin=0.0, level=0.025, repeats=2500):
+    """Audit many samples as the groups of one call, and read off the bound that the verdict rests on."""
     samples = draw(rng, rows * repeats, gain) | {"groups": np.repeat(np.arange(repeats), rows)} | options
-    method = samples.pop("method", "guarded")
-    lows = estimates_of(samples, method)[0].intervals.low(0.025)
+    estimates, _ = estimates_of(samples, options.get("method", "guarded"), None, "out_of_fold" in options)
+    lows = estimates.intervals.low(level)
     assert lows.shape == (repeats,)
-    return np.mean(lows > 0)
+    return np.mean(lows > -margin)
 
 
 CASES = {
@@ -73,6 +91,11 @@ CASES = {
     "weights": (weighted_errors, 0.08, {"loss": "zero_one"}),
     "clusters": (clustered, 0.45, {"loss": "absolute"}),
     "auc": (rankings, 0.11, {"loss": "auc"}),
+    "weighted_auc": (weighted_rankings, 0.13, {"loss": "auc"}),
+    "recall": (alerts, 0.08, {"metric": "recall"}),
+    "net_benefit": (net_alerts, 0.025, {"metric": "net_benefit", "threshold": 0.2}),
+    "anytime": (errors, 0.09, {"loss": "zero_one", "method": "anytime"}),
+    "out_of_fold": (errors, 0.08, {"loss": "zero_one", "out_of_fold": True}),
 }
 
 
@@ -82,6 +105,33 @@ def test_the_planned_size_has_the_planned_power(name):
     rng = np.random.default_rng(0)
     rows = jbop.plan(pilot_of(draw, rng, gain, options), epsilon=gain).groups[0].n_needed
     assert share_passing(draw, rng, rows, gain, options) ** 2 == pytest.approx(0.8, abs=0.05)
+
+
+@pytest.mark.parametrize(
+    ("name", "gain", "margin"),
+    [
+        ("zero_one", 0.0, 0.05),
+        ("zero_one", 0.0, 0.12),
+        ("zero_one", 0.03, 0.03),
+        ("squared", 0.0, 0.3),
+        ("clusters", 0.0, 0.45),
+        ("auc", 0.0, 0.11),
+        ("recall", 0.0, 0.1),
+    ],
+)
+def test_the_planned_size_has_the_planned_power_with_a_margin(name, gain, margin):
+    draw, _, options = CASES[name]
+    rng = np.random.default_rng(0)
+    rows = jbop.plan(pilot_of(draw, rng, gain, options), epsilon=gain, margin=margin).groups[0].n_needed
+    assert share_passing(draw, rng, rows, gain, options, margin) ** 2 == pytest.approx(0.8, abs=0.05)
+
+
+def test_a_candidate_of_a_gate_is_planned_at_the_gates_level():
+    rng, options = np.random.default_rng(0), {"loss": "zero_one"}
+    y, generic, personalized = errors(rng, 20_000, 0.06).values()
+    gate = jbop.gate(y, generic, dict.fromkeys("abcd", personalized), 0 * y, metrics=["zero_one"])
+    rows = jbop.plan(gate.audits["a", "zero_one"], epsilon=0.06).groups[0].n_needed
+    assert share_passing(errors, rng, rows, 0.06, options, level=0.025 / 4) == pytest.approx(0.8, abs=0.03)
 
 
 @pytest.mark.parametrize(

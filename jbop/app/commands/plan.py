@@ -17,12 +17,13 @@ examples:
   jbop plan rows.csv --label y --generic p0 --personalized p1 --loss log \\
       --group sex --epsilon 0.01
   jbop plan audit.json --epsilon 0.01
+  jbop plan audit.json --epsilon 0 --margin 0.01
   jbop plan --disagreement 0.1 --group-sizes 2000 1500 400 --epsilon 0.02
 """
 _ALWAYS = ("command", "files", "json", "epsilon", "power")
 _PER_GROUP = ("sigma", "disagreement", "group_sizes")
 _ASSUMPTIONS = (*_PER_GROUP, "num_groups")
-_SETTINGS = ("alpha", "method", "loss_range")
+_SETTINGS = ("margin", "alpha", "method", "loss_range")
 _COLUMNS = ("label", "generic", "personalized", "generic_loss", "personalized_loss", "group")
 _MOST_SAVED_BYTES = 256_000_000
 
@@ -30,7 +31,7 @@ _MOST_SAVED_BYTES = 256_000_000
 def add_flags(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("files", metavar="FILE", nargs="*", help="rows to audit first, or the output of jbop audit --json")
-    add("--epsilon", type=float, metavar="GAIN", required=True, help="the true gain in every group")
+    add("--epsilon", type=float, metavar="GAIN", required=True, help="the true gain; 0 needs --margin")
     add("--power", type=float, help="the chance of showing it (default: 0.8)")
     add = parser.add_argument_group("assumptions, in place of FILE").add_argument
     add(
@@ -71,7 +72,8 @@ def run(args: Namespace) -> int:
         pilot = audit_files(find_parts(args.files), roles, args)
     else:
         pilot = _saved_audit(Path(args.files[0])).hide_small_groups(args.min_cell or 0)
-        _refuse_all_but(args, ("min_cell",), "with a saved audit, which has its own settings")
+        _refuse_all_but(args, ("min_cell", "margin"), "with a saved audit, which has its own settings")
+        keywords |= given(args, ("margin",))
     show(plan(pilot, **keywords), args.json)
     return 0
 

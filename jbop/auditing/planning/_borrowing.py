@@ -5,7 +5,8 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import ndtr
 
-from jbop.auditing.planning._population import Population, Rules, gaussian_extreme
+from jbop.auditing.planning._population import Population, gaussian_extreme
+from jbop.auditing.planning._rules import Rules
 from jbop.stats.decisions.intervals import MIN_UNITS
 from jbop.stats.units import UNITS_PER_SQUARED_SKEWNESS
 
@@ -20,14 +21,11 @@ _LEAST_TAIL = 0.05
 def with_borrowing(rules: Rules, population: Population, gain: float, units: np.ndarray) -> Population:
     """The population in one audit whose groups have these sizes. A size of NaN counts as none."""
     units = np.nan_to_num(units)
-    if not (rules.borrows and units.any()):
-        return population
-    below = _size_that_borrows(rules, population, gain, units)
+    below = _size_that_borrows(rules, population, gain, units) if rules.borrows and units.any() else 0
     if below <= MIN_UNITS:
         return population
-    ones = np.ones(len(units))
     reach = _furthest_reach(population.take(np.flatnonzero(units)), units[units > 0])
-    return replace(population, borrows_below=below * ones, borrowed_reach=reach * ones)
+    return replace(population, borrows_below=below + 0 * units, borrowed_reach=reach + 0 * units)
 
 
 def _size_that_borrows(rules: Rules, population: Population, gain: float, units: np.ndarray) -> float:

@@ -9,12 +9,14 @@ import numpy as np
 from jbop._checks import as_checkable, require
 from jbop._errors import InputError
 from jbop._numerics import safe_divide
+from jbop.auditing.inference.methods import METHODS
 from jbop.auditing.inference.options import Inference
 from jbop.auditing.inputs.groups import MAX_GROUPS
 from jbop.auditing.inputs.labels import Label
-from jbop.auditing.inputs.options import check_number
+from jbop.auditing.inputs.options import check_choice, check_number
 from jbop.auditing.metrics import choose_metric
-from jbop.auditing.planning._population import Population, Rules, gaussian_extreme
+from jbop.auditing.planning._population import Population, gaussian_extreme
+from jbop.auditing.planning._rules import Rules
 from jbop.auditing.results.audit import AuditRecord
 from jbop.stats.decisions.intervals import MIN_UNITS
 
@@ -34,64 +36,54 @@ class Pilot:
     is_rough: np.ndarray
     obstacle: np.ndarray
 
+    @property
+    def num_groups(self) -> int:
+        return self.rules.inference.num_groups or len(self.keys)
 
-def measured(audit: AuditRecord) -> Pilot:
+
+def measured(audit: AuditRecord, margin: float = 0.0) -> Pilot:
     def column(name: str) -> np.ndarray:
         return np.array([getattr(group, name) for group in audit.groups], float)
 
     settings, metric = audit.options, audit.options.measured
-    rows, units, mean, std = map(column, ("n", "units", "bop", "std"))
-    spread, skewness = (
-        np.nan_to_num(column("standard_error") * np.sqrt(units)),
-        np.nan_to_num(column("skewness")),
-    )
-    variance = np.nan_to_num(std**2 * safe_divide(rows - 1, rows))
-    has_design = settings.weighted or settings.clustered
-    is_ternary = metric.is_ternary or (
-        metric.loss_range is not None
-        and metric.width == 1
-        and not has_design
-        and _is_ternary(mean, variance, skewness)
-    )
-    rules = Rules(
-        metric,
-        settings.bounded_by,
-        settings.alpha,
-        settings.weighted,
-        settings.clustered,
-        is_ternary,
-    )
+    rows, units, mean, std, skewness = map(column, ("n", "units", "bop", "std", "skewness"))
+    spread = np.nan_to_num(column("standard_error") * np.sqrt(units))
+    counted = rows if settings.clustered else units
+    variance = np.nan_to_num(std**2 * safe_divide(counted - 1, counted))
+    may_be_errors = metric.loss_range is not None and metric.width == 1 and not settings.has_design
+    is_ternary = metric.is_ternary or (may_be_errors and _is_ternary(mean, variance, np.nan_to_num(skewness)))
+    shared = {
+        name: getattr(settings, name) for name in ("min_rows", "out_of_fold", "num_groups", "candidates")
+    }
+    inference = Inference(settings.alpha, margin, None, settings.bounded_by, **shared)
+    rules = Rules(metric, inference, is_ternary, settings.weighted, settings.clustered)
 
     # A skewness is missing where the audit found only rounding in the spread.
-    varies = (spread > 0) & (np.isfinite(column("skewness")) | (metric.needs_all_rows))
+    varies = (spread > 0) & (np.isfinite(skewness) | rules.uses_delong)
     is_reliable = (units >= MIN_UNITS) & (varies | rules.counts_wins)
-    zeros = np.zeros(len(rows))
-    disagreement = np.nan_to_num(variance + mean**2).round(12) if is_ternary else zeros
+    disagreement = np.nan_to_num(variance + mean**2).round(12) if is_ternary else 0
+    units_per_row = np.where(units > 0, units / rows, 0.5)
     if rules.counts_wins:
-        population = Population.of_errors(disagreement)
+        population = Population.of(1, 0, disagreement, 1, 0, units_per_row)
     else:
         relative = safe_divide(spread, np.nan_to_num(std)) if is_ternary else spread
-        pooled = (
-            np.sqrt(np.average(relative[varies] ** 2, weights=units[varies] - 1)) if varies.any() else 1.0
-        )
-        relative = np.where(is_reliable, relative, np.maximum(relative, pooled))
-        reach, tail = _lower_tail(
+        pooled = np.average(relative[varies] ** 2, weights=units[varies] - 1) if varies.any() else 1.0
+        relative = np.where(is_reliable, relative, np.maximum(relative, np.sqrt(pooled)))
+        tail = _lower_tail(
             rules, mean, column("worst"), spread if is_ternary else relative, units, is_reliable
         )
-        units_per_row = np.where(units > 0, units / rows, 0.5)
-        population = Population.of(
-            relative, np.where(is_reliable, skewness, 0), disagreement, reach, tail, units_per_row
-        )
+        skewness = np.where(is_reliable, np.nan_to_num(skewness), 0)
+        population = Population.of(relative, skewness, disagreement, *tail, units_per_row)
 
-    obstacle = np.select(
-        [np.isnan(rows), units == 0, np.full(len(rows), not (is_ternary or varies.any()))],
-        [
-            "its figures are hidden",
-            "it has rows of only one class",
-            "no group's benefit varies in the pilot, so its spread is unknown",
-        ],
-        "",
-    )
+    has_value = metric.is_mean or metric.needs_all_rows
+    obstacles = {
+        f"the planner needs a value for each row, and {metric.title} has none": not has_value,
+        "the audit allows for noise from training, which more rows do not reduce": bool(settings.refits),
+        "its figures are hidden": np.isnan(rows),
+        f"{metric.title} is undefined in a group {metric.undefined_when}": np.isnan(mean) | (units == 0),
+        "no group's benefit varies in the pilot, so its spread is unknown": not (is_ternary or varies.any()),
+    }
+    obstacle = np.select(list(obstacles.values()), list(obstacles), "")
     keys = [group.key for group in audit.groups]
     return Pilot(rules, population, keys, rows, units, ~is_reliable & (obstacle == ""), obstacle)
 
@@ -131,6 +123,7 @@ def _lower_tail(
 
 
 def assumed(
+    margin: float,
     sigma: Any,
     disagreement: Any,
     group_sizes: Any,
@@ -149,41 +142,29 @@ def assumed(
     if is_ternary:
         require((values >= 0) & (values <= 1), name, "must be a rate from 0 to 1", found=values)
     else:
-        require(
-            (values > 1e-100) & (values < 1e100),
-            name,
-            "must be positive, between 1e-100 and 1e100",
-            found=values,
-        )
+        is_sane = (values > 1e-100) & (values < 1e100)
+        require(is_sane, name, "must be positive, between 1e-100 and 1e100", found=values)
     sizes = np.array(np.nan)
     if group_sizes is not None:
         sizes = _numbers(group_sizes, "group_sizes")
-        require(
-            (sizes >= 1) & (sizes < 1e15) & (sizes == sizes.round()),
-            "group_sizes",
-            "must be whole numbers from 1",
-            found=sizes,
-        )
+        is_whole = (sizes >= 1) & (sizes < 1e15) & (sizes == sizes.round())
+        require(is_whole, "group_sizes", "must be whole numbers from 1", found=sizes)
     count = _group_count({name: values, "group_sizes": sizes}, num_groups)
-    values, sizes, zeros = np.broadcast_arrays(values, sizes, np.zeros(count))
+    values, sizes = np.broadcast_to(values, count), np.broadcast_to(sizes, count)
 
     metric = choose_metric("zero_one" if is_ternary else None, loss_range=loss_range)
-    inference = Inference.checked(
-        0.05 if alpha is None else alpha, 0, None, "guarded" if method is None else method
-    )
+    method = check_choice("guarded" if method is None else method, METHODS, "method")
+    declared = count if METHODS[method].allows_looks else None
+    inference = Inference.checked(0.05 if alpha is None else alpha, margin, None, method, num_groups=declared)
     inference.check_suits(metric)
-    rules, width = (
-        Rules(metric, inference.method, inference.alpha, is_ternary=is_ternary),
-        metric.width,
-    )
+    rules, width = Rules(metric, inference, is_ternary), metric.width
     if is_ternary:
-        population = Population.of_errors(values)
+        population = Population.of(1, 0, values, 1, 0, 1)
     else:
         require(values <= width, name, f"must be at most {width:g} for this loss_range", found=values)
-        reach = zeros + width if rules.worst_is_fixed else values
-        population = Population.of(values, zeros, zeros, reach, zeros + 1, zeros + 1)
+        population = Population.of(values, 0, 0, width if rules.worst_is_fixed else values, 1, 1)
     keys: list[dict[str, Label]] = [{"group": number} for number in range(1, count + 1)]
-    return Pilot(rules, population, keys, sizes, sizes, zeros > 0, np.full(count, ""))
+    return Pilot(rules, population, keys, sizes, sizes, np.full(count, False), np.full(count, ""))
 
 
 def _numbers(given: Any, argument: str) -> np.ndarray:
@@ -196,15 +177,12 @@ def _numbers(given: Any, argument: str) -> np.ndarray:
 def _group_count(columns: dict[str, np.ndarray], num_groups: int | None) -> int:
     counts = {name: len(values) for name, values in columns.items() if values.ndim}
     if num_groups is not None:
-        counts["num_groups"] = int(
-            check_number(num_groups, "num_groups", "of groups", lambda x: x.is_integer())
-        )
+        counts["num_groups"] = int(check_number(num_groups, "num_groups", "of groups", float.is_integer))
     if not counts:
         raise InputError("is needed unless group_sizes lists the groups", "num_groups")
     if len(set(counts.values())) > 1:
-        raise InputError(
-            f"the numbers of groups differ: {', '.join(f'{n} gives {c}' for n, c in counts.items())}"
-        )
+        listed = ", ".join(f"{name} gives {count}" for name, count in counts.items())
+        raise InputError(f"the numbers of groups differ: {listed}")
     argument, count = counts.popitem()
     if not 1 <= count <= MAX_GROUPS:
         raise InputError(f"gives {count:,} groups, but a plan is for 1 to {MAX_GROUPS:,}", argument)

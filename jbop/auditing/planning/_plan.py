@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from jbop._errors import InputError
+from jbop._errors import InputError, Option, Remedy
 from jbop.auditing.inputs.options import check_number
 from jbop.auditing.planning import _figures
 from jbop.auditing.planning._pilot import Pilot, assumed, measured
 from jbop.auditing.planning._result import Plan
-from jbop.auditing.presentation.text import counted
+from jbop.auditing.presentation.plan_table import assumptions_of
 from jbop.auditing.results.audit import AuditRecord
 from jbop.auditing.results.plan import GroupPlan
 
@@ -23,6 +23,7 @@ def plan(
     *,
     epsilon: float,
     power: float = DEFAULT_POWER,
+    margin: float | None = None,
     sigma: Any = None,
     disagreement: Any = None,
     group_sizes: Any = None,
@@ -38,8 +39,10 @@ def plan(
 
     Args:
         audit: The pilot.
-        epsilon: The gain that every group is supposed to have.
-        power: The wanted chance of the verdict `all_benefit`.
+        epsilon: The gain that every group is supposed to have. With a margin it may be 0.
+        power: The wanted chance of the verdict `all_benefit`, or with a margin of `none_harmed` or better.
+        margin: Plan to show only that no group loses more than this. A pilot's own margin is used only if
+            `epsilon` is 0.
         sigma: The standard deviation of a row's benefit, taken as Gaussian: one number, or one for each group.
         disagreement: In its place, for 0-1 loss: the share of rows on which just one of the models is right.
         group_sizes: The rows at hand or in view, if any: one number, or one for each group.
@@ -52,70 +55,71 @@ def plan(
         InputError: For a bad argument. A figure that cannot be computed is None, with a reason.
 
     >>> plan(epsilon=0.05, disagreement=0.2, num_groups=4).groups[0].n_needed
-    1039
+    1040
     """
-    epsilon = check_number(epsilon, "epsilon", "above 0", lambda x: x > 0)
+    epsilon = check_number(epsilon, "epsilon", "0 or more", lambda x: x >= 0)
     power = check_number(power, "power", "from 0.01 to 0.9999, such as 0.8", lambda x: 0.01 <= x <= 0.9999)
     assumptions: dict[str, Any] = {"sigma": sigma, "disagreement": disagreement, "group_sizes": group_sizes}
     assumptions |= {"num_groups": num_groups, "alpha": alpha, "method": method, "loss_range": loss_range}
+    if audit is not None and not isinstance(audit, AuditRecord):
+        fault = f"must be an Audit, not {type(audit).__name__}; Audit.from_dict reads a saved one"
+        raise InputError(fault, "audit")
+    if margin is None:
+        margin = audit.options.margin if audit is not None and epsilon == 0 else 0.0
+    margin = check_number(margin, "margin", "0 or more", lambda x: x >= 0)
+    if epsilon == margin == 0:
+        remedy = Remedy("to show that no group loses more than a little, give a {}", Option("margin"))
+        raise InputError("must be above 0, since no rows can show a gain of 0", "epsilon", remedy=remedy)
     if audit is None:
-        return _plan(assumed(**assumptions), epsilon, power, None)
-    if not isinstance(audit, AuditRecord):
-        raise InputError(
-            f"must be an Audit, not {type(audit).__name__}; Audit.from_dict reads a saved one", "audit"
-        )
+        return _plan(assumed(margin, **assumptions), epsilon, power, None)
     for name, value in assumptions.items():
         if value is not None:
             raise InputError("is for planning without a pilot; this one comes from the audit", name)
-    return _plan(measured(audit), epsilon, power, audit)
+    return _plan(measured(audit, margin), epsilon, power, audit)
 
 
 def plan_for_report(audit: AuditRecord) -> Plan | None:
     """If the question is still open: for the gain that was declared to matter, or else for the one seen in all rows."""
-    seen = float(f"{audit.overall.bop:.2g}") if audit.overall.bop > 0 else None
-    epsilon = audit.options.epsilon or seen
-    return (
-        None
-        if epsilon is None or audit.verdict in ("all_benefit", "some_harmed")
-        else plan(audit, epsilon=epsilon)
-    )
+    epsilon = audit.options.epsilon or float(f"{audit.overall.bop:.2g}")
+    is_open = audit.verdict not in ("all_benefit", "some_harmed")
+    return plan(audit, epsilon=epsilon) if is_open and epsilon > 0 else None
 
 
 def _plan(pilot: Pilot, epsilon: float, power: float, audit: AuditRecord | None) -> Plan:
-    needed, detectable = _figures.needed_units(pilot, epsilon, power), _figures.detectable_gains(pilot, power)
+    units, why_no_units = _figures.needed_units(pilot, epsilon, power)
+    gains, why_no_gain = _figures.detectable_gains(pilot, power)
     columns = (
         map(dict, pilot.keys),
         _whole(pilot.rows),
-        _whole(_figures.in_rows(pilot, needed.value)),
-        [None if math.isnan(gain) else gain for gain in detectable.value.tolist()],
-        _whole(needed.value),
+        _whole(_figures.in_rows(pilot, units)),
+        [None if math.isnan(gain) else gain for gain in gains.tolist()],
+        _whole(units),
         pilot.is_rough.tolist(),
-        map(_reason, needed.reason.tolist(), detectable.reason.tolist()),
+        map(_reason, why_no_units.tolist(), why_no_gain.tolist()),
     )
-    by_audit, by_any_test = _figures.most_attributes(pilot, epsilon, power)
-    figures = {
-        "least_error": _figures.least_error(pilot, epsilon),
-        "max_attributes": by_audit,
-        "max_attributes_any_test": by_any_test,
-    }
-    rules, loss_range = pilot.rules, pilot.rules.metric.loss_range
+    names = ("least_error", "max_attributes", "max_attributes_any_test")
+    found = (_figures.least_error(pilot, epsilon), *_figures.most_attributes(pilot, epsilon, power))
+    figures: dict[str, Any] = dict(zip(names, found, strict=True))
+    rules, metric, inference = pilot.rules, pilot.rules.metric, pilot.rules.inference
     return Plan(
         epsilon=epsilon,
         power=power,
+        margin=inference.margin,
         groups=tuple(GroupPlan(*row) for row in zip(*columns, strict=True)),
         family=_figures.family_name(rules),
-        reasons={name: figure.reason for name, figure in figures.items() if figure.reason},
-        notes=tuple(_notes(pilot, audit)),
+        reasons={name: reason for name, (_, reason) in figures.items() if reason},
+        notes=() if all(pilot.obstacle) else assumptions_of(audit, inference, is_ternary=rules.is_ternary),
         settings={
             "pilot": audit is not None,
-            "loss": rules.metric.name,
-            "loss_range": loss_range and list(loss_range),
-            "alpha": rules.alpha,
-            "method": rules.method.name,
+            "loss": metric.name if metric.is_loss else None,
+            "metric": None if metric.is_loss else metric.name,
+            "loss_range": metric.loss_range and list(metric.loss_range),
+            "alpha": inference.alpha,
+            "method": inference.method.name,
             "weighted": rules.weighted,
             "clustered": rules.clustered,
         },
-        **{name: figure.value for name, figure in figures.items()},
+        **{name: value for name, (value, _) in figures.items()},
     )
 
 
@@ -125,29 +129,3 @@ def _whole(values: np.ndarray) -> list[int | None]:
 
 def _reason(*reasons: str) -> str | None:
     return "; ".join(dict.fromkeys(filter(None, reasons))) or None
-
-
-def _notes(pilot: Pilot, audit: AuditRecord | None) -> list[str]:
-    rules = pilot.rules
-    if rules.is_ternary:
-        source = "as assumed" if audit is None else "as in the pilot"
-        notes = [
-            f"Takes the models to disagree as often {source}, but never on a smaller share of rows than the gain."
-        ]
-    elif audit is None:
-        notes = ["Assumes Gaussian benefits; skewed or heavy-tailed ones need a pilot."]
-    else:
-        notes = ["Assumes that the benefits keep the pilot's spread and shape."]
-    if audit is None:
-        return notes
-    if rules.has_design or rules.metric.needs_all_rows:
-        mix = "cluster sizes" if rules.clustered else "weights" if rules.weighted else "share of each class"
-        notes.append(f"New rows are taken to have the pilot's {mix}.")
-    notes.append(
-        "The sizes are for a new audit: adding rows and auditing again until it passes raises the error rate."
-    )
-    if audit.unobserved_count:
-        notes.append(
-            f"The plan does not cover {counted(audit.unobserved_count, 'combination')} of labels with no rows."
-        )
-    return notes

@@ -1,4 +1,4 @@
-"""What future rows are taken to look like, and the bound that the audit will put on them."""
+"""What future rows are taken to look like."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -8,70 +8,8 @@ import numpy as np
 from scipy.special import ndtri
 
 from jbop._numerics import safe_divide
-from jbop.auditing.inference.evidence import Evidence, can_borrow
-from jbop.auditing.inference.method import Method
-from jbop.auditing.metrics.auc import delong_sample, guarded_delong
-from jbop.auditing.metrics.metric import Metric, RowGain
-from jbop.stats.decisions.intervals import t_intervals
-from jbop.stats.one_sided import Sample, Skewed
-from jbop.stats.units import GroupUnits
-
-
-@dataclass(frozen=True)
-class Rules:
-    """How the future audit is run."""
-
-    metric: Metric
-    method: Method
-    alpha: float
-    weighted: bool = False
-    clustered: bool = False
-    is_ternary: bool = False
-    """Whether every benefit is −1, 0 or 1."""
-
-    @property
-    def has_design(self) -> bool:
-        return self.weighted or self.clustered
-
-    @property
-    def counts_wins(self) -> bool:
-        """Whether the verdict depends on the numbers of wins and losses alone."""
-        return self.is_ternary and not self.has_design
-
-    @property
-    def worst_is_fixed(self) -> bool:
-        """Whether the added unit comes from the known range, however many units are seen."""
-        return self.metric.loss_range is not None or (self.metric.rests_on_range and not self.clustered)
-
-    @property
-    def borrows(self) -> bool:
-        """Whether a small group's added unit can come from another group."""
-        return self.method.guards and can_borrow(self.metric, self.has_design)
-
-    def lower_bound(self, sample: Sample, added: np.ndarray) -> np.ndarray:
-        """The bound that must be above 0 in every group for the verdict `all_benefit`."""
-        level, varies = self.alpha / 2, (sample.squares > 0) & (sample.size > 1)
-        if self.method.needs_all_rows:
-            resampled = Skewed(
-                sample.mean, sample.squares / sample.size**2, sample.cubes / sample.size**3, -np.inf
-            )
-            return np.where(varies, resampled.quantile(level), -np.inf)
-        by_range = added if self.worst_is_fixed else np.full(added.shape, -self.metric.width)
-        units = GroupUnits(sample, varies, (added, -added), (by_range, -by_range), self.has_design)
-        evidence = Evidence(self.metric, RowGain(width=self.metric.width), units)
-        return self.method.intervals(evidence, level).within(self.metric.width).low(level)
-
-    def auc_lower_bound(
-        self, mean: np.ndarray, variance: np.ndarray, rarer: np.ndarray, share: np.ndarray
-    ) -> np.ndarray:
-        """The same for AUC, if the placements of both classes vary alike. `variance` is that of `mean`."""
-        sizes = rarer, rarer * (1 - share) / share
-        placement_variance = variance * rarer * (1 - share)
-        first, second = (Sample(size, mean, (size - 1) * placement_variance, 0 * size) for size in sizes)
-        intervals = (
-            guarded_delong(first, second) if self.method.guards else t_intervals(delong_sample(first, second))
-        )
-        return intervals.low(self.alpha / 2)
+from jbop.auditing.planning._rules import Rules
+from jbop.stats.units import Ends
 
 
 @dataclass(frozen=True)
@@ -91,15 +29,9 @@ class Population:
     """With fewer units than `borrows_below`, the worst unit lies at least this far off."""
 
     @classmethod
-    def of(cls, *columns: np.ndarray) -> "Population":
+    def of(cls, *columns: Any) -> "Population":
         """From the fields up to `units_per_row`, with nothing borrowed."""
-        return cls(*columns, *np.zeros((2, len(columns[0]))))
-
-    @classmethod
-    def of_errors(cls, disagreement: np.ndarray) -> "Population":
-        """Unweighted, independent rows under 0-1 loss."""
-        ones = np.ones(len(disagreement))
-        return cls.of(ones, 0 * ones, disagreement, ones, 0 * ones, ones)
+        return cls(*np.array(np.broadcast_arrays(*columns, 0.0, 0.0)))
 
     def map(self, f: Callable[[np.ndarray], Any]) -> "Population":
         return Population(*(f(column) for column in vars(self).values()))
@@ -133,9 +65,8 @@ class Population:
         rate, square = self.disagreement_at(gain), np.minimum(mean**2, 1)
         cross, ties = rate**2 - gain**2, (1 - rate) ** 2
         root = np.sqrt(ties * (cross * (1 - square) + square * ties))
-        return self._ternary_shape(
-            mean, np.maximum(safe_divide(cross + square * ties, cross + root), abs(mean))
-        )
+        seen = np.maximum(safe_divide(cross + square * ties, cross + root), abs(mean))
+        return self._ternary_shape(mean, seen)
 
     def kurtosis_left(self, rules: Rules, gain: np.ndarray) -> np.ndarray:
         """The variance of a standardized unit's square that the unit itself does not explain; 2 for a Gaussian."""
@@ -153,21 +84,22 @@ class Population:
         return self.skewness**2 / 2 + np.clip(by_tail, 0, 20)
 
     def _ternary_shape(self, mean: np.ndarray | float, rate: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return self.spread**2 * np.maximum(rate - mean**2, 0), self.spread**4 * mean * (
-            1 - 3 * rate + 2 * mean**2
-        )
+        third = mean * (1 - 3 * rate + 2 * mean**2)
+        return self.spread**2 * np.maximum(rate - mean**2, 0), self.spread**4 * third
 
-    def worst_seen(self, rules: Rules, gain: np.ndarray, mean: np.ndarray, units: np.ndarray) -> np.ndarray:
-        """The added unit in the typical sample whose mean came out as `mean`."""
+    def ends_seen(self, rules: Rules, gain: np.ndarray, mean: np.ndarray, units: np.ndarray) -> Ends:
+        """The added units in the typical sample whose mean came out as `mean`."""
         borrowed = np.where(units < self.borrows_below, self.borrowed_reach, 0)
         if rules.worst_is_fixed:
-            return -np.maximum(self.reach, borrowed)
-        usual = self.reach * gaussian_extreme(units) ** self.tail
+            return -np.maximum(self.reach, borrowed), self.reach
+        (variance, third), extreme = self.shape_at(rules, gain), gaussian_extreme(units)
         # A low mean makes a far unit likelier, as if the sample were larger.
-        tilt = np.clip(safe_divide((gain - mean) * usual, self.shape_at(rules, gain)[0]), 0, 3)
+        tilt = np.clip(safe_divide((gain - mean) * self.reach * extreme**self.tail, variance), 0, 3)
         worst = gain - self.reach * gaussian_extreme(units * np.exp(tilt)) ** self.tail
         worst = np.minimum(worst, mean - borrowed)
-        return worst if rules.has_design else np.maximum(worst, -rules.metric.width)
+        # A lower bound hardly depends on the best unit, so long as it leaves room for the skewness.
+        best = mean + np.sqrt(variance) * extreme + 2 * np.maximum(safe_divide(third, variance), 0)
+        return worst if rules.has_design else np.maximum(worst, -rules.metric.width), best
 
 
 def gaussian_extreme(count: np.ndarray) -> np.ndarray:

@@ -16,9 +16,10 @@ class Plan(PlanRecord, Tabular):
     """What it takes for an audit to say `all_benefit` with probability `power`, if every group gains `epsilon`.
 
     Attributes:
+        margin: If it is above 0, the verdict `none_harmed` will do too.
         groups: In the pilot's order.
-        least_error: A lower bound on the type I plus type II error of any test at today's sizes, in
-            telling "no group gains or loses" from "one group loses `epsilon`".
+        least_error: In telling "no group gains or loses" from "one group loses `epsilon + margin`" with today's
+            rows, any test's chances of a false alarm and of a miss add up to at least this.
         family: The family of `jbop.limits` for which that bound holds: `"Ternary"` or `"Gaussian"`.
         max_attributes: The most binary attributes for which today's rows, split evenly, give the audit this power.
         max_attributes_any_test: With more than these, every test has an error over ½.

@@ -1,5 +1,6 @@
 """Many one-dimensional searches at once, in few evaluations."""
 
+import itertools
 from collections.abc import Callable
 
 import numpy as np
@@ -18,15 +19,13 @@ def least_passing(
     """
     beyond = np.broadcast_to(np.floor(most) + 1, guess.shape)
     fails, passes = np.zeros(guess.shape), beyond.copy()
-    aim, last_x, last_value = guess.astype(float), *np.full((2, *guess.shape), np.nan)
-    steps = 0
-    while True:
+    aim, last_x, last_value = np.clip(guess, 1, beyond), *np.full((2, *guess.shape), np.nan)
+    for steps in itertools.count():
         gap = np.maximum(1, np.floor(_TOLERANCE * fails))
         cases = np.flatnonzero(passes - fails > gap)
         if not len(cases):
-            return np.where(passes < beyond, passes, np.nan)
-        low, high = fails[cases], passes[cases]
-        wanted = aim[cases]
+            break
+        low, high, wanted = fails[cases], passes[cases], aim[cases]
         is_usable = (wanted > low / 2) & (wanted < 2 * high) & (steps < _SECANT_STEPS)
         x = np.ceil(np.where(is_usable, wanted, np.sqrt((low + 1) * high)))
         x = np.minimum(np.maximum(x, low + gap[cases]), np.maximum(high - gap[cases], low + 1))
@@ -34,8 +33,7 @@ def least_passing(
         fails[cases], passes[cases] = np.where(value > 0, low, x), np.where(value > 0, x, high)
         with np.errstate(all="ignore"):
             slope = (value - last_value[cases]) / np.log(x / last_x[cases])
-            aim[cases] = x * np.exp(
-                np.clip(-value / np.where(np.isfinite(slope) & (slope > 0), slope, 1), -3, 3)
-            )
+            slope = np.where(np.isfinite(slope) & (slope > 0), slope, 1)
+            aim[cases] = x * np.exp(np.clip(-value / slope, -3, 3))
         last_x[cases], last_value[cases] = x, value
-        steps += 1
+    return np.where(passes < beyond, passes, np.nan)

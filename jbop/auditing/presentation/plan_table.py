@@ -2,32 +2,57 @@
 
 import math
 from collections import Counter
+from collections.abc import Iterator, Sequence
 
+from jbop.auditing.inference.options import Inference
+from jbop.auditing.inputs.labels import Label
 from jbop.auditing.presentation.text import counted, html_table, label_text, number, text_table, wrapped
-from jbop.auditing.results.plan import PlanRecord
+from jbop.auditing.results.audit import AuditRecord
+from jbop.auditing.results.plan import PlanRecord, overlap
 
 _MOST_GROUPS_SHOWN = 250
 
 
 def plan_sentence(plan: PlanRecord) -> str:
     """The plan in one plain sentence."""
-    planned = [group for group in plan.groups if group.n_needed is not None]
-    if not planned:
-        return f"No plan can be made for a gain of {plan.epsilon:g}; for the first group, {plan.groups[0].reason}."
-    total = sum(group.n_needed or 0 for group in planned)
-    more = [group.n_more for group in planned if group.n_more]
+    more = [group.n_more for group in plan.groups if group.n_more is not None]
+    if not more:
+        subject = "" if len({group.reason for group in plan.groups}) == 1 else "for the first group, "
+        return f"No plan can be made for a gain of {plan.epsilon:g}: {subject}{plan.groups[0].reason}."
+    truth = f"every group truly gains {plan.epsilon:g}" if plan.epsilon else "no group truly gains or loses"
+    aim = f"no group loses more than {plan.margin:g}" if plan.margin else "they all gain"
+    if not _has_sizes(plan):
+        need = f"{counted(sum(more), 'row')} in all"
+    else:
+        need = _more_rows([group.key for group in plan.groups], more) if any(more) else "no more rows"
     sentence = (
-        f"If every group truly gains {plan.epsilon:g}, an audit needs {counted(total, 'row')} for a chance of "
-        f"{100 * plan.power:.10g}% to show it"
+        f"If {truth}, then for a chance of {100 * plan.power:.10g}% to show that {aim}, an audit needs {need}"
     )
-    if planned[0].n is not None and more:
-        short = f"{len(more):,} of {counted(len(plan.groups), 'group')}"
-        sentence += f"; today {short} would be short, by {counted(sum(more), 'row')} in all"
-    elif planned[0].n is not None:
-        sentence += f"; every {'' if len(planned) == len(plan.groups) else 'planned '}group has enough today"
-    if len(planned) < len(plan.groups):
-        sentence += f"; this leaves out {counted(len(plan.groups) - len(planned), 'group')} with no plan"
-    return sentence + "."
+    unplanned = len(plan.groups) - len(more)
+    return sentence + f"; this leaves out {counted(unplanned, 'group')} with no plan" * bool(unplanned) + "."
+
+
+def shortfall_clause(
+    keys: Sequence[dict[str, Label]], missing: list[float], epsilon: float, power: float
+) -> str | None:
+    """What an undecided audit lacks. `missing` holds each group's rows to collect, or NaN."""
+    more = [int(rows) for rows in missing if not math.isnan(rows)]
+    aim, unplanned = (
+        f"to show a true gain of {epsilon:g} in every group {power:.0%} of the time",
+        len(keys) - len(more),
+    )
+    if any(more):
+        rest = f", besides {counted(unplanned, 'group')} whose need is unknown" * bool(unplanned)
+        return f"{aim}, it would take about {_more_rows(keys, more)}{rest}"
+    return None if unplanned else f"there are enough rows {aim}, so some group may well gain less than that"
+
+
+def _more_rows(keys: Sequence[dict[str, Label]], more: list[int]) -> str:
+    short = sum(map(bool, more))
+    if short > 1 and overlap(keys):
+        return f"{counted(max(more), 'more row')} from one group, and up to as many from {counted(short - 1, 'other')}"
+    source = f" from {short:,} of the {len(keys):,} groups" if short < len(keys) else " in all" * (short > 1)
+    return counted(sum(more), "more row") + source
 
 
 def as_text(plan: PlanRecord) -> str:
@@ -62,16 +87,19 @@ def _table(plan: PlanRecord) -> tuple[list[str], list[list[str]], range]:
     groups = list(plan.groups)
     if len(groups) > _MOST_GROUPS_SHOWN:
         groups.sort(key=lambda group: -(group.n_more or 0))
+    columns = list(dict.fromkeys(name for group in plan.groups for name in group.key))
     rows = [
-        [*map(label_text, group.key.values()), *(_cell(getattr(group, name)) for name in fields.values())]
+        [label_text(group.key[name]) if name in group.key else "(any)" for name in columns]
+        + [_cell(getattr(group, name)) for name in fields.values()]
         for group in groups[:_MOST_GROUPS_SHOWN]
     ]
-    columns = list(plan.groups[0].key)
     return [*columns, *fields], rows, range(len(columns))
 
 
 def _footer(plan: PlanRecord) -> list[str]:
-    lines = ["Detectable is the true gain for which a group's n rows would be enough."] * _has_sizes(plan)
+    lines = ["Detectable is the least true gain for which a group's n rows would be enough."] * _has_sizes(
+        plan
+    )
     if len(plan.groups) > _MOST_GROUPS_SHOWN:
         lines.append(
             f"Shown: the {_MOST_GROUPS_SHOWN} of {len(plan.groups):,} groups that lack most; the JSON has all."
@@ -84,17 +112,16 @@ def _footer(plan: PlanRecord) -> list[str]:
     for reason, count in Counter(group.reason for group in with_dash).items():
         lines.append(f"A dash, in {counted(count, 'group')}: {reason}.")
     if plan.least_error is not None:
-        lines.append(least_error_sentence(plan.least_error, plan.epsilon, plan.family))
+        lines.append(_least_error_sentence(plan.least_error, plan.epsilon + plan.margin, plan.family))
     if plan.max_attributes_any_test is not None:
         supported = (
-            "are too few for this audit even as one group"
+            "Even as one group, today's rows are too few for this audit."
             if plan.max_attributes is None
-            else f"support {counted(plan.max_attributes, 'binary attribute')} in this audit"
+            else f"Split evenly, today's rows would be enough for {counted(plan.max_attributes, 'yes-or-no attribute')}"
+            f" ({counted(2**plan.max_attributes, 'group')})."
         )
-        lines.append(
-            f"Split evenly, today's rows {supported}; with more than "
-            f"{counted(plan.max_attributes_any_test, 'attribute')}, every such test has an error over 0.5."
-        )
+        most = counted(plan.max_attributes_any_test, "yes-or-no attribute")
+        lines.append(f"{supported} With more than {most}, no test at all could reliably find that loss.")
     return [*lines, *plan.notes]
 
 
@@ -104,13 +131,67 @@ def _cell(value: float | None) -> str:
     return f"{value:,}" if isinstance(value, int) else number(value)
 
 
-def least_error_sentence(error: float, epsilon: float, family: str) -> str:
-    benefits = "benefits of -1, 0 or 1" if family == "Ternary" else "Gaussian benefits"
-    # Not "a gain of ε from none": for ternary benefits that is an easier question, and the bound would not hold.
-    task = f"telling no effect in any group from a loss of {epsilon:g} in one ({benefits})"
-    if error < 0.01:
-        return f"At today's sizes, the floor on any test's error in {task} is under 0.01."
-    return (
-        f"At today's sizes, any test's type I plus type II error in {task} is at least "
-        f"{math.floor(100 * error) / 100:.2f}, where 1 is a coin flip."
+def limits_sentences(epsilon: float, passed: bool, error: float | None, family: str, reason: str) -> str:
+    """What an audit with an `epsilon` prints under its table."""
+    outcome, place = ("passes", "at least") if passed else ("fails", "not at least")
+    test = (
+        f"The threshold test {outcome}: the least gain seen in a group is {place} {epsilon:g}. "
+        "That test ignores chance, so the verdict does not use it."
     )
+    if error is None:
+        return f"{test} How well any test could do is not known: {reason}."
+    return f"{test} {_least_error_sentence(error, epsilon, family)}"
+
+
+def _least_error_sentence(error: float, gap: float, family: str) -> str:
+    # Not "a gain of ε from none": for ternary benefits that is an easier question, and the bound would not hold.
+    task = f"Suppose that either no group gains or loses, or one group loses {gap:g}."
+    if error < 0.02:
+        return f"{task} Today's rows may be enough for a good test to tell which."
+    shape = ", if the benefits follow a normal curve" * (family == "Gaussian")
+    return (
+        f"{task} With today's rows, any test picks the wrong one at least {math.floor(50 * error)}% of the time"
+        f" on average over the two{shape}; tossing a coin gives 50%."
+    )
+
+
+def assumptions_of(audit: AuditRecord | None, inference: Inference, *, is_ternary: bool) -> tuple[str, ...]:
+    """A plan's notes."""
+    if is_ternary:
+        source = "as assumed" if audit is None else "as in the pilot"
+        shape = (
+            f"The models are taken to disagree as often {source}, and at least as often as the gain requires."
+        )
+    elif audit is None:
+        shape = "The benefits are taken to follow a normal curve; skewed or heavy-tailed ones need a pilot."
+    else:
+        shape = "The benefits are taken to keep the pilot's spread and shape."
+    return (shape,) if audit is None else (shape, *_pilot_notes(audit, inference))
+
+
+def _pilot_notes(audit: AuditRecord, inference: Inference) -> Iterator[str]:
+    settings = audit.options
+    if settings.has_design or settings.measured.undefined_when:
+        mix = "cluster sizes" if settings.clustered else "weights" if settings.weighted else "share of events"
+        yield f"New rows are taken to have the pilot's {mix}."
+    if inference.method.allows_looks:
+        yield "The pilot's rows count, and you may stop as soon as the verdict is clear, which is often sooner."
+    else:
+        yield "The sizes are for a new audit: adding rows and auditing again until it passes raises the error rate."
+    if overlap(group.key for group in audit.groups):
+        yield "The groups overlap, so one new row can count for several of them."
+    if settings.out_of_fold:
+        yield "The sizes allow for wider out-of-fold intervals, but not for models that change with more rows."
+    if settings.comparisons > 1:
+        yield "The sizes are for one candidate and one metric, at the gate's error rate. Plan each metric in turn."
+    if settings.margin and not inference.margin:
+        yield (
+            f"This plan is to show a gain. To show only that no group loses more than {settings.margin:g}, plan "
+            "for an epsilon of 0, or give the plan a margin of its own."
+        )
+    if (unseen := (settings.num_groups or 0) - len(audit.groups)) > 0:
+        yield f"The audit also needs rows of {counted(unseen, 'declared group')} that the pilot lacks."
+    if audit.unobserved_count:
+        yield f"The plan does not cover {counted(audit.unobserved_count, 'combination')} of labels with no rows."
+    if audit.too_small:
+        yield f"The plan does not cover {counted(len(audit.too_small), 'group')} with too few rows to be audited."

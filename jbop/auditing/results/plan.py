@@ -1,5 +1,6 @@
 """The figures of a plan."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,7 +16,7 @@ class GroupPlan:
         n: Its rows today.
         n_needed: The rows that it needs in all.
         detectable: The true gain for which today's rows would be enough.
-        units_needed: `n_needed` in independent units: clusters if there are any; for AUC, rows of the rarer class.
+        units_needed: `n_needed` in independent units: clusters if there are any; else as in `GroupResult.units`.
         rough: Whether the pilot has too little of this group for its figures to be relied on.
         reason: Why `n_needed` or `detectable` is None.
     """
@@ -48,3 +49,9 @@ class PlanRecord:
     reasons: dict[str, str]
     notes: tuple[str, ...]
     settings: dict[str, Any]
+    margin: float = 0.0
+
+
+def overlap(keys: Iterable[dict[str, Label]]) -> bool:
+    """Whether a row can lie in several of these groups, as it does when they go by different columns."""
+    return len(set(map(tuple, keys))) > 1

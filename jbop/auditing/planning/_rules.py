@@ -1,0 +1,82 @@
+"""How the future audit is run, and the test that it will put to each group."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from jbop.auditing.inference.estimates import OUT_OF_FOLD_STRETCH
+from jbop.auditing.inference.evidence import Evidence, can_borrow
+from jbop.auditing.inference.options import Inference
+from jbop.auditing.metrics.auc import delong_sample, guarded_delong
+from jbop.auditing.metrics.metric import Metric, RowGain
+from jbop.stats.decisions.intervals import t_intervals
+from jbop.stats.one_sided import Sample, Skewed
+from jbop.stats.units import Ends, GroupUnits
+
+
+@dataclass(frozen=True)
+class Rules:
+    """`is_ternary` says that every benefit is −1, 0 or 1."""
+
+    metric: Metric
+    inference: Inference
+    is_ternary: bool
+    weighted: bool = False
+    clustered: bool = False
+
+    @property
+    def level(self) -> float:
+        """A group passes if its p-value is below this. That costs less to find than its lower bound."""
+        return self.inference.alpha / (2 * self.inference.candidates)
+
+    @property
+    def has_design(self) -> bool:
+        return self.weighted or self.clustered
+
+    @property
+    def counts_wins(self) -> bool:
+        """Whether the verdict depends on the numbers of wins and losses alone."""
+        return self.is_ternary and not self.has_design
+
+    @property
+    def uses_delong(self) -> bool:
+        return self.metric.needs_all_rows and not self.has_design
+
+    @property
+    def worst_is_fixed(self) -> bool:
+        """Whether the added unit comes from the known range, however many units are seen."""
+        return self.metric.loss_range is not None or (self.metric.rests_on_range and not self.clustered)
+
+    @property
+    def borrows(self) -> bool:
+        """Whether a small group's added unit can come from another group."""
+        return self.inference.method.guards and can_borrow(self.metric, self.has_design)
+
+    def p_value(self, sample: Sample, added: Ends) -> np.ndarray:
+        """Of "the gain is at most minus the margin"."""
+        method, width = self.inference.method, self.metric.width
+        varies, value = (sample.squares > 0) & (sample.size > 1), self._tested(sample.mean)
+        if method.needs_all_rows:
+            means = Skewed(
+                sample.mean, sample.squares / sample.size**2, sample.cubes / sample.size**3, -np.inf
+            )
+            return np.where(varies, means.share_below(value), 1)
+        by_range = added if self.worst_is_fixed else (-width, width)
+        units = GroupUnits(sample, varies, added, by_range, self.has_design)
+        return method.intervals(Evidence(self.metric, RowGain(width=width), units), self.level).p_value(
+            1, value
+        )
+
+    def delong_p_value(
+        self, mean: np.ndarray, variance: np.ndarray, rarer: np.ndarray, share: np.ndarray
+    ) -> np.ndarray:
+        """The same for AUC, if the placements of both classes vary alike. `variance` is that of `mean`."""
+        sizes, placement_variance = (rarer, rarer * (1 - share) / share), variance * rarer * (1 - share)
+        classes = [Sample(size, mean, (size - 1) * placement_variance, 0 * size) for size in sizes]
+        guards = self.inference.method.guards
+        intervals = guarded_delong(*classes) if guards else t_intervals(delong_sample(*classes))
+        return intervals.p_value(1, self._tested(mean))
+
+    def _tested(self, mean: np.ndarray) -> np.ndarray:
+        stretch = OUT_OF_FOLD_STRETCH if self.inference.out_of_fold else 1
+        return mean - (mean + self.inference.margin) / stretch
