@@ -113,8 +113,7 @@ def test_only_the_seams_know_metrics_and_methods_by_name():
         for leaf in ast.walk(node)
         if isinstance(leaf, ast.Constant) and leaf.value in [*METRICS, *METHODS]
     }
-    # The costs of explanations are losses between two outputs, which `jbop.explain` names.
-    assert {(module, name) for module, name in compared if "explanations" not in module} == set()
+    assert compared == set()
 
 
 def test_pure_layers_import_no_dataframes_or_files():

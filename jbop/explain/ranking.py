@@ -1,6 +1,7 @@
 """Which features matter most to a row."""
 
 from collections.abc import Hashable, Sequence
+from functools import partial
 from typing import TypeAlias
 
 import jax
@@ -11,6 +12,7 @@ from jax.typing import ArrayLike
 from jbop._checks import as_checkable, is_traced
 from jbop._errors import InputError
 from jbop._numerics import as_float
+from jbop.explain.evaluation import map_rows
 
 FeatureIds: TypeAlias = Sequence[Hashable] | np.ndarray | jax.Array | None
 
@@ -78,6 +80,16 @@ def column_ranks(attributions: jax.Array, features: np.ndarray) -> jax.Array:
         )
         return _ranks(totals)[..., features]
     return _ranks(attributions)
+
+
+def rank_rows(attributions: ArrayLike, features: np.ndarray) -> jax.Array:
+    """`column_ranks` of `[rows, columns]` in bounded memory, compiled once for all models with these features."""
+    return _rank_rows(attributions, tuple(features.tolist()))
+
+
+@partial(jax.jit, static_argnums=1)
+def _rank_rows(attributions: jax.Array, features: tuple[int, ...]) -> jax.Array:
+    return map_rows(lambda row: column_ranks(row, np.array(features)), attributions)
 
 
 def _ranks(attributions: jax.Array) -> jax.Array:

@@ -8,7 +8,7 @@ from scipy import stats
 
 import jbop
 from jbop.app.plots import benefit_histograms, explanation_curves
-from tests.auditing.test_explanations import GROUPS, linear_pair
+from tests.auditing.explanations.test_explanations import GROUPS, linear_pair
 
 LABELS = np.where(GROUPS["sex"] == "F", r"$\a_1$", "_x")  # As mathematics, the first cannot be drawn.
 

@@ -1,41 +1,43 @@
 """From two models and their inputs to the audits of sufficiency and incomprehensiveness."""
 
-import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, fields, replace
-from functools import partial
+from functools import partial, update_wrapper
 from typing import Any
 
+import jax
+import jax.numpy as jnp
 import msgspec
 import numpy as np
 
+from jbop._checks import refuse_tracers
 from jbop._errors import InputError
-from jbop.auditing.explanations._curves import Curves, curve_point, join_points
-from jbop.auditing.explanations._jax_model import JaxModel
-from jbop.auditing.explanations._model import Explained, ExplainedModel, check_finite
+from jbop.auditing.explanations._curves import CurveBand, GroupCurves
+from jbop.auditing.explanations._faithfulness import SIGNS, Faithfulness
+from jbop.auditing.explanations._fit import ExplainedFit
+from jbop.auditing.explanations._jax_model import HOST_AND_PURE, USE_SHAPLEY, JaxModel
+from jbop.auditing.explanations._model import ExplainedModel, ModelInput
+from jbop.auditing.explanations._noise import group_means
+from jbop.auditing.explanations._notes import explanation_notes
 from jbop.auditing.explanations._python_model import PythonModel
 from jbop.auditing.explanations._result import ExplanationAudit
 from jbop.auditing.inference.options import Inference
+from jbop.auditing.inputs.bins import Bins
 from jbop.auditing.inputs.checked_rows import CheckedRows, check_rows, rows_counted_from
-from jbop.auditing.inputs.groups import check_group_sizes
-from jbop.auditing.inputs.scored_rows import MODELS, ScoredRows
-from jbop.auditing.jobs.audit import audit_rows
-from jbop.auditing.jobs.audit_result import Audit
+from jbop.auditing.inputs.columns import any_in_row
+from jbop.auditing.inputs.scored_rows import MODELS
 from jbop.auditing.metrics import choose_metric
-from jbop.auditing.metrics.metric import Metric
 from jbop.auditing.presentation.text import counted
 from jbop.explain.costs import Loss, row_loss
-from jbop.explain.ranking import as_r, number_features
+from jbop.explain.ranking import as_r
 
-_METRICS = ("sufficiency", "incomprehensiveness")
-# A curve is computed a few values of r at a time, so that its memory does not grow with its length.
-_COSTS_AT_ONCE = 1 << 22
+MIN_REFITS = 3
 
 
 def audit_explanations(
-    generic: JaxModel | PythonModel,
-    personalized: JaxModel | PythonModel,
+    generic: JaxModel | PythonModel | Sequence[JaxModel | PythonModel],
+    personalized: JaxModel | PythonModel | Sequence[JaxModel | PythonModel],
     groups: Any,
     *,
     r: int,
@@ -50,6 +52,9 @@ def audit_explanations(
     missing: str = "raise",
     method: str = "guarded",
     seed: int = 0,
+    depth: int | None = None,
+    min_rows: int = 0,
+    bins: Bins | None = None,
 ) -> ExplanationAudit:
     """Are the personalized model's explanations more faithful for every group?
 
@@ -57,8 +62,9 @@ def audit_explanations(
     costs are `jbop.explain.sufficiency` and `incomprehensiveness`, and no labels are needed.
 
     Args:
-        generic: The model without the group attributes, and its input.
-        personalized: The model with them, and its input for the same rows.
+        generic: The model without the group attributes, and its input. Give a list of at least 3 refits, each
+            trained with another seed, for intervals that include the noise of training.
+        personalized: The model with them, and its input for the same rows; or as many refits.
         groups: One column, a dict of columns or a dataframe. Several columns are intersected.
         r: The number of top features. Fix it before looking at the results.
         loss: `"zero_one"`, `"squared"`, or a JAX function from one row's full and masked outputs
@@ -66,10 +72,11 @@ def audit_explanations(
         curves: The values of r for which to add curves, or True for all of them.
         loss_range: `(low, high)` that `loss` can never leave. `"zero_one"` needs none.
         seed: Of the Shapley orders and the bootstrap.
-        alpha, margin, epsilon, weights, clusters, missing, method: As in `jbop.audit`.
+        alpha, margin, epsilon, weights, clusters, missing, method, depth, min_rows, bins: As in `jbop.audit`.
 
     Raises:
-        InputError: For bad input, naming the argument, the cause and the first bad row.
+        InputError: For bad input, naming the argument, the cause and the first bad row, and for gradients that
+            miss a feature.
 
     >>> x = np.tile([[1.0, 1.0, 3.0], [1.0, 1.0, -3.0]], (20, 1))
     >>> generic = JaxModel(lambda row: row.sum(), x[:, :2], baseline="zero")
@@ -78,174 +85,202 @@ def audit_explanations(
     >>> result.sufficiency.overall.bop, result.incomprehensiveness.overall.bop
     (-3.0, 8.0)
     """
-    models = dict(zip(MODELS, (generic, personalized), strict=True))
-    arrays = {name: _read(name, model, loss) for name, model in models.items()}
-    _check_comparable("outputs", generic.outputs, personalized.outputs, loss)
-    scoring = choose_metric(loss, loss_range=loss_range)
-    inference = Inference.checked(alpha, margin, epsilon, method, seed)
-    inference.check_suits(scoring)
-    features = max(
-        int(number_features(models[name].feature_ids, arrays[name]["x"].shape[1]).max()) + 1
-        for name in models
-    )
-    r = int(_check_r(r, 0, features, "r"))
-    if isinstance(curves, bool):
-        points = np.arange(features + 1 if curves else 0)
-    else:
-        points = np.unique(_check_r(curves, 1, features, "curves"))
+    with jax.transfer_guard("allow"):
+        models, refits = _named_models(generic, personalized)
+        given = [value for model in models.values() for value in vars(model).values()]
+        # Under jit even a new array is traced, whatever the arguments are.
+        refuse_tracers([*given, groups, weights, r, jnp.zeros(())], *HOST_AND_PURE)
+        inputs = {name: _read(name, model, loss) for name, model in models.items()}
+        # Wrapped, a function of `jbop.losses` is not taken for its named loss, whose guard is for predictions.
+        loss = update_wrapper(partial(loss), loss) if callable(loss) else loss
+        measured = choose_metric(loss, loss_range=loss_range)
+        compares_classes = measured.reads.are_decided
+        if not compares_classes:  # Only a change of class means the same whatever form the outputs take.
+            _check_same("outputs", {name: model.outputs for name, model in models.items() if model.outputs})
+        inference = Inference.checked(alpha, margin, epsilon, method, seed, min_rows=min_rows)
+        inference.check_suits(measured)
+        if refits > 1 and epsilon is not None:
+            raise InputError("gives limits that count only rows, and not refits; leave it out", "epsilon")
+        r, points = _checked_sizes(r, curves, max(int(data.features.max()) + 1 for data in inputs.values()))
 
-    rows = _usable_rows(models, arrays, groups, weights, clusters, missing)
-    explained = {
-        name: _explain(name, model, arrays[name], rows, loss, inference.method.seed)
-        for name, model in models.items()
-    }
-    sizes = [counted(side.num_outputs, "output") for side in explained.values()]
-    _check_comparable("model", sizes[0], sizes[1], loss)
-    metrics = [_Faithfulness(name, rows, scoring) for name in _METRICS]
-    audits, benefits = {}, {}
-    for metric, (before, after) in zip(metrics, _costs(explained, np.array([r]), rows)[0], strict=True):
-        audits[metric.name] = _described(metric.audit(inference, before, after), metric.name, r, models)
-        benefits[metric.name] = _as_given(before - after, rows)
-    return ExplanationAudit(
-        r=r,
-        benefits=benefits,
-        attributions={name: _as_given(side.attributions, rows) for name, side in explained.items()},
-        curves=_curves(metrics, explained, points, replace(inference, epsilon=None), audits)
-        if len(points)
-        else {},
-        **audits,
-    )
+        options = {"weights": weights, "clusters": clusters, "missing": missing, "bins": bins, "depth": depth}
+        rows = _usable_rows(models, inputs, groups, options)
+        fits = {}
+        for name, model in models.items():
+            with _blaming(name, rows):
+                fit = ExplainedFit(model, inputs[name], rows, loss, compares_classes, inference.method.seed)
+                if fit.ignored and isinstance(model.attributions, str):
+                    fault = f"the model has no gradient in {fit.ignored}, yet removing it changes the output"
+                    raise InputError(fault, "attributions", remedy=USE_SHAPLEY)
+            fits[name] = fit
+        if not compares_classes:
+            _check_same("model", {name: counted(fit.full[0].size, "output") for name, fit in fits.items()})
+        rounding = max(fit.rounding for fit in fits.values())
+        metrics = [Faithfulness(name, measured, rows, rounding) for name in SIGNS]
+        return _ExplainedPair(models, fits, rows, metrics, inference).result(r, points)
 
 
 @dataclass(frozen=True)
-class _Faithfulness:
-    """One of the two metrics. `scoring` describes the loss, of which incomprehensiveness is the negative."""
+class _ExplainedPair:
+    """Both models, once explained. `models` and `fits` hold the generic model's refits and then the personalized's."""
 
-    name: str
+    models: dict[str, ExplainedModel]
+    fits: dict[str, ExplainedFit]
     rows: CheckedRows
-    scoring: Metric
+    metrics: list[Faithfulness]
+    inference: Inference
 
-    @property
-    def cost_range(self) -> tuple[float, float]:
-        natural = {"zero_one": (0.0, 1.0), "squared": (0.0, math.inf)}.get(self.scoring.name)
-        low, high = self.scoring.loss_range or natural or (-math.inf, math.inf)
-        return (low, high) if self.name == "sufficiency" else (0.0 - high, 0.0 - low)
+    def result(self, r: int, points: np.ndarray) -> ExplanationAudit:
+        costs, audits, benefits = self._costs(r), {}, {}
+        settings = self._settings(r)
+        notes = explanation_notes(r, self.fits, costs[:, 0])
+        for metric, (values, errors) in zip(self.metrics, costs, strict=True):
+            audit = metric.audit(self.inference, values, errors)
+            options = msgspec.structs.replace(audit.options, measure=metric.name, **settings)
+            audits[metric.name] = replace(audit, options=options, notes=(*audit.notes, *notes))
+            benefits[metric.name] = self._as_given((values[0] - values[1]).mean(axis=0))
+        attributions = {
+            name: np.stack(each) if len(each) > 1 else each[0]
+            for name, each in _by_model(
+                [self._as_given(fit.attributions) for fit in self.fits.values()]
+            ).items()
+        }
+        keys = tuple(group.key for group in audit.groups)
+        return ExplanationAudit(
+            r=r, benefits=benefits, attributions=attributions, curves=self._curves(points, keys), **audits
+        )
 
-    def audit(self, inference: Inference, generic: np.ndarray, personalized: np.ndarray) -> Audit:
-        scoring = replace(self.scoring, loss_range=self.scoring.loss_range and self.cost_range)
-        return audit_rows(scoring, ScoredRows(self.rows, MODELS, None, (generic, personalized)), inference)
+    def _costs(self, r: int) -> np.ndarray:
+        """`[metrics, 2, models, refits, rows]`: the costs, and then their possible rounding errors."""
+        costs = []
+        for name, fit in self.fits.items():
+            with _blaming(name, self.rows):
+                costs.append(fit.costs(r))
+        return np.stack(costs, axis=2).reshape(len(self.metrics), 2, len(MODELS), -1, len(self.rows))
+
+    def _curves(self, points: np.ndarray, keys: tuple) -> dict[str, GroupCurves]:
+        figures: dict[str, list[np.ndarray]] = {}
+        for r in points:
+            for metric, (values, errors) in zip(self.metrics, self._costs(r), strict=True):
+                figures.setdefault(metric.name, []).append(metric.curve_point(self.inference, values, errors))
+        return {
+            name: GroupCurves(points, keys, *(CurveBand(*band) for band in np.stack(each, axis=2)))
+            for name, each in figures.items()
+        }
+
+    def _settings(self, r: int) -> dict[str, Any]:
+        sides = _by_model(list(self.models.values()))
+        choices = {
+            field: {name: _choice(each[0], field) for name, each in sides.items()}
+            for field in ("attributions", "baseline")
+        }
+        refits = len(sides[MODELS[0]])
+        return {"r": r, "refits": refits if refits > 1 else None, **choices}
+
+    def _as_given(self, values: np.ndarray) -> np.ndarray:
+        """Back in line with the user's rows."""
+        if self.rows.kept is None:
+            return values
+        aligned = np.full((self.rows.given, *values.shape[1:]), np.nan)
+        aligned[self.rows.kept] = values
+        return aligned
+
+
+def _named_models(*sides: Any) -> tuple[dict[str, ExplainedModel], int]:
+    """Each fit under its name in messages, such as `generic[2]`, and the number of fits of each model."""
+    named = [
+        {f"{name}[{i}]": fit for i, fit in enumerate(side)}
+        if isinstance(side, list | tuple)
+        else {name: side}
+        for name, side in zip(MODELS, sides, strict=True)
+    ]
+    counts = [len(each) for each in named]
+    if any(isinstance(side, list | tuple) for side in sides) and not MIN_REFITS <= counts[0] == counts[1]:
+        raise InputError(
+            f"give one fit of each model, or two equally long lists of at least {MIN_REFITS} refits, not "
+            f"{'lists of ' * (counts == [1, 1])}{counts[0]} and {counts[1]}"
+        )
+    for each in named:
+        for name, model in each.items():
+            if not isinstance(model, ExplainedModel):
+                raise InputError(
+                    f"must be a jbop.JaxModel or a jbop.PythonModel, not {type(model).__name__}", name
+                )
+        for field, describe in _SAME_IN_REFITS.items():
+            _check_same(
+                field, {name: describe(model) for name, model in each.items()}, "but refits must be alike"
+            )
+    return named[0] | named[1], counts[0]
+
+
+def _choice(model: ExplainedModel, field: str) -> str:
+    value = getattr(model, field)
+    return value if isinstance(value, str) else "given"
+
+
+_SAME_IN_REFITS: dict[str, Callable[[ExplainedModel], str]] = {
+    "attributions": partial(_choice, field="attributions"),
+    "baseline": partial(_choice, field="baseline"),
+    "x": lambda model: f"shape {np.shape(model.x)}",
+}
+
+
+def _by_model(fits: list[Any]) -> dict[str, list[Any]]:
+    return dict(zip(MODELS, (fits[: len(fits) // 2], fits[len(fits) // 2 :]), strict=True))
 
 
 @contextmanager
-def _blaming(name: str) -> Iterator[None]:
-    """Make an `InputError` about a model's field say which model, as in `generic.baseline`."""
+def _blaming(name: str, rows: CheckedRows | None = None) -> Iterator[None]:
+    """Make an `InputError` about a model's field say which model, as in `generic.baseline`, and the row as given."""
     try:
-        yield
+        with rows_counted_from(0, None if rows is None else rows.kept):
+            yield
     except InputError as error:
         if error.argument in {field.name for kind in (JaxModel, PythonModel) for field in fields(kind)}:
             error.argument = f"{name}.{error.argument}"
         raise
 
 
-def _read(name: str, model: ExplainedModel, loss: Loss) -> dict[str, np.ndarray]:
-    if not isinstance(model, ExplainedModel):
-        raise InputError(f"must be a jbop.JaxModel or a jbop.PythonModel, not {type(model).__name__}", name)
+def _read(name: str, model: ExplainedModel, loss: Loss) -> ModelInput:
     with _blaming(name):
         row_loss(loss, model.outputs)
         return model._read()
 
 
-def _check_comparable(field: str, generic: str | None, personalized: str | None, loss: Loss) -> None:
-    """Only a change of class means the same whatever form the outputs take."""
-    if loss != "zero_one" and generic and personalized and generic != personalized:
-        raise InputError(
-            f"{personalized} against the generic model's {generic} would put the costs on different scales",
-            f"personalized.{field}",
-        )
+def _check_same(
+    field: str, values: dict[str, Any], why: str = "so the costs would be on different scales"
+) -> None:
+    first = next(iter(values), "")
+    for name, value in values.items():
+        if value != values[first]:
+            raise InputError(f"has {value} where {first} has {values[first]}, {why}", f"{name}.{field}")
 
 
-def _check_r(r: Any, ndim: int, features: int, argument: str) -> np.ndarray:
-    values = np.asarray(as_r(r, ndim, argument))
-    if values.max() > features:
-        raise InputError(
-            f"is {values.max()}, but neither model has more than {counted(features, 'feature')}", argument
-        )
-    return values
+def _checked_sizes(r: Any, curves: Any, features: int) -> tuple[int, np.ndarray]:
+    """The r of the verdicts, and those of the curves."""
+
+    def checked(sizes: Any, ndim: int, argument: str) -> np.ndarray:
+        values = np.asarray(as_r(sizes, ndim, argument))
+        if values.max() > features:
+            raise InputError(
+                f"is {values.max()}, but neither model has more than {counted(features, 'feature')}", argument
+            )
+        return values
+
+    if isinstance(curves, bool):
+        return int(checked(r, 0, "r")), np.arange(features + 1 if curves else 0)
+    return int(checked(r, 0, "r")), np.unique(checked(curves, 1, "curves"))
 
 
 def _usable_rows(
-    models: dict[str, Any], arrays: dict[str, dict], groups: Any, weights: Any, clusters: Any, missing: str
+    models: dict[str, ExplainedModel], inputs: dict[str, ModelInput], groups: Any, options: dict[str, Any]
 ) -> CheckedRows:
     originals, columns = {}, {}
     for name, model in models.items():
-        for field, array in arrays[name].items():
-            is_missing = np.isnan(array).any(axis=1) & (field == "attributions" or not model._takes_nan())
+        for field, array in inputs[name].by_row.items():
+            is_missing = any_in_row(np.isnan(array)) & (field == "attributions" or not model._takes_nan())
             originals[f"{name}.{field}"] = getattr(model, field)
             columns[f"{name}.{field}"] = np.where(is_missing, np.nan, 0)
-    rows = check_rows(originals, columns, groups, weights=weights, clusters=clusters, missing=missing)
-    check_group_sizes(np.bincount(rows.grouping.ids), rows.given)  # Before the models are run.
+    rows = check_rows(originals, columns, groups, **options)
+    group_means(rows, np.zeros((2, len(rows))))  # Unusable groups are refused before the models are run.
     return rows
-
-
-def _explain(
-    name: str, model: ExplainedModel, arrays: dict[str, np.ndarray], rows: CheckedRows, loss: Loss, seed: int
-) -> Explained:
-    used = arrays if rows.kept is None else {field: array[rows.kept] for field, array in arrays.items()}
-    with _blaming(name), rows_counted_from(0, rows.kept):
-        return model._explain(
-            used["x"], model._baselines(used, rows.weights), used.get("attributions"), loss, seed
-        )
-
-
-def _costs(explained: dict[str, Explained], r: np.ndarray, rows: CheckedRows) -> np.ndarray:
-    """`[points, metrics, models, rows]`."""
-    costs = []
-    for name, side in explained.items():
-        with _blaming(name), rows_counted_from(0, rows.kept):
-            costs.append(check_finite(side.costs(r).T, "as a cost, once some features are at the baseline"))
-    return np.stack(costs).transpose(2, 3, 0, 1)
-
-
-def _curves(
-    metrics: list[_Faithfulness],
-    explained: dict[str, Explained],
-    r: np.ndarray,
-    inference: Inference,
-    audits: dict[str, Audit],
-) -> dict[str, Curves]:
-    rows = metrics[0].rows
-    points: dict[str, list[np.ndarray]] = {metric.name: [] for metric in metrics}
-    for some in np.array_split(r, min(len(r), math.ceil(len(r) * len(rows) / _COSTS_AT_ONCE))):
-        for costs in _costs(explained, some, rows):
-            for metric, (before, after) in zip(metrics, costs, strict=True):
-                points[metric.name].append(
-                    curve_point(partial(metric.audit, inference), before, after, metric.cost_range)
-                )
-    return {name: join_points(r, audits[name], points[name]) for name in points}
-
-
-def _described(audit: Audit, metric: str, r: int, models: dict[str, Any]) -> Audit:
-    def named(choice: Any) -> str:
-        return choice if isinstance(choice, str) else "given"
-
-    settings: dict[str, Any] = {
-        "measure": metric,
-        "r": r,
-        "attributions": {name: named(model.attributions) for name, model in models.items()},
-        "baseline": {name: named(model.baseline) for name, model in models.items()},
-    }
-    note = (
-        f"An explanation is a row's top {counted(r, 'feature')}; the verdict is for that r and baseline only."
-    )
-    return replace(
-        audit, options=msgspec.structs.replace(audit.options, **settings), notes=(*audit.notes, note)
-    )
-
-
-def _as_given(values: np.ndarray, rows: CheckedRows) -> np.ndarray:
-    """Back in line with the user's rows."""
-    if rows.kept is None:
-        return values
-    aligned = np.full((rows.given, *values.shape[1:]), np.nan)
-    aligned[rows.kept] = values
-    return aligned

@@ -1,16 +1,28 @@
 """Models that JAX can trace."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from jbop import explain
-from jbop._errors import InputError
-from jbop.auditing.explanations._model import Explained, ExplainedModel, check_finite
-from jbop.explain.costs import Loss
+from jbop._checks import refuse_tracers
+from jbop._errors import InputError, Option, Remedy
+from jbop.auditing.explanations._layout import InputLayout
+from jbop.auditing.explanations._model import ExplainedModel, ModelInput, Predict
 from jbop.explain.evaluation import map_rows, output_of
+
+HOST_AND_PURE = "jbop.audit_explanations", "jbop.explain.cost_curves and jbop.stats.audit"
+USE_SHAPLEY = Remedy("use {}, which needs no gradient", Option("attributions", "shapley"))
+
+# A row's Integrated Gradients may miss this share of its largest attribution or of its change in output.
+_TOLERANCE = 0.1
+# Past the kinks of a ReLU network a few rows always miss more. This share of them may, if more steps mend it.
+_MOST_COARSE_ROWS = 0.05
+_ROWS_RECHECKED, _FINE_STEPS = 32, 1000
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -18,14 +30,14 @@ class JaxModel(ExplainedModel):
     """A model written in JAX, with its input, for `audit_explanations`.
 
     Attributes:
-        model: Maps one row `[columns]` to a scalar, or to `[classes]` scores.
-        x: `[rows, columns]` numbers. A personalized model's includes the group attributes.
+        model: Maps one row to a scalar, or to `[classes]` scores.
+        x: `[rows, ...]` numbers; a row may have any shape. A personalized model's includes the group attributes.
         baseline: What a removed feature becomes: `"zero"`, `"mean"` (over the audited rows, with
-            their weights), a number, `[columns]` or `[rows, columns]`.
+            their weights), a number, one row, or one for each row.
         outputs: For the `"zero_one"` loss: `"logits"`, `"probabilities"` or `"labels"`.
-        attributions: `"integrated_gradients"`, `"gradient_x_input"`, `"shapley"`, or
-            `[rows, columns]` computed elsewhere. Of several scores, the predicted class's is explained.
-        feature_ids: One label for each column. Columns that share a label are one feature.
+        attributions: `"integrated_gradients"`, `"gradient_x_input"`, `"shapley"`, a `shap.Explanation`, or an
+            array of the shape of `x`. Of several scores, the predicted class's is explained.
+        feature_ids: One label for each value of a row. Values that share a label are one feature.
         num_orders: Random orders a row for Shapley values.
         steps: Points on the path for Integrated Gradients.
     """
@@ -35,45 +47,76 @@ class JaxModel(ExplainedModel):
 
     _METHODS = ("integrated_gradients", "gradient_x_input", "shapley")
 
-    def _explain(
-        self, x: np.ndarray, baselines: np.ndarray, given: np.ndarray | None, loss: Loss, seed: int
-    ) -> Explained:
+    def _predictor(self, layout: InputLayout, x: np.ndarray, baselines: np.ndarray) -> Predict:
+        model, inputs = self._of_flat_rows(layout), jax.device_put((x, baselines))
         try:
-            full = np.asarray(map_rows(lambda row: output_of(self.model, row), x))
-        except jax.errors.JAXTypeError as error:
+            own_type = jax.eval_shape(model, inputs[0][0]).dtype
+        except (jax.errors.JAXTypeError, jax.errors.JAXIndexError) as error:
             raise InputError(
                 "cannot be traced by JAX; wrap it in jbop.PythonModel instead", "model"
             ) from error
-        self._check_outputs(full, loss)
-        attributions = self._attribute(x, baselines, full, seed) if given is None else given
 
         @jax.jit
-        def costs(x: jax.Array, baselines: jax.Array, attributions: jax.Array, r: jax.Array) -> tuple:
-            options: dict[str, Any] = {"loss": loss, "outputs": self.outputs, "feature_ids": self.feature_ids}
-            curves = explain.cost_curves(self.model, x, attributions, r, baseline=baselines, **options)
-            return curves.sufficiency, curves.incomprehensiveness
-
-        inputs = jax.device_put((x, baselines, attributions))
-        return Explained(attributions, lambda r: np.array(costs(*inputs, r), float), full[0].size)
-
-    def _attribute(self, x: np.ndarray, baselines: np.ndarray, full: np.ndarray, seed: int) -> np.ndarray:
-        if self.attributions == "shapley":
-            # Class numbers have no order, so what is explained is whether the row keeps its class.
-            classes = np.unique(full) if self.outputs == "labels" else None
-            model = self.model if classes is None else lambda row: output_of(self.model, row) == classes
-            values = explain.shapley_values(
-                jax.random.key(seed),
-                model,
-                x,
-                baselines,
-                num_orders=self.num_orders,
-                feature_ids=self.feature_ids,
+        def outputs(x: jax.Array, baselines: jax.Array, kept: jax.Array) -> jax.Array:
+            return map_rows(lambda *row: output_of(model, jnp.where(*row)), kept, x, baselines).astype(
+                own_type
             )
-        elif self.attributions == "integrated_gradients":
-            values = explain.integrated_gradients(self.model, x, baselines, steps=self.steps)
-        else:
-            values = explain.gradient_x_input(self.model, x, baselines)
-        attributions = check_finite(np.asarray(values), "among the row's attributions")
-        if self.attributions != "shapley" and not attributions.any() and (full != full[:1]).any():
-            raise InputError("the model has no gradient to rank features by; use 'shapley'", "attributions")
-        return attributions
+
+        def predict(kept: np.ndarray) -> np.ndarray:
+            values = outputs(*inputs, kept)
+            refuse_tracers([values], *HOST_AND_PURE)  # The model's parameters may be traced.
+            return np.asarray(values)
+
+        return predict
+
+    def _attribute(self, data: ModelInput, baselines: np.ndarray, full: np.ndarray, seed: int) -> np.ndarray:
+        model = self._of_flat_rows(data.layout)
+        if self.attributions == "gradient_x_input":
+            return np.asarray(explain.gradient_x_input(model, data.x, baselines))
+        if self.attributions == "integrated_gradients":
+            return self._complete_gradients(model, data.x, baselines, full)
+        # Class numbers have no order, so what is explained is whether the row keeps its class.
+        classes = np.unique(full) if self.outputs == "labels" else None
+        scores = model if classes is None else lambda row: output_of(model, row) == classes
+        options: dict[str, Any] = {"num_orders": self.num_orders, "feature_ids": data.features}
+        return np.asarray(explain.shapley_values(jax.random.key(seed), scores, data.x, baselines, **options))
+
+    def _of_flat_rows(self, layout: InputLayout) -> Callable[[jax.Array], jax.Array]:
+        return lambda row: jnp.asarray(self.model(row.reshape(layout.shape[1:])))
+
+    def _complete_gradients(
+        self, model: Callable[[jax.Array], jax.Array], x: np.ndarray, baselines: np.ndarray, full: np.ndarray
+    ) -> np.ndarray:
+        """Integrated Gradients that add up to the change in the output. A gradient cannot see a jump."""
+        values = np.asarray(explain.integrated_gradients(model, x, baselines, steps=self.steps))
+        sums = values.sum(axis=1, dtype=float)
+        changes = sums - np.asarray(explain.completeness_error(model, x, values, baseline=baselines))
+        size = np.maximum(abs(values).max(axis=1), abs(changes))
+        allowed = _TOLERANCE * (size + size.mean() / 10) + 1e-5 * abs(full).max()
+        misses = abs(sums - changes) > allowed
+        if not misses.any():
+            return values
+        worst = np.argsort(allowed - abs(sums - changes))[:_ROWS_RECHECKED]
+        finer = explain.integrated_gradients(
+            model, x[worst], baselines[worst], steps=max(_FINE_STEPS, self.steps)
+        )
+        jumps = worst[abs(np.asarray(finer).sum(axis=1) - changes[worst]) > allowed[worst]]
+        if not len(jumps) and misses.mean() <= _MOST_COARSE_ROWS:
+            return values
+        row = int(jumps.min() if len(jumps) else misses.argmax())
+        fault = (
+            f"Integrated Gradients add up to {sums[row]:.3g}, but the output changes by {changes[row]:.3g}"
+        )
+        if len(jumps):
+            raise InputError(
+                f"{fault}, so the model jumps, as at a table lookup or a threshold",
+                "attributions",
+                row,
+                remedy=USE_SHAPLEY,
+            )
+        raise InputError(
+            f"{fault}, so the path has too few points",
+            "steps",
+            row,
+            remedy=Remedy("pass {}", Option("steps", _FINE_STEPS)),
+        )

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from jbop.auditing.explanations._comparison import Comparison
-from jbop.auditing.explanations._curves import Curves
+from jbop.auditing.explanations._curves import GroupCurves
 from jbop.auditing.jobs.audit_result import Audit
 
 SCHEMA = 1
@@ -22,7 +22,7 @@ class ExplanationAudit:
         incomprehensiveness: The audit of removing them.
         benefits: Under each metric's name, the `[rows]` individual benefits. A dropped row has NaN.
         attributions: Under `"generic"` and `"personalized"`, `[rows, columns]`, likewise.
-        curves: Under each metric's name, its `Curves`. Empty unless they were asked for.
+        curves: Under each metric's name, its `GroupCurves`. Empty unless they were asked for.
     """
 
     r: int
@@ -30,7 +30,7 @@ class ExplanationAudit:
     incomprehensiveness: Audit
     benefits: dict[str, np.ndarray]
     attributions: dict[str, np.ndarray]
-    curves: dict[str, Curves]
+    curves: dict[str, GroupCurves]
 
     def compare(self, prediction: Audit) -> Comparison:
         """Both metrics beside `prediction`, the `jbop.audit` of the same rows and groups."""

@@ -1,4 +1,6 @@
 import json
+from dataclasses import replace
+from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -91,9 +93,9 @@ def test_jax_models_are_explained_by_integrated_gradients():
         )
 
 
-def test_zero_one_costs_are_small_sample_and_their_curves_have_guarded_bands():
+def test_zero_one_costs_are_proven_and_their_curves_have_guarded_bands():
     result = audit_explanations(*linear_pair(outputs="logits"), GROUPS, r=2, loss="zero_one", curves=True)
-    assert {group.guarantee for group in result.sufficiency.groups} == {"small-sample"}
+    assert {group.guarantee for group in result.sufficiency.groups} == {"proven"}
     ids = (GROUPS["sex"] == "M").astype(int)
     for r in (0, 2, 6):
         for (metric, costs), (low, high) in zip(
@@ -121,7 +123,7 @@ def test_a_declared_range_is_that_of_the_loss_for_both_metrics():
     assert_same_findings(
         result.incomprehensiveness, jbop.audit_losses(*costs, GROUPS, loss_range=(-2, 0), method="bernstein")
     )
-    with pytest.raises(InputError, match="must lie in loss_range"):
+    with pytest.raises(InputError, match="must lie in the loss_range"):
         audit_explanations(*linear_pair(), GROUPS, r=1, loss=capped, loss_range=(0, 1))
 
 
@@ -181,8 +183,8 @@ def test_python_shapley_values_converge_and_ignore_the_batch_size():
         result.attributions["generic"], exact[:, [0, 1, 2, 3, 1, 4]] / [1, 2, 1, 1, 2, 1], atol=0.05
     )
     np.testing.assert_allclose(*result.attributions.values(), atol=1e-12)
-    assert 5000 in sizes
-    assert max(sizes) <= 20_000
+    assert max(sizes) in range(5001, 20_001)
+    assert max(sizes[: sizes.index(18_018)]) in range(4000, 5001)
 
 
 def test_labels_of_any_type_are_explained_by_whether_the_row_keeps_its_class():
@@ -270,7 +272,19 @@ TABLE = pd.DataFrame(X, columns=list("abcdef"))
     [
         (linear, {}, "personalized: must be a jbop.JaxModel"),
         (PythonModel(linear, X[1:], baseline=0), {}, "personalized.x: has 119 rows"),
-        (PythonModel(linear, TABLE.assign(f="F"), baseline=0), {}, "personalized.x.*must hold numbers"),
+        (JaxModel(linear, TABLE.assign(f="F"), baseline=0), {}, "personalized.x.*must hold numbers"),
+        (
+            PythonModel(linear, TABLE.assign(f="F"), baseline=0),
+            {},
+            "0 is not a value that column 'f' can hold",
+        ),
+        (PythonModel(linear, X[:0], baseline=0), {}, "at least one row"),
+        (
+            PythonModel(linear, X.reshape(-1, 2, 3), baseline=0, feature_ids=[0] * 4),
+            {},
+            r"each value of a row, \(2, 3",
+        ),
+        (PythonModel(linear, X, baseline=0, attributions=np.ones((ROWS, 6, 3))), {}, "values for 3 classes"),
         (PythonModel(linear, X, baseline=[0, 1]), {}, "personalized.baseline: must be a number or"),
         (PythonModel(linear, X, baseline=np.nan), {}, "personalized.baseline: must be finite"),
         (PythonModel(linear, TABLE, baseline=TABLE.mean()[::-1]), {}, "columns of x in another order"),
@@ -300,10 +314,10 @@ TABLE = pd.DataFrame(X, columns=list("abcdef"))
         (
             PythonModel(lambda x: x[:, :2], X, baseline=0),
             {},
-            "2 outputs against the generic model's 1 output",
+            "2 outputs where generic has 1 output",
         ),
-        (JaxModel(lambda row: row[0] > 0, X, baseline=0), {}, "no gradient to rank"),
-        (JaxModel(lambda row: 1 / row[0], X, baseline=0, attributions=X), {}, "NaN or infinity as a cost"),
+        (JaxModel(lambda row: 1 / row[0], X, baseline=0, attributions=X), {}, "NaN or infinity once some"),
+        (PythonModel(linear, X, baseline=0), {"loss": lambda a, b: 1 / (0 * a)}, "NaN or infinity as a cost"),
         (PythonModel(linear, X, baseline=0), {"r": 7}, "r: is 7, but neither model has more than 6"),
         (PythonModel(linear, X, baseline=0), {"curves": [0.5]}, "curves: must be a list of whole numbers"),
         (PythonModel(linear, X, baseline=0), {"loss": "log"}, "loss: must be 'squared'"),
@@ -314,3 +328,38 @@ def test_bad_input_is_named(model, options, message):
         audit_explanations(
             linear_pair(outputs="logits")[0], model, GROUPS, **{"r": 1, "loss": "squared"} | options
         )
+
+
+def test_depth_bins_and_min_rows_make_the_groups_of_an_audit():
+    groups, options = GROUPS | {"age": X[:, 0]}, {"depth": 2, "bins": {"age": 2}, "min_rows": 45}
+    result = audit_explanations(*linear_pair(), groups, r=2, loss="squared", curves=[2], **options)
+    for metric, costs in brute_force(2, squared).items():
+        expected = jbop.audit_losses(*costs, groups, **options)
+        assert_same_findings(getattr(result, metric), expected)
+        assert getattr(result, metric).too_small == expected.too_small
+        np.testing.assert_allclose(result.curves[metric].bop.low[0], [g.low for g in expected.groups])
+    assert (len(expected.groups), len(expected.too_small)) == (4, 4)
+
+
+def test_a_function_of_jbop_losses_compares_outputs_like_any_other():
+    def chance(x):
+        return 1 / (1 + np.exp(-linear(x) / 9))
+
+    pair = [replace(model, model=chance) for model in linear_pair()]
+    found, expected = (
+        audit_explanations(*pair, GROUPS, r=2, loss=loss).incomprehensiveness
+        for loss in (jbop.losses.brier, squared)
+    )
+    assert_same_findings(found, expected)
+
+
+def test_the_transfer_guard_does_not_matter_and_tracing_is_refused():
+    def run(x, scale=1.0):
+        pair = [JaxModel(lambda row: scale * linear(row), x[:, :n], baseline="zero") for n in (4, 6)]
+        return audit_explanations(*pair, GROUPS, r=2, loss="squared").sufficiency.overall.bop
+
+    with jax.transfer_guard("disallow"):
+        assert run(X) == pytest.approx(np.subtract(*brute_force(2, squared)["sufficiency"]).mean(), rel=1e-4)
+    for traced in (jax.jit(run), jax.jit(lambda _: run(X)), lambda _: jax.grad(partial(run, X))(1.0)):
+        with pytest.raises(InputError, match=r"cannot run under jit, vmap or grad; use jbop\.explain"):
+            traced(X)
