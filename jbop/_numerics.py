@@ -12,13 +12,24 @@ HIGHEST = jax.lax.Precision.HIGHEST
 
 # A JAX or a NumPy array, for formulas that serve both traced code and the host's float64.
 AnyArray: TypeAlias = Any
+_NUMPY = (np.ndarray, np.generic)
 
 
 def namespace(*arrays: AnyArray) -> Any:
     """`numpy` if there is a NumPy array and no JAX array among `arrays`, else `jax.numpy`."""
-    if any(isinstance(array, jax.Array) for array in arrays):
-        return jnp
-    return np if any(isinstance(array, np.ndarray | np.generic) for array in arrays) else jnp
+    found = jnp
+    for array in arrays:
+        # NumPy's test comes first, since JAX's is slow.
+        if isinstance(array, _NUMPY):
+            found = np
+        elif isinstance(array, jax.Array):
+            return jnp
+    return found
+
+
+def held_fixed(x: AnyArray) -> AnyArray:
+    """`x` without a gradient; a NumPy array stays one."""
+    return x if namespace(x) is np else jax.lax.stop_gradient(x)
 
 
 def as_float(x: ArrayLike) -> jax.Array:

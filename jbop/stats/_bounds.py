@@ -6,13 +6,14 @@ import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 
-from jbop._numerics import AnyArray, as_float, namespace, safe_divide
+from jbop._numerics import AnyArray, as_float, namespace
 from jbop._records import record
 from jbop.stats._blocks import like
 from jbop.stats.anytime import anytime_low
 from jbop.stats.gaffke import gaffke_low, three_point_table
 from jbop.stats.moments import Moments
 from jbop.stats.one_sided import Sample, bernstein_low, t_low
+from jbop.stats.units import added_row, has_unequal_weights
 
 
 @record
@@ -75,8 +76,7 @@ def guarded_bounds(moments: Moments, level: ArrayLike, *, worst: ArrayLike, best
     """
     sample = Sample.of(moments)
     worst, best, level = like(sample.mean, worst, best, level)
-    excess = jnp.maximum(safe_divide(moments.max_weight * sample.size, moments.weight) - 1, 0)
-    ends = [end + excess * jnp.where(jnp.isfinite(end), end - sample.mean, 0) for end in (worst, best)]
+    ends = [jnp.where(has_unequal_weights(moments), added_row(moments, end), end) for end in (worst, best)]
     low, mirrored_low = _both_sides(gaffke_low, *three_point_table(sample, *ends), level, *ends)
     lows = jnp.where(low < worst, worst, low), jnp.where(mirrored_low < -best, -best, mirrored_low)
     return _bounds(moments, level, *lows, is_valid=_within(moments, worst, best))
@@ -97,7 +97,9 @@ def anytime_bounds(moments: Moments, level: ArrayLike, *, worst: ArrayLike, best
     sample = Sample.of(moments)
     worst, best, level = like(sample.mean, worst, best, level)
     lows = _both_sides(anytime_low, *three_point_table(sample, worst, best), level, worst, best)
-    return _bounds(moments, level, *lows, is_valid=_is_unweighted(moments) & _within(moments, worst, best))
+    return _bounds(
+        moments, level, *lows, is_valid=~has_unequal_weights(moments) & _within(moments, worst, best)
+    )
 
 
 @jax.jit
@@ -130,11 +132,9 @@ def bernstein_bounds(moments: Moments, level: ArrayLike, *, worst: ArrayLike, be
     worst, best, level = like(sample.mean, worst, best, level)
     width = best - worst
     lows = bernstein_low(sample, level, width), bernstein_low(sample.mirrored(), level, width)
-    return _bounds(moments, level, *lows, is_valid=_is_unweighted(moments) & _within(moments, worst, best))
-
-
-def _is_unweighted(moments: Moments) -> jax.Array:
-    return moments.max_weight * moments.count.astype(moments.weight.dtype) <= moments.weight * (1 + 1e-4)
+    return _bounds(
+        moments, level, *lows, is_valid=~has_unequal_weights(moments) & _within(moments, worst, best)
+    )
 
 
 def _both_sides(
