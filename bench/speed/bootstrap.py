@@ -31,7 +31,7 @@ def scipy_at_its_best() -> Timing:
 
 
 if __name__ == "__main__":
-    compare("10^6 rows, 1,000 draws", measure(ours), {"SciPy": scipy_at_its_best()}, target=5)
+    compare("10^6 rows, 1,000 draws", measure(ours), {"SciPy": scipy_at_its_best()}, target=10)
     print(
         f"peak memory {peak_megabytes('from bench.speed.bootstrap import ours; ours()'):,.0f} MB (target: under 1 GB)"
     )

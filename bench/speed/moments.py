@@ -44,6 +44,13 @@ def run(groups: int) -> None:
     print(
         f"  {ours.warm / read.warm:.1f}× the {1e3 * read.warm:.1f} ms that NumPy takes to read the same bytes"
     )
+    weights = jax.device_put(rng.lognormal(size=ROWS).astype(np.float32))
+    weighted = measure(lambda: group_moments(*on_device, groups, weights=weights))
+    slowdown = weighted.warm / ours.warm
+    print(
+        f"  with weights {slowdown:.1f}× as slow (target 3×: {'met' if slowdown <= 3 else 'MISSED'}); "
+        f"{1e3 * weighted.warm:,.1f} ms, compile {weighted.compile:.2f} s"
+    )
 
 
 if __name__ == "__main__":

@@ -6,7 +6,7 @@ from functools import partial
 
 import jax
 import jax.numpy as jnp
-from jax.typing import ArrayLike
+from jax.typing import ArrayLike, DTypeLike
 
 from jbop._numerics import HIGHEST, as_float, safe_divide
 from jbop.stats._blocks import checked_ids, fold_blocks, look_up
@@ -63,16 +63,15 @@ def resampled_sums(
     def add_tile(sums: jax.Array, x: jax.Array, ids: jax.Array, start: jax.Array) -> jax.Array:
         positions = jnp.arange(len(x), dtype=jnp.uint32) + (start + first_row).astype(jnp.uint32)
         rows = _scramble(positions ^ seeds[0])
-        counts = jax.vmap(lambda seed: _poisson(_scramble(rows + seed)), out_axes=1)(seeds[1:]).astype(
-            x.dtype
-        )
+        counts = _poisson(_scramble(rows[:, None] + seeds[None, 1:]), x.dtype)
         deviation = x - look_up(center, ids)
         # A row that is not finite has spoilt its own center, and must not reach the other groups.
         terms = jnp.stack([jnp.ones_like(x), jnp.where(jnp.isfinite(deviation), deviation, 0)])
         if num_groups > _MOST_GROUPS_FOR_PRODUCT:
             return sums + jax.vmap(lambda t: jax.ops.segment_sum(t[:, None] * counts, ids, num_groups))(terms)
         members = jax.nn.one_hot(ids, num_groups, dtype=x.dtype, axis=0)
-        return sums + jnp.matmul(terms[:, None] * members[None], counts[None], precision=HIGHEST)
+        by_group = (terms[:, None] * members[None]).reshape(2 * num_groups, len(x))
+        return sums + jnp.matmul(by_group, counts, precision=HIGHEST).reshape(sums.shape)
 
     tile = max(_WEIGHTS_PER_TILE // num_draws, 64, num_groups)
     initial = jnp.zeros_like(values, shape=(2, num_groups, num_draws))
@@ -90,5 +89,10 @@ def _scramble(bits: jax.Array) -> jax.Array:
     return bits ^ (bits >> 16)
 
 
-def _poisson(bits: jax.Array) -> jax.Array:
-    return sum(((bits >= jnp.uint32(step)).astype(jnp.int32) for step in _POISSON_STEPS), jnp.int32(0))
+def _poisson(bits: jax.Array, dtype: DTypeLike) -> jax.Array:
+    # Most CPUs compare only signed vectors in one instruction.
+    signed = jax.lax.bitcast_convert_type(bits ^ jnp.uint32(1 << 31), jnp.int32)
+    counts = jnp.zeros(bits.shape, dtype)
+    for count, step in enumerate(_POISSON_STEPS, 1):
+        counts = jnp.where(signed >= step - (1 << 31), count, counts)
+    return counts
