@@ -18,7 +18,10 @@ from .auditing.jobs.audit import audit_losses as audit_losses
 from .auditing.jobs.audit_result import Audit as Audit
 from .auditing.jobs.gate import gate as gate
 from .auditing.jobs.gate_result import Gate as Gate
+from .auditing.jobs.monitor import Monitor as Monitor
 from .auditing.jobs.processes import merge_across_processes as merge_across_processes
+from .auditing.jobs.risk import RiskAudit as RiskAudit
+from .auditing.jobs.risk import audit_risk as audit_risk
 from .auditing.jobs.streams import PartialAudit as PartialAudit
 from .auditing.jobs.streams import audit_chunks as audit_chunks
 from .auditing.jobs.streams import partial_audit as partial_audit

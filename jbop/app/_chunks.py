@@ -19,14 +19,14 @@ class ColumnRoles:
 
     Attributes:
         models: For each model, under its key in a chunk: one column, or one for each class.
-        groups: Each group column, with the cuts at which it is binned, if any.
+        groups: Each group column, with its cuts or its number of ranges, if it is binned.
         has_classes: Whether `label` holds classes.
         may_predict_classes: Whether a model's column may hold them too.
     """
 
     label: str | None
     models: Mapping[str, Sequence[str]]
-    groups: Mapping[str, Sequence[float]]
+    groups: Mapping[str, Sequence[float] | int]
     weights: str | None = None
     clusters: str | None = None
     has_classes: bool = False

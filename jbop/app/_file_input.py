@@ -11,7 +11,7 @@ from typing import Any
 
 from jbop._errors import InputError
 from jbop.app._chunks import ColumnRoles, FileChunks
-from jbop.app._flags import flags, given
+from jbop.app._flags import check_given, flags, given
 from jbop.app._output import progress
 from jbop.app.files import Part, ReadOptions, Table, shown
 from jbop.auditing.inference.methods import METHODS
@@ -19,13 +19,30 @@ from jbop.auditing.jobs.audit import audit
 from jbop.auditing.jobs.audit_result import Audit
 from jbop.auditing.jobs.streams import audit_chunks
 from jbop.auditing.metrics import choose_metric
+from jbop.auditing.metrics.metric import Metric
 
-_KEYWORDS = ("alpha", "margin", "loss_range", "missing", "method", "seed")
+KEYWORDS = (
+    "alpha",
+    "margin",
+    "loss_range",
+    "missing",
+    "method",
+    "seed",
+    "threshold",
+    "depth",
+    "min_rows",
+    "out_of_fold",
+)
 
 
-def column_roles(args: Namespace, models: Mapping[str, Sequence[str]] | None = None) -> ColumnRoles:
-    """`models` are the columns of each model, if they are not those of `--generic` and `--personalized`."""
-    models, reads = models or _two_models(args), choose_metric(args.loss).reads
+def column_roles(args: Namespace) -> ColumnRoles:
+    """For the commands that compare `--generic` with `--personalized`."""
+    return roles_of(args, _two_models(args), [type(choose_metric(args.loss, args.metric))])
+
+
+def roles_of(
+    args: Namespace, models: Mapping[str, Sequence[str]], metrics: Sequence[type[Metric]]
+) -> ColumnRoles:
     # A slip that compares a model with itself, or with the truth, could pass a gate.
     for names in [args.label, *chain(*models.values())], [name for name, _ in args.group]:
         name, uses = Counter(names).most_common(1)[0]
@@ -37,21 +54,22 @@ def column_roles(args: Namespace, models: Mapping[str, Sequence[str]] | None = N
         dict(args.group),
         args.weights,
         args.clusters,
-        has_classes=reads.has_classes,
-        may_predict_classes=reads.are_decided,
+        has_classes=any(metric.reads.has_classes for metric in metrics),
+        may_predict_classes=all(metric.reads.are_decided for metric in metrics),
     )
 
 
 def _two_models(args: Namespace) -> dict[str, Sequence[str]]:
-    predictions, losses = ("label", "generic", "personalized", "loss"), ("generic_loss", "personalized_loss")
+    predictions, losses = (
+        ("label", "generic", "personalized", "metric" if args.metric else "loss"),
+        ("generic_loss", "personalized_loss"),
+    )
     has_losses = bool(given(args, losses))
     if has_losses and given(args, predictions):
         raise InputError(
             f"loss columns stand in for {flags(given(args, predictions))}; give one or the other"
         )
-    needed = (*(losses if has_losses else predictions), "group")
-    if absent := [name for name in needed if getattr(args, name) is None]:
-        raise InputError(f"an audit also needs {flags(absent)}. See jbop {args.command} --help")
+    check_given(args, (*(losses if has_losses else predictions), "group"))
     if has_losses:
         return {"generic": [args.generic_loss], "personalized": [args.personalized_loss]}
     return {"generic": args.generic, "personalized": args.personalized}
@@ -69,7 +87,7 @@ def open_chunks(
     chunks = FileChunks(parts, roles, options)
     with closing(chunks.table) as table, progress(lambda: table.share_read):
         keywords: dict[str, Any] = {}
-        if bins := {name: list(cuts) for name, cuts in roles.groups.items() if cuts}:
+        if bins := {name: cuts for name, cuts in roles.groups.items() if cuts}:
             keywords["bins"] = bins
         if args.positive is not None:
             keywords["positive"] = _class_named(table, args.positive, "positive")
@@ -90,14 +108,18 @@ def _class_named(table: Table, text: str, argument: str) -> Any:
 
 def audit_files(parts: Sequence[Part], roles: ColumnRoles, args: Namespace, **more: Any) -> Audit:
     """The audit that the flags ask for, with small groups already hidden."""
-    choices = choose_metric(args.loss), METHODS.get(args.method)
     with open_chunks(parts, roles, args) as (chunks, keywords):
-        keywords |= given(args, _KEYWORDS) | {"loss": args.loss} | more
-        if any(choice and choice.needs_all_rows for choice in choices):
+        keywords |= given(args, ("loss", "metric", *KEYWORDS)) | more
+        if needs_all_rows(roles, [type(choose_metric(args.loss, args.metric))], args):
             result = audit(**chunks.whole(), **keywords)
         else:
             result = audit_chunks(chunks, **keywords)
     return result.hide_small_groups(args.min_cell or 0)
+
+
+def needs_all_rows(roles: ColumnRoles, metrics: Sequence[type[Metric]], args: Namespace) -> bool:
+    has_quantiles = any(isinstance(cuts, int) for cuts in roles.groups.values())
+    return has_quantiles or any(kind and kind.needs_all_rows for kind in (*metrics, METHODS.get(args.method)))
 
 
 def describe_source(parts: Sequence[Part], roles: ColumnRoles, args: Namespace) -> dict[str, str]:
@@ -107,10 +129,7 @@ def describe_source(parts: Sequence[Part], roles: ColumnRoles, args: Namespace) 
         "File": names[0] if len(parts) == 1 else f"{len(parts):,} parts, from {names[0]} to {names[-1]}",
         "Sheet": args.sheet,
         "Outcome column": roles.label,
-        **{
-            f"{key[0].upper()}{key[1:]} model's column": ", ".join(names)
-            for key, names in roles.models.items()
-        },
+        "Models' columns": "; ".join(f"{key}: {', '.join(names)}" for key, names in roles.models.items()),
         "Weight column": roles.weights,
         "Cluster column": roles.clusters,
         "Decimal mark": args.decimal,

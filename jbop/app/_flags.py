@@ -3,11 +3,12 @@
 import argparse
 import io
 import math
+import re
 from collections.abc import Iterable
 from itertools import pairwise
 from typing import Any
 
-from jbop._errors import Option
+from jbop._errors import InputError, Option
 
 FILES_HELP = (
     "CSV, JSON Lines, Parquet, Feather or Excel; a folder or pattern of parts; or - for standard input"
@@ -19,7 +20,9 @@ def add_audit_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--min-cell", type=count, metavar="N", help="hide the figures of smaller groups")
     add_model_columns(parser)
     add_row_columns(parser)
-    add_statistics(parser)
+    add_measure(parser)
+    add_scoring(parser)
+    add_inference(parser)
     add_reading(parser)
 
 
@@ -44,26 +47,65 @@ def add_row_columns(parser: argparse.ArgumentParser) -> None:
         action="append",
         type=_group,
         metavar="COLUMN[:CUTS]",
-        help="a group attribute; repeat it to intersect. age:30,50 bins a number at 30 and 50",
+        help="a group attribute; repeat it to intersect. "
+        "age:30,50 bins a number at 30 and 50, and age:25%% at its quartiles",
+    )
+    add(
+        "--depth",
+        type=count,
+        metavar="N",
+        help="1 takes each attribute alone, 2 also every pair (default: all at once)",
     )
     add("--weights", "--weight", metavar="COLUMN", help="sampling weights")
     add("--clusters", "--cluster", metavar="COLUMN", help="the unit that rows share, such as a patient")
 
 
-def add_statistics(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument_group("statistics").add_argument
-    add("--loss", help="how to score: zero_one, log, brier, squared, absolute or auc")
+def add_measure(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("what is measured").add_argument
+    add("--loss", help="lower is better: zero_one, log, brier, squared or absolute")
+    add(
+        "--metric",
+        help="or accuracy, recall (sensitivity), specificity, precision (ppv), npv, f1, "
+        "balanced_accuracy, net_benefit, auc or calibration",
+    )
+    add("--margin", type=float, help="a harm up to this size is tolerated (default: 0)")
+
+
+def add_scoring(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("how it is measured").add_argument
+    add(
+        "--threshold",
+        type=_threshold,
+        metavar="SCORE[,SCORE]",
+        help="the least positive score, or one for each model (default: 0.5)",
+    )
     add("--positive", metavar="LABEL", help="the class whose probability the predictions give")
     add("--classes", nargs="+", metavar="LABEL", help="the class of each probability, unless 0, 1, 2, ...")
     add("--alpha", type=float, help="the error rate allowed (default: 0.05)")
-    add("--margin", type=float, help="a harm up to this size is tolerated (default: 0)")
     add("--loss-range", type=float, nargs=2, metavar=("LOW", "HIGH"), help="what any row's loss can be")
-    add("--method", help="the intervals: guarded (default), t, bootstrap or bernstein")
-    add("--seed", type=int, help="for the bootstrap (default: 0)")
     add(
         "--missing",
         choices=("raise", "drop", "group"),
         help="on a missing cell: stop (default), drop and count its row, or make a missing label a group",
+    )
+
+
+def add_inference(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("intervals").add_argument
+    add("--method", help="guarded (default), t, bootstrap, bernstein or anytime")
+    add("--seed", type=int, help="for the bootstrap (default: 0)")
+    add("--min-rows", type=int, metavar="N", help="leave smaller groups out of the verdict, and list them")
+    add(
+        "--out-of-fold",
+        action="store_true",
+        default=None,
+        help="the predictions come from cross-validation, of up to 5 folds",
+    )
+
+
+def add_looks(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--num-groups", type=count, metavar="N", help="for repeated looks: how many groups there will ever be"
     )
 
 
@@ -89,6 +131,11 @@ def given(args: argparse.Namespace, names: Iterable[str]) -> dict[str, Any]:
     return {name: value for name in names if (value := getattr(args, name)) is not None}
 
 
+def check_given(args: argparse.Namespace, names: Iterable[str]) -> None:
+    if absent := [name for name in names if getattr(args, name) is None]:
+        raise InputError(f"this also needs {flags(absent)}. See jbop {args.command} --help")
+
+
 def flags(names: Iterable[str]) -> str:
     return ", ".join("--" + name.replace("_", "-") for name in names)
 
@@ -101,10 +148,12 @@ def as_flag(option: Option) -> str:
     return " ".join([flags([option.name]), *(str(v) for v in values if v is not None and v is not True)])
 
 
-def _group(text: str) -> tuple[str, tuple[float, ...]]:
+def _group(text: str) -> tuple[str, tuple[float, ...] | int]:
     name, colon, cuts = text.rpartition(":")
     if not colon or cuts.lstrip()[:1].isalpha():
         return text, ()
+    if re.fullmatch(r"\d\d?%", cuts) and 1 <= int(cuts[:-1]) <= 50:
+        return name, round(100 / int(cuts[:-1]))
     try:
         edges = tuple(map(float, cuts.split(","))) if cuts else ()
     except ValueError:
@@ -114,6 +163,20 @@ def _group(text: str) -> tuple[str, tuple[float, ...]]:
             f"cuts must be rising numbers, as in age:30,50. For a column called {text!r}, end it with a colon"
         )
     return name, edges
+
+
+def _threshold(text: str) -> float | list[float]:
+    try:
+        first, *rest = map(float, text.split(","))
+    except ValueError:
+        raise argparse.ArgumentTypeError(
+            "give a number such as 0.2, or one for each model, as in 0.2,0.3"
+        ) from None
+    if rest and "." not in text:
+        raise argparse.ArgumentTypeError(
+            f"{text} could be one number or two; write each with a decimal point"
+        )
+    return [first, *rest] if rest else first
 
 
 def count(text: str) -> int:

@@ -19,7 +19,7 @@ from jbop.app.commands import COMMANDS
 __all__ = ["main"]
 
 _BAD_INPUT, _CRASHED, _INTERRUPTED, _BROKEN_PIPE = 2, 70, 130, 141
-_EXTRA = ("fastexcel", "pyarrow", "rich", "jinja2", "markupsafe", "matplotlib")
+_EXTRA = ("fastexcel", "filelock", "pyarrow", "rich", "jinja2", "markupsafe", "matplotlib")
 _EXAMPLES = """\
 examples:
   jbop demo

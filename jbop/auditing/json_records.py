@@ -1,5 +1,6 @@
 """Records to and from JSON data, in which a figure that is not finite is null."""
 
+import json
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -22,6 +23,17 @@ def to_plain(record: Any) -> Any:
 def from_plain(data: Any, kind: type[Record]) -> Record:
     """The record, with every field's type and range checked. Call it inside `reading`."""
     return msgspec.convert(data, kind)
+
+
+def parse_json(text: str | bytes, noun: str) -> Any:
+    """Python's own reader would let NaN and infinities through."""
+
+    def finite(digits: str) -> float:
+        check_stored(math.isfinite(number := float(digits)), f"{digits} is not a finite number")
+        return number
+
+    with reading(noun):
+        return json.loads(text, parse_float=finite, parse_constant=finite)
 
 
 def check_version(data: Any, field: str, newest: int, noun: str, argument: str | None = None) -> None:

@@ -1,11 +1,10 @@
 """Compare a generic and a personalized model in every group."""
 
 from argparse import ArgumentParser, Namespace
-from pathlib import Path
 
 from jbop.app import _flags
-from jbop.app._output import check_writable, show, tell
-from jbop.app._process import write_uninterrupted
+from jbop.app._output import tell
+from jbop.app._results import VERDICTS_THAT_MEET, add_output_flags, check_outputs, deliver, margin_hint
 
 USAGE = """FILE --label COLUMN --generic COLUMN --personalized COLUMN
                   --group COLUMN --loss LOSS [options]"""
@@ -19,39 +18,34 @@ examples:
 exit status:
   0 finished, 1 --require not met, 2 bad input, 70 a bug in jbop
 """
-_VERDICTS_THAT_MEET = {"all_benefit": {"all_benefit"}, "none_harmed": {"all_benefit", "none_harmed"}}
 
 
 def add_flags(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("files", metavar="FILE", nargs="+", help=_flags.FILES_HELP)
-    add("--html", type=Path, metavar="PATH", help="also write a self-contained report")
-    add("--require", choices=list(_VERDICTS_THAT_MEET), help="exit with status 1 unless this is shown")
+    add_output_flags(parser)
+    add("--names", nargs=2, metavar=("GENERIC", "PERSONALIZED"), help="what the report calls the models")
+    add("--require", choices=list(VERDICTS_THAT_MEET), help="exit with status 1 unless this is shown")
     add("--epsilon", type=float, metavar="GAIN", help="the smallest gain that matters")
+    _flags.add_looks(parser)
     _flags.add_audit_flags(parser)
 
 
 def run(args: Namespace) -> int:
     from jbop.app._file_input import audit_files, column_roles, describe_source, sha256
     from jbop.app.files import find_parts
+    from jbop.auditing.jobs.audit_result import audit_page
 
     roles, parts = column_roles(args), find_parts(args.files)
-    if args.html:
-        import jinja2  # noqa: F401 (its absence should not come to light after the work)
+    check_outputs(args, [part.path for part in parts])
+    result = audit_files(parts, roles, args, epsilon=args.epsilon, num_groups=args.num_groups)
 
-        from jbop.auditing.jobs.audit_result import audit_page
+    def page() -> str:
+        input_hash, source = f"SHA-256 {sha256(parts)}", describe_source(parts, roles, args)
+        return audit_page(result, title=args.title, names=args.names, input_hash=input_hash, source=source)
 
-        check_writable(args.html, [part.path for part in parts])
-    result = audit_files(parts, roles, args, epsilon=args.epsilon)
-    if args.html:
-        page = audit_page(
-            result, input_hash=f"SHA-256 {sha256(parts)}", source=describe_source(parts, roles, args)
-        )
-        write_uninterrupted(args.html, page)
-    show(result, args.json)
-    if args.require and result.verdict not in _VERDICTS_THAT_MEET[args.require]:
-        needs_margin = args.require == "none_harmed" and not args.margin
-        hint = " (without --margin, only all_benefit meets it)" * needs_margin
-        tell(f"--require {args.require} is not met: the verdict is {result.verdict}{hint}")
+    deliver(result, args, page)
+    if args.require and result.verdict not in VERDICTS_THAT_MEET[args.require]:
+        tell(f"--require {args.require} is not met: the verdict is {result.verdict}{margin_hint(args)}")
         return 1
     return 0

@@ -9,7 +9,7 @@ from typing import Any
 from jbop._errors import InputError
 from jbop.app import _flags
 from jbop.app._flags import flags, given
-from jbop.app._output import show
+from jbop.app._results import add_output_flags, check_outputs, deliver
 
 USAGE = "[FILE] --epsilon GAIN [options]"
 EXAMPLES = """\
@@ -20,7 +20,7 @@ examples:
   jbop plan audit.json --epsilon 0 --margin 0.01
   jbop plan --disagreement 0.1 --group-sizes 2000 1500 400 --epsilon 0.02
 """
-_ALWAYS = ("command", "files", "json", "epsilon", "power")
+_ALWAYS = ("command", "files", "json", "csv", "epsilon", "power")
 _PER_GROUP = ("sigma", "disagreement", "group_sizes")
 _ASSUMPTIONS = (*_PER_GROUP, "num_groups")
 _SETTINGS = ("margin", "alpha", "method", "loss_range")
@@ -33,6 +33,7 @@ def add_flags(parser: ArgumentParser) -> None:
     add("files", metavar="FILE", nargs="*", help="rows to audit first, or the output of jbop audit --json")
     add("--epsilon", type=float, metavar="GAIN", required=True, help="the true gain; 0 needs --margin")
     add("--power", type=float, help="the chance of showing it (default: 0.8)")
+    add_output_flags(parser, has_report=False)
     add = parser.add_argument_group("assumptions, in place of FILE").add_argument
     add(
         "--sigma",
@@ -57,6 +58,7 @@ def run(args: Namespace) -> int:
     from jbop.auditing.planning import plan
 
     keywords, pilot = given(args, ("epsilon", "power")), None
+    check_outputs(args, map(Path, args.files))
     if not args.files:
         _refuse_all_but(args, (*_ASSUMPTIONS, *_SETTINGS), "without a FILE")
         if not given(args, ("sigma", "disagreement")):
@@ -74,7 +76,7 @@ def run(args: Namespace) -> int:
         pilot = _saved_audit(Path(args.files[0])).hide_small_groups(args.min_cell or 0)
         _refuse_all_but(args, ("min_cell", "margin"), "with a saved audit, which has its own settings")
         keywords |= given(args, ("margin",))
-    show(plan(pilot, **keywords), args.json)
+    deliver(plan(pilot, **keywords), args)
     return 0
 
 

@@ -1,6 +1,6 @@
 """Several candidate models against several metrics, with one error rate."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,12 +12,12 @@ from jbop.auditing.inputs.columns import as_frame
 from jbop.auditing.inputs.groups import GroupingOptions
 from jbop.auditing.inputs.options import check_choice
 from jbop.auditing.inputs.reading import Reading, Reads
-from jbop.auditing.inputs.scored_rows import MODELS, read_models, score_rows
+from jbop.auditing.inputs.scored_rows import MODELS
 from jbop.auditing.jobs.conclusion import audit_summary
 from jbop.auditing.jobs.gate_result import Gate
 from jbop.auditing.metrics import METRICS, Loss, choose_metric, metric_named
 from jbop.auditing.metrics.metric import Metric
-from jbop.auditing.summaries.summarize import start_summaries
+from jbop.auditing.summaries.chunks import Chunk, summarize_chunks
 from jbop.auditing.summaries.summary import Summary
 
 MOST_AUDITS = 1000
@@ -68,23 +68,49 @@ def gate(
     {'a': 'all_benefit', 'b': 'some_harmed'}
     """
     named = _named_candidates(candidates)
-    refuse_tracers((y, generic, *named.values(), groups, weights), "jbop.gate", "jbop.stats.audit")
-    measured = gate_metrics(
-        metrics, threshold=threshold, loss_range=loss_range, positive=positive, classes=classes
+    rows = {"y": y, "generic": generic, "groups": groups, "weights": weights, "clusters": clusters}
+    rows |= {candidate_argument(name): values for name, values in named.items()}
+    refuse_tracers(rows.values(), "jbop.gate", "jbop.stats.audit")
+    return gate_chunks(
+        [rows],
+        list(named),
+        metrics=metrics,
+        alpha=alpha,
+        margin=margin,
+        threshold=threshold,
+        loss_range=loss_range,
+        missing=missing,
+        method=method,
+        seed=seed,
+        positive=positive,
+        classes=classes,
+        depth=depth,
+        min_rows=min_rows,
+        bins=bins,
+        out_of_fold=out_of_fold,
+        num_groups=num_groups,
     )
-    inference = Inference.checked(
-        alpha, 0, None, method, seed, min_rows=min_rows, out_of_fold=out_of_fold, num_groups=num_groups
+
+
+def gate_chunks(chunks: Iterable[Chunk], candidates: list[str], **options: Any) -> Gate:
+    """The options are `gate`'s. If one of them needs all rows at once, there must be one chunk."""
+    scoring = {name: options.pop(name, None) for name in ("metrics", "loss_range", "positive", "classes")}
+    measured, margin = (
+        gate_metrics(**scoring, threshold=options.pop("threshold", 0.5)),
+        options.pop("margin", 0.0),
     )
-    rules = GateRules.checked(list(named), measured, margin, inference)
-    options = inference.suitable_grouping(GroupingOptions.checked(missing, bins, depth))
-    models = {MODELS[0]: generic} | {_arguments(name)[1]: values for name, values in named.items()}
-    rows = read_models(
-        y, models, groups, weights, clusters, [metric.reading for metric in measured.values()], options
+    grouping = GroupingOptions.checked(
+        options.pop("missing", "raise"), options.pop("bins", None), options.pop("depth", None)
+    )
+    inference = Inference.checked(**options)
+    rules, grouping = (
+        GateRules.checked(candidates, measured, margin, inference),
+        inference.suitable_grouping(grouping),
     )
 
     def summarize(jobs: Sequence[tuple[Metric, str]]) -> list[Summary]:
-        scored = [(metric, score_rows(rows, _arguments(name), metric.reading)) for metric, name in jobs]
-        return [wait() for wait in start_summaries(scored, keeps_rows=inference.method.needs_all_rows)]
+        paired = [(metric, _arguments(name)) for metric, name in jobs]
+        return summarize_chunks(chunks, paired, grouping, keeps_rows=inference.method.needs_all_rows)[0]
 
     return rules.decide(summarize)
 
@@ -190,5 +216,9 @@ def _named_candidates(candidates: Any) -> dict[str, Any]:
     return named
 
 
+def candidate_argument(name: str) -> str:
+    return f"candidates[{name!r}]"
+
+
 def _arguments(candidate: str) -> tuple[str, str]:
-    return MODELS[0], f"candidates[{candidate!r}]"
+    return MODELS[0], candidate_argument(candidate)

@@ -11,17 +11,15 @@ from jbop._checks import refuse_tracers
 from jbop._errors import InputError
 from jbop.auditing.inference.options import Inference
 from jbop.auditing.inputs.bins import Bins
-from jbop.auditing.inputs.checked_rows import rows_counted_from
-from jbop.auditing.inputs.classes import ClassesSeen
 from jbop.auditing.inputs.groups import ANY, GroupingOptions
-from jbop.auditing.inputs.scored_rows import MODELS, read_models, score_rows
+from jbop.auditing.inputs.scored_rows import MODELS
 from jbop.auditing.jobs.audit_result import Audit
 from jbop.auditing.jobs.conclusion import audit_summary
 from jbop.auditing.metrics import Loss, choose_metric
 from jbop.auditing.metrics.metric import Metric
 from jbop.auditing.results.atomic_write import write_whole
 from jbop.auditing.summaries import storage
-from jbop.auditing.summaries.summarize import start_summaries
+from jbop.auditing.summaries.chunks import Chunk, summarize_chunks
 from jbop.auditing.summaries.summary import Summary
 
 _FIELDS = ("y", "generic", "personalized", "groups", "weights", "clusters")
@@ -173,37 +171,19 @@ def _reduce(chunks: Iterable[Any], metric: Metric, options: GroupingOptions) -> 
     options.for_parts()
     if not isinstance(chunks, Iterable) and not hasattr(chunks, "__getitem__"):
         raise InputError(f"must be an iterable of chunks, not a {type(chunks).__name__}", "chunks")
-    total, pending, given, count, known = None, None, 0, 0, ClassesSeen()
-    for chunk in chunks:
-        y, generic, personalized, groups, weights, clusters = _unpacked(chunk, count)
-        refuse_tracers(
-            (y, generic, personalized, groups, weights), "an audit of chunks", "jbop.stats.audit_moments"
-        )
-        models = dict(zip(MODELS, (generic, personalized), strict=True))
-        # The device is still at work on the chunk before while the host prepares this one.
-        with rows_counted_from(given):
-            rows = read_models(y, models, groups, weights, clusters, [metric.reading], options)
-            scored = score_rows(rows, MODELS, metric.reading, known)
-            (started,) = start_summaries([(metric, scored)])
-        if pending is not None:
-            total = _added(total, pending())
-        pending, given, count, known = started, given + rows.given, count + 1, known | scored.classes
-    if pending is None:
-        raise InputError("is empty, so there are no rows to audit", "chunks")
-    return partial_of(_added(total, pending()), count)
+    named = (_named(chunk, position) for position, chunk in enumerate(chunks))
+    (summary,), count = summarize_chunks(named, [(metric, MODELS)], options)
+    return partial_of(summary, count)
 
 
-def _added(total: Summary | None, summary: Summary) -> Summary:
-    return summary if total is None else total.merge(summary)
-
-
-def _unpacked(chunk: Any, position: int) -> tuple[Any, ...]:
-    if isinstance(chunk, Mapping) and set(_FIELDS[1:4]) <= chunk.keys() <= set(_FIELDS):
-        return tuple(chunk.get(name) for name in _FIELDS)
+def _named(chunk: Any, position: int) -> Chunk:
     if isinstance(chunk, tuple | list) and 4 <= len(chunk) <= len(_FIELDS):
-        return (*chunk, None, None)[: len(_FIELDS)]
-    raise InputError(
-        f"chunk {position} must be (y, generic, personalized, groups[, weights[, clusters]]), or a dict with "
-        "only those names",
-        "chunks",
-    )
+        chunk = dict(zip(_FIELDS, chunk, strict=False))
+    if not isinstance(chunk, Mapping) or not set(_FIELDS[1:4]) <= chunk.keys() <= set(_FIELDS):
+        raise InputError(
+            f"chunk {position} must be (y, generic, personalized, groups[, weights[, clusters]]), or a dict with "
+            "only those names",
+            "chunks",
+        )
+    refuse_tracers(chunk.values(), "an audit of chunks", "jbop.stats.audit_moments")
+    return chunk

@@ -4,7 +4,6 @@ Version 2 adds the fields that have defaults here. What needs none of them is wr
 """
 
 import json
-import math
 from typing import Any, Literal
 
 import msgspec
@@ -14,7 +13,7 @@ from jbop.auditing.inputs.classes import ClassesSeen
 from jbop.auditing.inputs.groups import ANY, GroupingOptions, key_order
 from jbop.auditing.inputs.labels import Label, Labels, label_order
 from jbop.auditing.inputs.scored_rows import FLOAT64_ROUNDING
-from jbop.auditing.json_records import Count, check_stored, check_version, from_plain, reading
+from jbop.auditing.json_records import Count, check_stored, check_version, from_plain, parse_json, reading
 from jbop.auditing.metrics import metric_named
 from jbop.auditing.metrics.losses import GREATEST_COST
 from jbop.auditing.metrics.metric import Metric
@@ -154,8 +153,7 @@ def dumps(summary: Summary, parts: frozenset[str], chunks: int) -> str:
 
 
 def loads(text: str | bytes) -> tuple[Summary, frozenset[str], int]:
-    with reading(_NOUN):
-        data = json.loads(text)
+    data = parse_json(text, _NOUN)
     check_version(data, "version", VERSION, _NOUN)
     with reading(_NOUN):
         stored = from_plain(data, _StoredPartial)
@@ -179,7 +177,6 @@ def _summary(stored: _StoredPartial) -> Summary:
         used = [label for label in key if label != ANY]
         fits = len(used) == len(key) if settings.depth is None else len(used) <= settings.depth
         check_stored(len(key) == len(columns) and fits, "its keys do not match its columns")
-        check_stored(all(math.isfinite(x) for x in used if isinstance(x, float)), "a label is not finite")
     rounding = FLOAT64_ROUNDING if stored.rounding is None else stored.rounding
     check_stored(0 < rounding < 1e-2, "its rounding is impossible")
     totals = _totals(stored.groups, metric, len(stored.keys), stored.has_weights)

@@ -1,0 +1,117 @@
+"""Each group's risk under one model."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from jbop._checks import refuse_tracers
+from jbop.auditing.inference.options import Inference
+from jbop.auditing.inputs.bins import Bins
+from jbop.auditing.inputs.groups import GroupingOptions
+from jbop.auditing.inputs.options import check_range
+from jbop.auditing.inputs.reading import Reading
+from jbop.auditing.inputs.scored_rows import ScoredRows, read_models
+from jbop.auditing.jobs.audit import audit_rows
+from jbop.auditing.json_records import to_plain
+from jbop.auditing.metrics import GIVEN
+from jbop.auditing.metrics.losses import GivenCosts
+from jbop.auditing.presentation import risk_table
+from jbop.auditing.presentation.frames import Columns, Tabular, fields_of, group_table
+from jbop.auditing.results.audit import GroupResult, Interval
+from jbop.auditing.results.risks import GroupRisk, RiskRecord
+
+SCHEMA = 1
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class RiskAudit(RiskRecord, Tabular):
+    """Each group's risk, which is its mean loss. Print it, or show it in a notebook.
+
+    Attributes:
+        groups: Each with its `key`, `n`, `risk`, `low`, `high` and `guarantee`. The intervals hold all at once.
+        overall: All rows as one group, with a plain `1 − alpha` interval.
+        worst: The highest risk of any group, with its interval.
+        too_small, unobserved, unobserved_count, rows: As in `Audit`.
+    """
+
+    @property
+    def summary(self) -> str:
+        return risk_table.risk_sentence(self)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain JSON data, in which an absent bound is None."""
+        fields = {"settings" if name == "options" else name: value for name, value in vars(self).items()}
+        return to_plain({"schema": SCHEMA, "summary": self.summary} | fields)
+
+    def _columns(self) -> Columns:
+        figures = fields_of(self.groups, ("n", "risk", "low", "high", "guarantee"))
+        return group_table([group.key for group in self.groups], figures)
+
+    def __repr__(self) -> str:
+        return risk_table.as_text(self)
+
+    def _repr_html_(self) -> str:
+        return risk_table.as_html(self)
+
+
+class CostsAgainstMiddle(GivenCosts):
+    """One model's costs against a constant one in the middle of the range, from which none is further than half."""
+
+    @property
+    def width(self) -> float:
+        return super().width / 2
+
+
+def audit_risk(
+    losses: Any,
+    groups: Any,
+    *,
+    loss_range: Sequence[float] | None = None,
+    alpha: float = 0.05,
+    weights: Any = None,
+    clusters: Any = None,
+    missing: str = "raise",
+    method: str = "guarded",
+    seed: int = 0,
+    depth: int | None = None,
+    min_rows: int = 0,
+    bins: Bins | None = None,
+) -> RiskAudit:
+    """Each group's risk with an interval, from the `[rows]` losses of one model of any kind on held-out rows.
+
+    Declare `loss_range` if there is one, such as `(0, 1)` for errors: without it, small groups get no bound. The other
+    arguments are those of `jbop.audit`.
+
+    >>> group = audit_risk([1] * 3 + [0] * 7, ["a"] * 10, loss_range=(0, 1)).groups[0]
+    >>> round(group.risk, 4), round(group.low, 4), round(group.high, 4)
+    (0.3, 0.0667, 0.6525)
+    """
+    refuse_tracers((losses, groups, weights), "jbop.audit_risk", "jbop.stats.guarded_bounds")
+    metric = CostsAgainstMiddle(GIVEN, Reading(CostsAgainstMiddle.reads), check_range(loss_range))
+    inference = Inference.checked(alpha, method=method, seed=seed, min_rows=min_rows)
+    inference.check_suits(metric)
+    options = GroupingOptions.checked(missing, bins, depth)
+    rows = read_models(None, {"losses": losses}, groups, weights, clusters, [metric.reading], options)
+    middle = sum(metric.loss_range or ()) / 2
+    costs = np.broadcast_to(middle, len(rows)), rows.columns["losses"]
+    audit = audit_rows(metric, ScoredRows(rows, ("losses", "losses"), None, costs), inference)
+
+    def risk(group: GroupResult) -> GroupRisk:
+        return GroupRisk(
+            group.key, group.n, group.personalized, middle - group.high, middle - group.low, group.guarantee
+        )
+
+    risks = tuple(map(risk, audit.groups))
+    return RiskAudit(
+        groups=risks,
+        overall=risk(audit.overall),
+        worst=Interval(
+            max(group.risk for group in risks), middle - audit.gamma.high, middle - audit.gamma.low
+        ),
+        **{
+            name: getattr(audit, name)
+            for name in ("too_small", "unobserved", "unobserved_count", "rows", "options")
+        },
+    )
