@@ -1,6 +1,7 @@
 """A grid with one panel for each group."""
 
 import math
+import textwrap
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -13,6 +14,7 @@ from jbop.auditing.presentation.text import group_name
 
 _MOST_PANELS = 64
 _PANELS_ACROSS = 4
+_TITLE_WIDTH = 30
 
 
 def group_panels(
@@ -45,5 +47,6 @@ def group_panels(
         for ax in panels:
             ax.set(xlabel=xlabel, ylabel=ylabel)
     for ax, key in zip(panels, keys, strict=True):
-        ax.set_title(group_name(key, "\n"), fontsize="medium", parse_math=False, usetex=False)
+        lines = (textwrap.fill(line, _TITLE_WIDTH) for line in group_name(key, "\n").split("\n"))
+        ax.set_title("\n".join(lines), fontsize="medium", parse_math=False, usetex=False)
     return panels

@@ -52,7 +52,7 @@ def gate(
 ) -> Gate:
     """Which of the candidates is better than the generic model in every group, by every metric?
 
-    The chance of passing a candidate that fails, or of showing any interval that misses, is at most `alpha` in all.
+    The chance that any candidate passes or fails wrongly is at most `alpha`. So is the chance that any interval misses.
 
     Args:
         candidates: Each candidate's predictions under its name, or a dataframe with one column for each.

@@ -20,7 +20,7 @@ SCHEMA = 1
 class Gate(GateRecord, Tabular):
     """Which candidates may replace the generic model. Print it, or show it in a notebook.
 
-    The candidates' verdicts and all the groups' intervals share one error rate. A single metric's verdict does not.
+    The candidates' verdicts share one error rate, as do all the groups' intervals. A single metric's verdict does not.
 
     Attributes:
         verdicts: Under each candidate's name: `some_harmed` if any metric is, `all_benefit` if every metric is,

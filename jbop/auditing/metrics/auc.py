@@ -23,6 +23,7 @@ class Auc(Metric):
     """
 
     title, reads, higher_is_better, is_loss = "AUC", Reads.SCORES, True, True
+    meaning = "the chance that a model scores an event above a non-event"
     natural_width, cells, needs_all_rows = 1.0, 2, True
     undefined_when, denominators = "with rows of only one class", "rows of each class"
     approximation = "DeLong's interval, widened to allow for a row that the two models rank at opposite ends"

@@ -19,6 +19,7 @@ class Calibration(Metric):
     """
 
     title, reads, natural_width = "calibration bias", Reads.CHANCES, 1.0
+    meaning = "the distance between the mean predicted probability and the actual rate of events"
     cells = cells_per_row = 2
     has_extremes = True
 

@@ -56,6 +56,8 @@ class MeanOfDecisions(DecisionMetric):
 
 class Recall(MeanOfDecisions):
     title, is_ternary, undefined_when = "recall", True, "with no events"
+    meaning = "the share of events that a model flags"
+    row_that_counts = "event"
 
     def value(self, y: np.ndarray, decision: np.ndarray) -> np.ndarray:
         return decision == y
@@ -70,6 +72,8 @@ class Sensitivity(Recall):
 
 class Specificity(Recall):
     title, undefined_when = "specificity", "with only events"
+    meaning = "the share of non-events that a model leaves unflagged"
+    row_that_counts = "non-event"
 
     def counts(self, y: np.ndarray) -> np.ndarray:
         return y == 0
@@ -79,6 +83,7 @@ class NetBenefit(MeanOfDecisions):
     """True positives a row, less false positives at the odds of the threshold."""
 
     title = "net benefit"
+    meaning = "the events flagged per row, less the false alarms, each priced at the odds of the threshold"
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -131,6 +136,7 @@ class RatioOfDecisions(DecisionMetric):
 
 class Precision(RatioOfDecisions):
     title = "precision"
+    meaning = "the share of flagged rows that are events"
     undefined_when, denominators = "in which a model flags no row", "rows that each model flags"
 
     def ratios(self, y: np.ndarray, decision: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
@@ -143,6 +149,7 @@ class PositivePredictiveValue(Precision):
 
 class NegativePredictiveValue(RatioOfDecisions):
     title = "negative predictive value"
+    meaning = "the share of unflagged rows that are no events"
     undefined_when, denominators = "in which a model flags every row", "rows that each model leaves unflagged"
 
     def ratios(self, y: np.ndarray, decision: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
@@ -151,6 +158,7 @@ class NegativePredictiveValue(RatioOfDecisions):
 
 class F1(RatioOfDecisions):
     title, undefined_when = "F1 score", "with no events in which a model flags no row"
+    meaning = "an average of recall and precision that leans towards the lower"
     denominators = "rows that are events or are flagged, for each model"
 
     def ratios(self, y: np.ndarray, decision: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
@@ -159,6 +167,7 @@ class F1(RatioOfDecisions):
 
 class BalancedAccuracy(RatioOfDecisions):
     title = "balanced accuracy"
+    meaning = "the average of the shares of events and of non-events that a model gets right"
     undefined_when, denominators = "with rows of only one class", "rows of each class"
 
     def ratios(self, y: np.ndarray, decision: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:

@@ -101,6 +101,7 @@ class Accuracy(ZeroOne):
 
 class Brier(MeanLoss):
     title, reads, cost = "Brier score", Reads.PROBABILITIES, staticmethod(losses.brier)
+    meaning = "the mean squared distance between the predicted probability and the outcome"
     natural_width, guards_every_label = 1.0, True
 
     def extremes(self, predictions: list[np.ndarray], generic: np.ndarray, personalized: np.ndarray) -> Ends:
@@ -125,6 +126,7 @@ class Brier(MeanLoss):
 
 class LogLoss(Brier):
     title, cost, natural_width = "log loss", staticmethod(losses.log), np.inf
+    meaning = "a penalty that grows as a model gives the true outcome less probability"
 
     def clipped(self, generic: np.ndarray, personalized: np.ndarray) -> int:
         return int(np.count_nonzero(np.maximum(generic, personalized) >= -np.log(losses.LOG_CLIP)))

@@ -106,6 +106,10 @@ class Metric(ABC):
 
     title: ClassVar[str]
     """What a model's own figure is called in a sentence."""
+    meaning: ClassVar[str] = ""
+    """Completes "<title> is …", for a reader who is no statistician."""
+    row_that_counts: ClassVar[str] = ""
+    """What such a row is called, if the figure is a mean over only some rows."""
     reads: ClassVar[Reads]
     higher_is_better: ClassVar[bool] = False
     is_loss: ClassVar[bool] = False

@@ -14,7 +14,7 @@ from jbop.auditing.presentation.text import (
     text_table,
     wrapped,
 )
-from jbop.auditing.presentation.wording import blend_advice, confidence, verdict_sentence
+from jbop.auditing.presentation.wording import MOST_NAMED, blend_advice, confidence, verdict_sentence
 from jbop.auditing.results.audit import AuditRecord, GroupResult
 
 _MOST_GROUPS_SHOWN = 250
@@ -54,18 +54,23 @@ def _table(audit: AuditRecord) -> tuple[list[str], list[list[str]], list[int]]:
     # Overlapping groups would leave most cells of a column for each attribute empty.
     overlap = audit.options.depth is not None
     columns = ["group"] if overlap else list(audit.groups[0].key)
-    header = [*columns, "n", "generic", "personalized", "BoP", "low", "high", "p", "verdict"]
+    unit = Measure.of(audit.options).unit
+    header = [*columns, "n", *[f"{unit}s"] * bool(unit), "generic", "personalized", "BoP", "low", "high", "p"]
+    header.append("verdict")
+
+    def figures(group: GroupResult) -> list[str]:
+        n, *rest = figure_cells(group)
+        return [n, *["-" if group.hidden else f"{group.units:,}"] * bool(unit), *rest, p_value(group)]
+
     rows = [
         [
             *([group_name(group.key)] if overlap else map(label_text, group.key.values())),
-            *figure_cells(group),
-            p_value(group),
+            *figures(group),
             finding(group),
         ]
         for group in groups_to_show(audit, _MOST_GROUPS_SHOWN)
     ]
-    overall = [*figure_cells(audit.overall), p_value(audit.overall)]
-    rows.append(["all rows", *[""] * (len(columns) - 1), *overall, ""])
+    rows.append(["all rows", *[""] * (len(columns) - 1), *figures(audit.overall), ""])
     return header, rows, [*range(len(columns)), len(header) - 1]
 
 
@@ -98,7 +103,7 @@ def _footer(audit: AuditRecord) -> list[str]:
         lines.append(
             f"Figures of groups under {counted(settings.min_cell, 'row')} are hidden; they count in the verdict."
         )
-    if small := audit.too_small:
+    if len(small := audit.too_small) > MOST_NAMED:
         keys = [group.key for group in small[:_MOST_LISTED]]
         lines.append(f"Too small to judge: {group_names(keys, len(small))}.")
     if audit.unobserved:

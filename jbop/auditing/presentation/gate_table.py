@@ -139,7 +139,9 @@ def _table(gate: GateRecord) -> tuple[list[str], list[list[str]]]:
     for name in best_first(gate):
         for metric in metrics:
             audit = gate.audits[name, metric]
-            (worst,) = worst_first(audit.groups, 1)
+            # Among the groups that cause the verdict: a loss within the margin leaves nothing undecided.
+            causes = [group for group in audit.groups if group.verdict == audit.verdict]
+            (worst,) = worst_first(causes or audit.groups, 1)
             verdict = audit.verdict.replace("_", " ")
             rows.append([name, metric, verdict, group_name(worst.key), *figure_cells(worst), finding(worst)])
     figures = ["n", "generic", "candidate", "BoP", "low", "high"]
@@ -154,8 +156,8 @@ def _footer(gate: GateRecord) -> list[str]:
     lines = [
         f"The figures are those of the worst group: {'; '.join(scores)}.",
         "BoP is how much better the candidate does than the generic model, so positive means helped.",
-        f"With {confidence(first)} confidence, the candidates' verdicts and all bounds hold together; one metric's "
-        "verdict is only a guide.",
+        f"Low and high bound it with {confidence(first)} confidence, for all candidates, metrics and groups at once.",
+        "With the same confidence, no candidate passes or fails wrongly. The verdict on one metric is only a guide.",
         "Rows: {given:,} given, {used:,} used, {dropped:,} dropped.".format(**first.rows),
     ]
     return [*lines, *gate_notes(gate)]

@@ -16,29 +16,41 @@ _MOST_DIGITS = 10
 
 @dataclass(frozen=True)
 class Measure:
-    """`definition` is a sentence, for a measure that a reader cannot be expected to know."""
+    """`definition` is a sentence that every verdict repeats. `meaning` is one that only a report needs."""
 
     name: str
     higher_is_better: bool
     at_threshold: str = ""
     undefined_when: str = ""
     definition: str = ""
+    meaning: str = ""
+    unit: str = ""
+    """What a group's `units` are called, where they are worth showing beside its rows."""
 
     @classmethod
     def of(cls, options: AuditSettings) -> "Measure":
+        unit = "cluster" * options.clustered
         if options.measure is not None:
             features = "feature is" if options.r == 1 else f"{counted(options.r or 0, 'feature')} are"
             meaning = _OF_EXPLANATIONS.get(options.measure, "a cost of explanations").format(features)
             definition = (
                 f"{capitalized(options.measure)} is {meaning}; lower means a more faithful explanation."
             )
-            return cls(options.measure, False, definition=definition)
+            return cls(options.measure, False, definition=definition, unit=unit)
         metric, at = options.measured, options.threshold
         if isinstance(at, list):
             at_threshold = f" at thresholds of {at[0]:g} and {at[1]:g}"
         else:
             at_threshold = "" if at is None else f" at a threshold of {at:g}"
-        return cls(metric.title, metric.higher_is_better, at_threshold, metric.undefined_when)
+        return cls(
+            metric.title,
+            metric.higher_is_better,
+            at_threshold,
+            metric.undefined_when,
+            meaning=f"{capitalized(metric.title)} is {metric.meaning}." if metric.meaning else "",
+            # A count of events can be a small cell in a large group.
+            unit=unit or ("" if options.min_cell else metric.row_that_counts),
+        )
 
     @property
     def described(self) -> str:
@@ -48,6 +60,11 @@ class Measure:
     def improvement(self) -> str:
         """Such as "the rise in recall": what a positive benefit is."""
         return f"the {'rise' if self.higher_is_better else 'fall'} in {self.name}"
+
+    def size(self, group: GroupResult) -> str:
+        """Such as "646 rows with 8 events"."""
+        rows = counted(group.n or 0, "row")
+        return f"{rows} with {counted(group.units or 0, self.unit)}" if self.unit else rows
 
     def change(self, group: GroupResult) -> str:
         """Such as "sensitivity rose from 0.61 to 0.66", with as many digits as it takes to see the change."""

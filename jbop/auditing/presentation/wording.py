@@ -10,7 +10,7 @@ from jbop.auditing.presentation.measure import Measure, capitalized
 from jbop.auditing.presentation.text import counted, group_names
 from jbop.auditing.results.audit import AuditRecord, GroupResult
 
-_MOST_NAMED = 3
+MOST_NAMED = 3
 
 
 def measure_name(audit: AuditRecord) -> str:
@@ -64,8 +64,9 @@ def not_covered(audit: AuditRecord) -> list[str]:
             amount = f"at most {min(rows, audit.rows['used']):,}" if may_overlap else f"{rows:,}"
             held = f"which hold{'s' * (len(small) == 1)} {amount} of the {audit.rows['used']:,} rows"
         least = counted(audit.options.min_rows, "row")
+        names = group_names([group.key for group in small[:MOST_NAMED]], len(small))
         sentences.append(
-            f"The verdict does not cover {counted(len(small), 'group')} of under {least}, {held}."
+            f"The verdict does not cover {counted(len(small), 'group')} of under {least} ({names}), {held}."
         )
     if audit.unobserved_count:
         combinations = counted(audit.unobserved_count, "combination")
@@ -87,7 +88,7 @@ def still_to_come(audit: AuditRecord) -> str:
 
 
 def blend_advice(audit: AuditRecord) -> str:
-    """A blend mixes predictions, and gives each row the share of its one group."""
+    """A blend serves one column of predictions, for groups that share no rows and one model chosen beforehand."""
     options = audit.options
     if (
         audit.verdict not in ("undecided", "some_harmed")
@@ -96,7 +97,7 @@ def blend_advice(audit: AuditRecord) -> str:
         or options.num_groups
     ):
         return ""
-    if options.measured.reads in (Reads.COSTS, Reads.SCORES, Reads.CHANCES):
+    if options.measured.reads is Reads.COSTS or isinstance(options.threshold, list) or options.candidates > 1:
         return ""
     return (
         "To ship a model from these rows, use jbop.safe_blend or `jbop blend`: it gives each group only as much of "
@@ -106,7 +107,7 @@ def blend_advice(audit: AuditRecord) -> str:
 
 def some_of(groups: Sequence[GroupResult], total: int) -> str:
     """Such as "2 of 5 groups (a; b)", with the worst named first."""
-    keys = [group.key for group in worst_first(groups, _MOST_NAMED)]
+    keys = [group.key for group in worst_first(groups, MOST_NAMED)]
     return f"{_share(len(groups), total)} ({group_names(keys, len(groups))})"
 
 

@@ -27,8 +27,10 @@ def with_small_groups_hidden(audit: Record, min_cell: int) -> Record:
         return group.n is not None and group.n < min_cell
 
     small = list(filter(is_small, audit.groups))
+    options = msgspec.structs.replace(audit.options, min_cell=int(min_cell))
     if not small and not any(map(is_small, audit.too_small)):
-        return audit
+        # The setting also keeps counts of events, which can be small in a large group, out of the tables.
+        return replace(audit, options=options) if min_cell and options.measured.row_that_counts else audit
     groups = tuple(_hidden(group) if is_small(group) else group for group in audit.groups)
     too_small = tuple(replace(group, n=None) if is_small(group) else group for group in audit.too_small)
     shown, gamma = [group for group in groups if not group.hidden], audit.gamma
@@ -52,7 +54,7 @@ def with_small_groups_hidden(audit: Record, min_cell: int) -> Record:
         overall=overall if hides_enough and not (too_small and small) else _hidden(audit.overall),
         groups=groups,
         too_small=too_small,
-        options=msgspec.structs.replace(audit.options, min_cell=int(min_cell)),
+        options=options,
         limits=audit.limits and audit.limits | _HIDDEN_LIMITS,
     )
 

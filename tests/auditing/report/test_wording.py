@@ -81,6 +81,9 @@ def test_every_combination_of_two_intervals_zero_and_the_margin(margin):
         assert named(gate, "loss is shown for {}, and it may exceed") == set(names[may_exceed])
         assert named(gate, "loss is shown for {}, but it is within") == set(names[within])
         assert named(gate, "not ruled out for {}") == set(names[is_open])
+        if audit.verdict == "undecided":
+            row = re.search(r"zero_one +undecided +(\w+)", str(jbop.Gate({("new", "zero_one"): audit})))
+            assert row[1] in names[~is_cleared]
         assert ("new passes" in gate) == is_cleared.all() == ("No candidate passes" not in gate)
 
 
@@ -152,15 +155,26 @@ def test_an_undefined_metric_is_said_to_be_so():
         "Recall is undefined for 1 of 2 groups (smoker=no), as it is for any group with no events"
         in audit.summary
     )
-    assert re.search(r"no +50 +undefined +undefined +- +- +- +- +undecided", str(audit))
+    assert re.search(r"no +50 +0 +undefined +undefined +- +- +- +- +undecided", str(audit))
     assert not re.search("no bound|variation", str(audit))
     assert "Recall is undefined" in jbop.gate(y, 0 * y, {"a": y}, groups, metrics=["recall"]).summary
 
 
+def test_sensitivity_shows_how_few_events_it_rests_on():
+    y = np.arange(600) < 8
+    audit = jbop.audit(y, y, np.arange(600) < 3, ["a"] * 600, metric="sensitivity")
+    assert re.search(r"n +events .* a +600 +8 +1.0000 +0.3750", flat(audit))
+    assert "In 600 rows with 8 events, sensitivity fell from 1.0 to 0.4" in audit.to_html()
+    assert "Sensitivity is the share of events that a model flags." in audit.to_html()
+    assert "8 events" not in audit.hide_small_groups(10).to_html()
+
+
 def test_groups_too_small_to_judge_are_counted_with_their_rows():
     audit = decisions([0, 0, 100], ["a"] * 93 + ["b"] * 4 + ["c"] * 3, min_rows=10)
-    assert "does not cover 2 groups of under 10 rows, which hold 7 of the 100 rows" in audit.summary
-    assert "Too small to judge: b; c." in str(audit)
+    assert "does not cover 2 groups of under 10 rows (b; c), which hold 7 of the 100 rows" in audit.summary
+    assert "Too small to judge: b; c; d; e." in str(
+        decisions([0, 0, 100], ["a"] * 96 + [*"bcde"], min_rows=10)
+    )
     assert "Every group of enough rows gains" in audit.to_html()
     assert "7 of" not in audit.hide_small_groups(4).summary
 
@@ -198,6 +212,8 @@ def test_only_an_audit_that_a_blend_can_mend_points_to_it():
         audit = decisions(counts)
         assert ("jbop.safe_blend" in str(audit)) == ("jbop.safe_blend" in audit.to_html()) == points
     assert "blend" not in str(jbop.audit_losses([1, 0], [0, 1], ["a", "a"]))
+    assert "blend" not in str(with_options(decisions([50, 5, 5]), threshold=[0.2, 0.3]))
+    assert "blend" not in str(with_options(decisions([50, 5, 5]), candidates=2, comparisons=2))
 
 
 def test_the_notes_state_what_each_guarantee_rests_on():

@@ -11,7 +11,7 @@ from jbop._errors import INSTALL_EXTRA
 from jbop.auditing.presentation.audit_table import p_value
 from jbop.auditing.presentation.findings import finding, groups_to_show, has_loss, is_undefined
 from jbop.auditing.presentation.forest import COLOURS, VERDICTS, Scale
-from jbop.auditing.presentation.measure import capitalized
+from jbop.auditing.presentation.measure import Measure, capitalized
 from jbop.auditing.presentation.text import check_text, counted, group_name, number, printable
 from jbop.auditing.presentation.wording import confidence
 from jbop.auditing.results.audit import GroupResult
@@ -26,6 +26,8 @@ _SETTINGS = {
     "min_cell": "Least group size shown",
     "min_rows": "Least group size judged",
     "depth": "Most columns in a group",
+    "bins": "Numbers cut at",
+    "comparisons": "Audits that share the error rate",
     "num_groups": "Groups declared",
     "r": "Top features (r)",
 }
@@ -66,6 +68,8 @@ def page_record(
     """`source` holds named facts about the input. The JSON `figures` are hashed if the input was not."""
 
     def written(value: Any) -> str:
+        if isinstance(value, Mapping):
+            return "; ".join(f"{printable(name)}: {written(each)}" for name, each in value.items())
         return ("no", "yes")[value] if isinstance(value, bool) else printable(str(value))
 
     if input_hash is None:
@@ -100,7 +104,9 @@ def _environment() -> Any:
         signed=signed,
     )
     environment.tests.update(losing=has_loss, without_estimate=is_undefined)
-    environment.globals.update(colours=COLOURS, groups_to_show=groups_to_show, Scale=Scale, verdicts=VERDICTS)
+    environment.globals.update(
+        colours=COLOURS, groups_to_show=groups_to_show, Measure=Measure, Scale=Scale, verdicts=VERDICTS
+    )
     return environment
 
 

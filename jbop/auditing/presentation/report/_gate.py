@@ -82,7 +82,7 @@ def _section(audit: AuditRecord) -> dict[str, Any]:
 def _settings(gate: GateRecord) -> dict[str, Any]:
     """A setting on which the metrics differ is given for each of them."""
     own = {metric: shown_settings(gate.audits[gate.candidates[0], metric]) for metric in gate.metrics}
-    settings = {"metrics": ", ".join(own)}
+    settings: dict[str, Any] = {"metrics": ", ".join(own)}
     for name in dict.fromkeys(
         name for each in own.values() for name in each if name not in ("loss", "metric")
     ):
@@ -90,5 +90,5 @@ def _settings(gate: GateRecord) -> dict[str, Any]:
         if len(values) == len(own) and len(set(map(str, values.values()))) == 1:
             settings[name] = values[gate.metrics[0]]
         elif values:
-            settings[name] = "; ".join(f"{metric}: {value}" for metric, value in values.items())
+            settings[name] = values
     return settings
