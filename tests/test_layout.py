@@ -11,6 +11,7 @@ PACKAGE = Path(jbop.__file__).parent
 PURE = ["_errors", "_checks", "_numerics", "_records", "losses", "stats", "limits", "explain", "fair"]
 ROOMS = [
     "json_records",
+    "devices",
     "inputs",
     "metrics",
     "summaries",

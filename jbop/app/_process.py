@@ -41,6 +41,7 @@ def prepare_process() -> None:
     for number in signal.SIGINT, signal.SIGTERM:
         if signal.getsignal(number) is not signal.SIG_IGN:
             signal.signal(number, _stop)
+    os.environ.setdefault("JAX_PLATFORMS", "cpu")  # even an idle GPU client takes time and memory
     # Imports make millions of objects and almost no garbage, so frequent collections only cost time.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)  # nor is there any use in collecting on the way out

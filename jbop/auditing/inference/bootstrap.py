@@ -7,6 +7,7 @@ import numpy as np
 
 from jbop._errors import InputError
 from jbop._numerics import AnyArray, safe_divide
+from jbop.auditing.devices import on_audit_device
 from jbop.auditing.inference.evidence import Evidence
 from jbop.auditing.inference.method import USE_DEFAULT, Method
 from jbop.stats import bootstrap_means
@@ -37,7 +38,7 @@ class Bootstrap(Method):
         standardized = ((values - sample.mean[ids]) / scale[ids]).astype(np.float32)
         padding = (0, -len(ids) % max(1 << 11, 1 << max(0, len(ids).bit_length() - 3)))
         padded = np.pad(standardized, padding), np.pad(ids.astype(np.int32), padding, constant_values=-1)
-        with jax.transfer_guard("allow"):
+        with on_audit_device():
             resampled = np.asarray(bootstrap_means(jax.random.key(self.seed), *padded, len(varies), draws))
         return _percentiles(sample.mean + scale * resampled).only(varies)
 

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from jbop import limits
+from jbop.auditing.devices import on_audit_device
 from jbop.auditing.planning._borrowing import with_borrowing
 from jbop.auditing.planning._pilot import Pilot
 from jbop.auditing.planning._population import Population
@@ -45,6 +46,7 @@ def detectable_gains(pilot: Pilot, power: float) -> tuple[np.ndarray, np.ndarray
     return _explained(gains, obstacle, "it is too small to show any gain")
 
 
+@on_audit_device()
 def least_error(pilot: Pilot, epsilon: float) -> tuple[float | None, str]:
     """Groups that are left out could only raise it, so it stays a lower bound."""
     known, reason = _sized_groups(pilot, epsilon)
@@ -58,6 +60,7 @@ def family_name(rules: Rules) -> str:
     return "Ternary" if rules.counts_wins else "Gaussian"
 
 
+@on_audit_device()
 def most_attributes(pilot: Pilot, epsilon: float, power: float) -> list[tuple[int | None, str]]:
     """For this audit, and for any test, if today's units were split evenly among groups like the average one."""
     known, reason = _sized_groups(pilot, epsilon)

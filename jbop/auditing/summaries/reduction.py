@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jbop.auditing.devices import on_audit_device
 from jbop.auditing.inputs.groups import Grouping
 from jbop.auditing.inputs.scored_rows import ScoredRows
 from jbop.auditing.metrics.metric import Metric, RowCosts
@@ -30,7 +31,7 @@ def start_totals(
     capacity, tile = next(sizes for sizes in _TILE_FOR_SLOTS.items() if sizes[0] >= shape[0] * shape[1])
     totals = GroupTotals.empty(capacity)
     # Float64 here only: the setting is scoped to this thread and block.
-    with jax.enable_x64(True), jax.transfer_guard("allow"):
+    with jax.enable_x64(True), on_audit_device():
         for start in range(0, len(rows.rows), tile):
             part = slice(start, start + tile)
             own_weights = None if weights is None else weights[part]
