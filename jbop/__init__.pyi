@@ -16,6 +16,10 @@ from .auditing.generalization import audit_generalization as audit_generalizatio
 from .auditing.jobs.audit import audit as audit
 from .auditing.jobs.audit import audit_losses as audit_losses
 from .auditing.jobs.audit_result import Audit as Audit
+from .auditing.jobs.blend import Blend as Blend
+from .auditing.jobs.blend import safe_blend as safe_blend
+from .auditing.jobs.estimator import EstimatorAudit as EstimatorAudit
+from .auditing.jobs.estimator import audit_estimator as audit_estimator
 from .auditing.jobs.gate import gate as gate
 from .auditing.jobs.gate_result import Gate as Gate
 from .auditing.jobs.monitor import Monitor as Monitor

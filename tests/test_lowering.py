@@ -55,6 +55,9 @@ CALLS = {
     stats.overall_bop: stats.overall_bop,
     stats.group_bop: lambda x, ids: stats.group_bop(x, -x, ids, GROUPS),
     stats.min_group_bop: lambda x, ids: stats.min_group_bop(x, -x, ids, GROUPS, temperature=0.1),
+    stats.safe_blend: lambda x, ids: stats.safe_blend(ids, x, 1 - x, ids, GROUPS, loss=losses.log).predict(
+        x, x, ids
+    ),
     stats.threshold_test: lambda x, _: stats.threshold_test(x[0], 0.1),
     stats.no_harm_penalty: jax.value_and_grad(
         lambda x, ids: stats.no_harm_penalty(x, -x, ids, GROUPS, temperature=0.1, standard_errors=2.0)

@@ -14,6 +14,7 @@ from jbop.stats._bounds import (
 from jbop.stats._group_moments import group_extremes, group_moments
 from jbop.stats._penalty import no_harm_penalty
 from jbop.stats._sharded import sharded_bootstrap_means, sharded_group_moments
+from jbop.stats.decisions.device_blend import DeviceBlend, safe_blend
 from jbop.stats.decisions.verdict import GROUP_VERDICTS, VERDICTS
 from jbop.stats.moments import Moments, empty_moments, merge
 
@@ -22,6 +23,7 @@ __all__ = [
     "VERDICTS",
     "Bounds",
     "DeviceAudit",
+    "DeviceBlend",
     "Moments",
     "anytime_bounds",
     "audit",
@@ -39,6 +41,7 @@ __all__ = [
     "min_group_bop",
     "no_harm_penalty",
     "overall_bop",
+    "safe_blend",
     "sharded_bootstrap_means",
     "sharded_group_moments",
     "t_bounds",

@@ -17,7 +17,7 @@ from jbop.stats._blocks import checked_ids, fold_blocks, like
 from jbop.stats._bop import individual_bop
 from jbop.stats._group_moments import group_extremes, group_moments
 from jbop.stats._sharded import gathered, mesh_of_rows
-from jbop.stats.decisions.intervals import guarded_intervals
+from jbop.stats.decisions.intervals import Intervals, guarded_intervals
 from jbop.stats.decisions.verdict import conclude, verdict_of
 from jbop.stats.group_sums import group_sums
 from jbop.stats.moments import Moments, pool
@@ -95,10 +95,12 @@ def audit(
     ids, weights = checked_ids(group_ids, generic), None if weights is None else as_float(weights)
     rounding = max(rounding_of(x.dtype) for x in (generic, personalized))
     mesh = mesh or mesh_of_rows(generic, personalized, ids, weights)
-    is_valid = _check_settings(alpha, margin, loss_range)
-    moments, extremes, scale = _summarize(generic, personalized, ids, weights, loss_range, num_groups, mesh)
+    is_valid = check_settings(alpha, margin, loss_range)
+    moments, extremes, scale = summarize_losses(
+        generic, personalized, ids, weights, loss_range, num_groups, mesh
+    )
     return _decide(
-        moments, extremes, rounding * scale, alpha, margin, loss_range, is_valid & _check_rows(moments)
+        moments, extremes, rounding * scale, alpha, margin, loss_range, is_valid & check_sound(moments)
     )
 
 
@@ -122,7 +124,7 @@ def audit_moments(
     """
     if (loss_range is None) == (extremes is None):
         raise InputError("moments do not say how bad a row can be; give either loss_range or extremes")
-    is_valid = _check_settings(alpha, margin, loss_range) & _check_rows(moments)
+    is_valid = check_settings(alpha, margin, loss_range) & check_sound(moments)
     worst, best = like(moments.center, *(loss_range if extremes is None else extremes))  # type: ignore[misc]
     scale = jnp.where(moments.count > 0, abs(worst) + abs(best), 0)
     low, high = (worst - best, best - worst) if extremes is None else (worst, best)
@@ -132,7 +134,7 @@ def audit_moments(
     return _decide(moments, ends, rounding_of(scale.dtype) * scale, alpha, margin, loss_range, is_valid)
 
 
-def _check_settings(alpha: Any, margin: Any, loss_range: Any) -> Any:
+def check_settings(alpha: Any, margin: Any, loss_range: Any) -> Any:
     alpha, margin = as_checkable(alpha, "alpha"), as_checkable(margin, "margin")
     is_valid = require((alpha > 0) & (alpha <= 0.5), "alpha", "must be above 0 and at most 0.5", found=alpha)
     is_valid &= require(margin >= 0, "margin", "must be 0 or more", found=margin)
@@ -144,7 +146,7 @@ def _check_settings(alpha: Any, margin: Any, loss_range: Any) -> Any:
     return is_valid
 
 
-def _check_rows(moments: Moments) -> Any:
+def check_sound(moments: Moments) -> Any:
     is_sound = jnp.isfinite(moments.sums).all((1, 2)) & (moments.count >= 0)
     if not is_traced(is_sound) and not is_sound.all():
         raise InputError(
@@ -154,7 +156,7 @@ def _check_rows(moments: Moments) -> Any:
 
 
 @partial(jax.jit, static_argnums=(5, 6))
-def _summarize(
+def summarize_losses(
     generic: jax.Array,
     personalized: jax.Array,
     ids: jax.Array,
@@ -211,6 +213,25 @@ def _sums_of_rows(
     )
 
 
+def device_intervals(
+    moments: Moments,
+    extremes: Any,
+    noise: jax.Array,
+    width: jax.Array,
+    *,
+    downside: Any = 1.0,
+    tries_every_label: bool = False,
+) -> Intervals:
+    """The guarded intervals. `tries_every_label` says that the `extremes` cover outcomes that were not seen."""
+    has_design = has_unequal_weights(pool(moments))[0]
+    worst, best = (end + 0 * noise for end in extremes or (-downside * width, width))
+    units = group_units(moments, (worst, best), width, noise=noise, has_design=has_design, downside=downside)
+    borrows = has_design | (extremes is not None and not tries_every_label)
+    units = jax.tree.map(partial(jnp.where, borrows), with_borrowed_tails(units), units)
+    intervals = guarded_intervals(units, rests_on_range=extremes is None)
+    return intervals.including_zero(abs(units.sample.mean) <= noise).within(width)
+
+
 @jax.jit
 def _decide(
     moments: Moments, extremes: Any, noise: jax.Array, alpha: Any, margin: Any, loss_range: Any, is_valid: Any
@@ -221,13 +242,7 @@ def _decide(
     has_rows, width = moments.count > 0, greatest - least
     # The shared formulas are written for NumPy's broadcasting, to serve both sides and all levels in one call.
     with jax.numpy_rank_promotion("allow"), jax.numpy_dtype_promotion("standard"):
-        has_design = has_unequal_weights(pool(moments))[0]
-        ends = [end + 0 * noise for end in extremes or (-width, width)]
-        units = group_units(moments, (ends[0], ends[1]), width, noise=noise, has_design=has_design)
-        borrows = has_design | (extremes is not None)
-        units = jax.tree.map(partial(jnp.where, borrows), with_borrowed_tails(units), units)
-        intervals = guarded_intervals(units, rests_on_range=extremes is None)
-        intervals = intervals.including_zero(abs(units.sample.mean) <= noise).within(width)
+        intervals = device_intervals(moments, extremes, noise, width)
         shown = jnp.maximum(has_rows.sum(), 1).astype(noise.dtype)
         found = nan_unless(is_valid, conclude(intervals, alpha, shown, has_rows=has_rows))
         group_low = jnp.where(has_rows, jnp.maximum(found.low, found.gamma_low), -jnp.inf)
@@ -235,7 +250,7 @@ def _decide(
             count=moments.count,
             bop=moments.mean,
             group_verdict=verdict_of(group_low, found.high, margin),
-            gamma=jnp.where(has_rows.any(), jnp.where(has_rows, units.sample.mean, jnp.inf).min(), jnp.nan),
+            gamma=jnp.where(has_rows.any(), jnp.where(has_rows, moments.mean, jnp.inf).min(), jnp.nan),
             verdict=verdict_of(found.gamma_low, found.gamma_high, margin),
             **vars(found),
         )

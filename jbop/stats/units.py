@@ -64,6 +64,7 @@ def group_units(
     noise: AnyArray,
     has_design: AnyArray,
     clusters: ClusterUnits | None = None,
+    downside: AnyArray = 1.0,
 ) -> GroupUnits:
     """Rows or clusters as units.
 
@@ -74,6 +75,7 @@ def group_units(
         noise: A spread up to this size is only rounding.
         has_design: Whether there are clusters or unequal weights.
         clusters: If they are the units.
+        downside: The part of `width` that a value can lie below 0.
     """
     xp = namespace(moments.sums)
     sample = Sample.of(moments) if clusters is None else clusters.sample
@@ -89,7 +91,7 @@ def group_units(
         low, high = xp.minimum(low, below), xp.maximum(high, above)
     varies = (safe_sqrt(safe_divide(sample.squares, sample.size)) > noise) & (sample.size > 1)
     return GroupUnits(
-        sample, varies, (low, high), (added(heaviest, -limit), added(heaviest, limit)), has_design
+        sample, varies, (low, high), (added(heaviest, -downside * limit), added(heaviest, limit)), has_design
     )
 
 

@@ -64,6 +64,14 @@ def test_a_stored_partial_audit_opens_whole_and_gives_todays_bounds(x64):
         assert (group.low, group.high) == pytest.approx(widest, rel=1e-5)
 
 
+def test_a_stored_blend_opens_whole_and_serves_the_same():
+    stored = load("blend-1.json")
+    blend = jbop.Blend.from_dict(stored)
+    assert blend.to_dict() | {"summary": stored["summary"]} == stored
+    groups = {"race": ["White", "White", "Other", "new"], "age": [29.9, 30, 30, 30]}
+    assert blend.predict([0.0] * 4, [1.0] * 4, groups).tolist() == SHARES
+
+
 def edits(data, path=()):
     """The data with one field replaced or removed. A long list is edited in its first entry."""
     for value in (None, -1, 0, 1e308, 10**400, math.nan, "x", True, [], {}, [[]], "absent"):
@@ -88,14 +96,20 @@ def use_audit(data):
     return str(audit), audit.to_csv(), audit.hide_small_groups(10**6).to_dict(), audit.to_html()
 
 
+def use_blend(data):
+    blend = jbop.Blend.from_dict(data)
+    return str(blend), blend.to_csv(), blend.shares({name: [1] for name in blend.columns})
+
+
 def use_partial(data):
     partial = jbop.PartialAudit.from_json(json.dumps(data))
     return repr(partial), partial.to_json(), json.dumps(partial.audit().to_dict(), allow_nan=False)
 
 
-@pytest.mark.parametrize("path", sorted(STORED.glob("[ap]*.json")), ids=lambda path: path.name)
+@pytest.mark.parametrize("path", sorted(STORED.glob("[abp]*.json")), ids=lambda path: path.name)
 def test_no_edit_of_one_field_raises_anything_but_input_error(path):
-    stored, use, refused = load(path.name), use_audit if path.name.startswith("audit") else use_partial, set()
+    stored, refused = load(path.name), set()
+    use = {"audit": use_audit, "blend": use_blend, "partial": use_partial}[path.name.partition("-")[0]]
     use(stored)
     for place, value in edits(stored):
         try:
@@ -107,4 +121,4 @@ def test_no_edit_of_one_field_raises_anything_but_input_error(path):
             raise
     counts = [(("rows", "used"), "0"), (("groups", 0, "n"), "0")]
     impossible = [(("chunks",), "-1"), (("given",), "0"), (("groups", "worst", 0), "1e+308")]
-    assert {(("settings", "loss"), "'x'"), *(counts if use is use_audit else impossible)} <= refused
+    assert {(("settings", "loss"), "'x'"), *(impossible if use is use_partial else counts)} <= refused

@@ -56,9 +56,17 @@ def gather_evidence(
                 # The root keeps the noise of a one-row cluster from being charged in full to the heaviest.
                 reach = _extremes(excess * np.cbrt(heaviest[ids] / table.weight) ** 2, ids, len(mean))
             else:
-                reach = heaviest * (-gain.width - mean), heaviest * (gain.width - mean)
+                reach = heaviest * (-gain.downside * gain.width - mean), heaviest * (gain.width - mean)
             clusters = ClusterUnits(_sample_of(*unit_values, len(mean)), heaviest, reach)
-    units = group_units(moments, ends, gain.width, noise=noise, has_design=has_design, clusters=clusters)
+    units = group_units(
+        moments,
+        ends,
+        gain.width,
+        noise=noise,
+        has_design=has_design,
+        clusters=clusters,
+        downside=gain.downside,
+    )
     if gain.sample is not None:
         units = replace(units, sample=gain.sample, varies=gain.sample.squares > 0)
     return Evidence(

@@ -15,6 +15,7 @@ from jbop.auditing.inputs.groups import Grouping
 from jbop.auditing.inputs.reading import Reads
 from jbop.auditing.inputs.scored_rows import ScoredRows
 from jbop.auditing.metrics.metric import ByClass, CellSums, Gains, Metric, RowCosts, RowGain, mean_costs
+from jbop.stats.decisions.shares import LOG_BENEFIT_CAP
 from jbop.stats.units import RANGE_ROUNDING, Ends, rounding_of
 
 GREATEST_COST = 1e40  # with the greatest weight, third moments stay inside float64
@@ -28,8 +29,10 @@ class MeanLoss(Metric):
 
     cost: ClassVar[Any]
     table_cost: ClassVar[Any] = None
-    is_loss = takes_range = is_mean = has_extremes = True
+    is_loss = takes_range = is_mean = has_extremes = mixes = True
     guards_every_label = False
+    is_convex: ClassVar[bool] = False
+    """Whether a blend can cost a row at most its share of what the personalized model would."""
 
     @property
     def cost_limits(self) -> tuple[float, float, str] | None:
@@ -57,7 +60,11 @@ class MeanLoss(Metric):
                 for argument, costs in zip(rows.arguments, (generic, personalized), strict=True):
                     _check_costs(costs, argument, *limits)
         extremes = None if self.rests_on_range else self.extremes(values, generic, personalized)
-        return [RowCosts(0, (generic, personalized), extremes, self.clipped(generic, personalized))]
+        clipped = self.clipped(generic, personalized)
+        if self.share is not None and (cap := self.share * self.benefit_cap) < np.inf:
+            personalized = np.maximum(personalized, generic - cap)
+            extremes = extremes and (np.minimum(extremes[0], cap), np.minimum(extremes[1], cap))
+        return [RowCosts(0, (generic, personalized), extremes, clipped)]
 
     def extremes(self, predictions: list[np.ndarray], generic: np.ndarray, personalized: np.ndarray) -> Ends:
         benefits = generic - personalized
@@ -82,13 +89,16 @@ class MeanLoss(Metric):
         return 0
 
     def gains(self, sums: CellSums, *, has_design: bool) -> Gains:
-        ends = (-self.width, self.width) if self.rests_on_range else None
-        return Gains(*mean_costs(sums), sums.moments.mean[:, 0], (RowGain(width=self.width, ends=ends),))
+        downside = self.share if self.share and self.is_convex else 1.0
+        ends = (-downside * self.width, self.width) if self.rests_on_range else None
+        gain = RowGain(width=self.width, ends=ends, downside=downside)
+        return Gains(*mean_costs(sums), sums.moments.mean[:, 0], (gain,))
 
 
 class ZeroOne(MeanLoss):
     title, reads, cost = "error rate", Reads.CLASSES, staticmethod(losses.zero_one)
     natural_width, has_extremes, guards_every_label, is_ternary = 1.0, False, True, True
+    mixes = False
 
 
 class Accuracy(ZeroOne):
@@ -102,7 +112,7 @@ class Accuracy(ZeroOne):
 class Brier(MeanLoss):
     title, reads, cost = "Brier score", Reads.PROBABILITIES, staticmethod(losses.brier)
     meaning = "the mean squared distance between the predicted probability and the outcome"
-    natural_width, guards_every_label = 1.0, True
+    natural_width, guards_every_label, is_convex = 1.0, True, True
 
     def extremes(self, predictions: list[np.ndarray], generic: np.ndarray, personalized: np.ndarray) -> Ends:
         return losses.benefit_extremes(self.cost, *predictions)
@@ -127,6 +137,7 @@ class Brier(MeanLoss):
 class LogLoss(Brier):
     title, cost, natural_width = "log loss", staticmethod(losses.log), np.inf
     meaning = "a penalty that grows as a model gives the true outcome less probability"
+    benefit_cap = LOG_BENEFIT_CAP
 
     def clipped(self, generic: np.ndarray, personalized: np.ndarray) -> int:
         return int(np.count_nonzero(np.maximum(generic, personalized) >= -np.log(losses.LOG_CLIP)))
@@ -149,11 +160,13 @@ class LogLoss(Brier):
 class SquaredError(MeanLoss):
     title, reads, cost = "squared error", Reads.NUMBERS, staticmethod(losses.squared)
     table_cost = staticmethod(Brier.table_cost)
+    is_convex = True
 
 
 class AbsoluteError(MeanLoss):
     title, reads, cost = "absolute error", Reads.NUMBERS, staticmethod(losses.absolute)
     table_cost = staticmethod(lambda y, prediction: (prediction[0] - y[0]).abs())
+    is_convex = True
 
 
 class GivenCosts(MeanLoss):

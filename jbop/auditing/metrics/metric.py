@@ -3,7 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, ClassVar, Protocol
 
 import narwhals.stable.v2 as nw
@@ -66,6 +66,7 @@ class RowGain:
         fewest: For a ratio, the rows in its smallest denominator.
         sample: The units, where they are not simply these values.
         guarded: The metric's own guarded bound, where it has a better one than the moments give.
+        downside: The part of `width` that a value can lie below 0.
     """
 
     cells: Sequence[int] = (0,)
@@ -76,6 +77,7 @@ class RowGain:
     fewest: np.ndarray | None = None
     sample: Sample | None = None
     guarded: Intervals | None = None
+    downside: float = 1.0
 
     @classmethod
     def of_ratio(cls, offset: np.ndarray, scale: Any, fewest: np.ndarray) -> "RowGain":
@@ -103,6 +105,8 @@ class Metric(ABC):
     name: str
     reading: Reading
     loss_range: tuple[float, float] | None = None
+    share: float | None = field(default=None, kw_only=True)
+    """If the second model is a blend under test, the personalized model's share in it."""
 
     title: ClassVar[str]
     """What a model's own figure is called in a sentence."""
@@ -129,6 +133,10 @@ class Metric(ABC):
     """Whether that value is always −1, 0 or 1."""
     needs_all_rows: ClassVar[bool] = False
     """Whether a row's costs depend on the other rows of its group."""
+    mixes: ClassVar[bool] = False
+    """Whether a blend may take a part of each model's prediction, rather than one of them whole."""
+    benefit_cap: ClassVar[float] = math.inf
+    """A blend is tested with each row's benefit capped at its share of this."""
     undefined_when: ClassVar[str] = ""
     """Completes "It is undefined in a group …"."""
     denominators: ClassVar[str] = ""

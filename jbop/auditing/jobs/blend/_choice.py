@@ -1,0 +1,164 @@
+"""Testing each share with the audit's own bound."""
+
+import math
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from jbop._checks import refuse_tracers
+from jbop._errors import InputError, Option, Remedy
+from jbop.auditing.inference.estimates import estimate
+from jbop.auditing.inference.options import Inference
+from jbop.auditing.inputs.bins import Bins
+from jbop.auditing.inputs.groups import GroupingOptions, named_key
+from jbop.auditing.inputs.reading import Reads
+from jbop.auditing.inputs.scored_rows import MODELS, ScoredRows, read_models, score_rows
+from jbop.auditing.jobs.blend._result import Blend
+from jbop.auditing.jobs.conclusion import audit_summary
+from jbop.auditing.metrics import Loss, choose_metric
+from jbop.auditing.metrics.metric import Metric
+from jbop.auditing.results.blend import GroupShare
+from jbop.auditing.results.settings import AuditSettings
+from jbop.auditing.summaries.summarize import Pending, start_summaries
+from jbop.auditing.summaries.summary import Summary
+from jbop.stats.decisions.shares import (
+    ALL_OR_NOTHING,
+    SHARES,
+    can_be_bounded,
+    choose_shares,
+    level_of_each,
+    mixed,
+)
+
+
+def safe_blend(
+    y: Any,
+    generic: Any,
+    personalized: Any,
+    groups: Any,
+    *,
+    loss: Loss | None = None,
+    metric: str | None = None,
+    threshold: float = 0.5,
+    alpha: float = 0.05,
+    margin: float = 0.0,
+    loss_range: Sequence[float] | None = None,
+    weights: Any = None,
+    clusters: Any = None,
+    missing: str = "raise",
+    positive: Any = None,
+    classes: Collection[Any] | None = None,
+    min_rows: int = 0,
+    bins: Bins | None = None,
+    out_of_fold: bool = False,
+) -> Blend:
+    """For each group, the share of the personalized model that is shown to be safe, and the generic model for the rest.
+
+    The chance that the blend costs any group more than `margin` is at most `alpha`, wherever the audit's bounds
+    hold. Use rows that neither model was trained or selected on; they may be the rows of an audit.
+
+    The shares 0.1, 0.25, 0.5, 0.75 and 1 are tested. With 0-1 loss, a `metric`, or a function of labels, a group
+    gets one model whole.
+
+    Args:
+        alpha: The accepted chance that any group is harmed.
+        margin: A harm up to this size is tolerated, which lets more groups have a share.
+        threshold: One for both models, since their predictions are served as one column.
+        min_rows: Smaller groups keep the generic model untested, which makes the others' tests sharper.
+
+    The other arguments are those of `jbop.audit`.
+
+    >>> y, groups = [0, 1] * 50, ["a"] * 50 + ["b"] * 50
+    >>> blend = safe_blend(y, [0.5] * 100, [0.2, 0.8] * 25 + [0.8, 0.2] * 25, groups, loss="brier")
+    >>> blend.predict([0.5, 0.5, 0.5], [0.8, 0.8, 0.8], ["a", "b", "never seen"]).tolist()
+    [0.8, 0.5, 0.5]
+    """
+    refuse_tracers((y, generic, personalized, groups, weights), "jbop.safe_blend", "jbop.stats.safe_blend")
+    measured = choose_metric(
+        loss, metric, loss_range=loss_range, positive=positive, classes=classes, threshold=threshold
+    )
+    _check_metric(measured)
+    inference = Inference.checked(alpha, margin, min_rows=min_rows, out_of_fold=out_of_fold)
+    models = dict(zip(MODELS, (generic, personalized), strict=True))
+    rows = read_models(
+        y, models, groups, weights, clusters, [measured.reading], GroupingOptions.checked(missing, bins)
+    )
+    scored = score_rows(rows, MODELS, measured.reading)
+    _check_one_form(scored)
+
+    are_labels = measured.reads is Reads.ANYTHING and any(x.dtype.kind != "f" for x in scored.predictions)
+    shares = SHARES if measured.mixes and not are_labels and len(rows) else ALL_OR_NOTHING
+    # From the top, so that a fault of the personalized model is reported as its own.
+    pending = [_start_share(measured, scored, share) for share in reversed(shares)][::-1]
+    summaries = [[wait() for wait in waits] for waits in pending]
+    return _chosen(shares, [each[0] for each in summaries], [each[-1] for each in summaries], inference)
+
+
+def _check_metric(metric: Metric) -> None:
+    if metric.reads is Reads.COSTS:
+        raise InputError(
+            "a blend needs to know what is measured",
+            remedy=Remedy("give {} or {}", Option("loss"), Option("metric")),
+        )
+    if len(set(metric.reading.thresholds)) > 1:
+        raise InputError(
+            "must be one number, since a blend serves one column; turn each model's scores into decisions first",
+            "threshold",
+        )
+
+
+def _check_one_form(scored: ScoredRows) -> None:
+    """An audit can compare labels with probabilities, but one column cannot hold both."""
+    shapes = {getattr(scored.rows.columns[model], "shape", ())[1:] for model in MODELS}
+    generic, personalized = map(scored.classes.labels_of, MODELS)
+    if len(shapes) > 1 or (bool(generic) != bool(personalized) and not generic | personalized <= {0, 1}):
+        raise InputError("must have the same form as generic, to be served in its place", MODELS[1])
+
+
+def _start_share(metric: Metric, scored: ScoredRows, share: float) -> list[Pending]:
+    """The sums that are tested come last. Where their benefit is capped, the plain sums come before them."""
+    if share < 1:
+        generic, personalized = (x.astype(float, copy=False) for x in scored.predictions)
+        predictions = generic, mixed(generic, personalized, share)
+        scored = replace(
+            scored, arguments=(MODELS[0], f"the blend with the share {share}"), predictions=predictions
+        )
+    metrics = [metric] * math.isfinite(metric.benefit_cap) + [replace(metric, share=share)]
+    return start_summaries([(each, scored) for each in metrics])
+
+
+def _chosen(
+    shares: Sequence[float], plain: Sequence[Summary], tested: Sequence[Summary], inference: Inference
+) -> Blend:
+    full = plain[-1]
+    audit = audit_summary(full, replace(inference, min_rows=0))
+    sizes, units = (np.array([getattr(group, name) for group in audit.groups]) for name in ("n", "units"))
+    is_tested = can_be_bounded(units, math.isfinite(full.metric.width), full.has_design)
+    is_tested &= sizes >= inference.min_rows
+    level = level_of_each(inference.alpha, is_tested)
+
+    bop, low = [], []
+    for uncapped, summary in zip(plain, tested, strict=True):
+        sums = summary.groups_and_overall()[0]
+        low.append(estimate(summary, sums, inference, level).intervals.low(level))
+        totals = (sums if uncapped is summary else uncapped.groups_and_overall()[0]).totals
+        bop.append(uncapped.metric.gains(totals, has_design=full.has_design).bop)
+    choice = choose_shares(shares, np.array(bop), np.array(low), is_tested, inference.margin)
+
+    weight = sums.totals.moments.weight.sum(1)
+    columns = {
+        "n": sizes,
+        "share": choice.share,
+        "bop": choice.bop,
+        "low": choice.low,
+        "full_bop": np.where(np.isnan(bop[-1]), None, bop[-1]),  # type: ignore[call-overload]
+        "people": weight / weight.sum(),
+        "verdict": np.select(
+            [choice.gains, choice.share > 0, is_tested], ["benefits", "not_harmed", "unchanged"], "untested"
+        ),
+    }
+    rows = zip(sums.keys, *(column.tolist() for column in columns.values()), strict=True)
+    groups = tuple(GroupShare(named_key(full.columns, key), *figures) for key, *figures in rows)
+    return Blend(groups, audit.rows, audit.notes, AuditSettings.of(full, inference))

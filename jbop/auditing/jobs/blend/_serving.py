@@ -1,0 +1,118 @@
+"""Applying a blend to new rows."""
+
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from jbop._errors import InputError
+from jbop.auditing.inputs.bins import binned
+from jbop.auditing.inputs.columns import (
+    as_array,
+    as_frame,
+    as_numbers,
+    check_flat,
+    check_same_index,
+    check_same_length,
+    first_row,
+)
+from jbop.auditing.inputs.groups import group_argument, group_columns
+from jbop.auditing.inputs.labels import Label, Labels, compact, encode_labels, spelling
+from jbop.auditing.inputs.predictions import check_column_order
+from jbop.auditing.inputs.reading import Reads
+from jbop.auditing.inputs.scored_rows import MODELS
+from jbop.auditing.results.blend import BlendRecord
+from jbop.stats.decisions.shares import mixed
+
+_UNNAMED = "group"
+
+
+def served(blend: BlendRecord, generic: Any, personalized: Any, groups: Any) -> np.ndarray:
+    metric, columns = blend.options.measured, _needed_columns(blend, groups)
+    models = dict(zip(MODELS, (generic, personalized), strict=True))
+    check_same_index(models | {group_argument(name): column for name, column in columns.items()})
+    if metric.reads.has_classes:
+        check_column_order(models, metric.reading)
+    is_mixture = any(0 < group.share < 1 for group in blend.groups)
+    may_be_labels = (metric.reads.are_decided or metric.reads is Reads.ANYTHING) and not is_mixture
+    arrays = {name: (as_array if may_be_labels else as_numbers)(x, name) for name, x in models.items()}
+    generic, personalized = arrays.values()
+    shares = row_shares(blend, columns)
+    check_same_length(arrays | {"groups": shares})
+    if generic.shape != personalized.shape:
+        raise InputError(f"has shape {personalized.shape}, but generic has {generic.shape}", MODELS[1])
+    if metric.reads in (Reads.PROBABILITIES, Reads.CHANCES):
+        for name, values in arrays.items():
+            if (is_outside := (values < 0) | (values > 1)).any():
+                raise InputError("must be probabilities from 0 to 1", name, first_row(is_outside))
+
+    shares = np.expand_dims(shares, tuple(range(1, generic.ndim)))
+    if may_be_labels:
+        return np.where(shares == 1, personalized, generic)
+    with np.errstate(invalid="ignore"):  # an infinite prediction of the model that is not served
+        return mixed(generic.astype(float, copy=False), personalized.astype(float, copy=False), shares)
+
+
+def row_shares(blend: BlendRecord, groups: Any) -> np.ndarray:
+    """The blend's keys are numbered together with the rows, so that equal labels get equal numbers."""
+    bins, known = blend.options.bins or {}, len(blend.groups)
+    labels = {
+        name: _labels_of(column, group_argument(name), bins.get(name))
+        for name, column in _needed_columns(blend, groups).items()
+    }
+    rows = check_same_length({group_argument(name): column for name, column in labels.items()})
+    ids, size = np.zeros(known + rows, np.int64), 1
+    for name, column in labels.items():
+        code_of: dict[Label, int] = {}
+        of_keys = [code_of.setdefault(group.key[name], len(code_of)) for group in blend.groups]
+        codes = np.concatenate([of_keys, _matched(column, code_of, name)]) + 1
+        radix = len(code_of) + 1
+        ids, used = compact(ids.astype(np.int64) * radix + codes, size * radix)
+        size = len(used)
+    shares = np.zeros(size)
+    shares[ids[:known]] = [group.share for group in blend.groups]
+    return shares[ids[known:]]
+
+
+def _needed_columns(blend: BlendRecord, groups: Any) -> dict[str, Any]:
+    """A table may have other columns too. One column needs no name."""
+    wanted = blend.columns
+    if (frame := as_frame(groups, "groups")) is not None:
+        names = {str(name): name for name in frame.columns}
+        given = {name: frame.get_column(names[name]).to_native() for name in wanted if name in names}
+    elif isinstance(groups, Mapping):
+        names = {str(name): name for name in groups}
+        given = {name: groups[names[name]] for name in wanted if name in names}
+    else:
+        given = group_columns(groups)
+        names = dict(zip(given, given, strict=True))
+    if given.keys() >= set(wanted):
+        return {name: given[name] for name in wanted}
+    if len(wanted) == len(names) == 1 and _UNNAMED in (*wanted, *names):
+        return dict(zip(wanted, group_columns(groups).values(), strict=True))
+    absent = next(name for name in wanted if name not in given)
+    raise InputError(f"has no column {absent!r}; this blend needs {wanted}", "groups")
+
+
+def _labels_of(column: Any, argument: str, cuts: list[float] | None) -> Labels:
+    if cuts is None:
+        return encode_labels(column, argument)
+    return binned(check_flat(as_numbers(column, argument), argument), tuple(cuts))
+
+
+def _matched(column: Labels, code_of: dict[Label, int], name: str) -> np.ndarray:
+    """Each row's code, or −1. A blend made from a text file has `"1"` where a dataframe has 1, and these match."""
+    alike: dict[str, list[Label]] = {}
+    if unknown := [label for label in column.used() if label is not None and label not in code_of]:
+        for label in code_of.keys() - {None}:
+            alike.setdefault(spelling(label), []).append(label)
+    retyped = {}
+    for label in unknown:
+        twins = alike.get(spelling(label), [])
+        if len(twins) == 1 and isinstance(label, str) != isinstance(twins[0], str):
+            retyped[label] = code_of[twins[0]]
+        elif twins:
+            message = f"{group_argument(name)}: {label!r} is not the blend's {twins[0]!r}, so it gets the generic model"
+            warnings.warn(message, stacklevel=2)
+    return column.mapped(code_of | retyped)

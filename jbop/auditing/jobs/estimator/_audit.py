@@ -1,0 +1,272 @@
+"""Checking the input before any fit, cross-validating, and auditing the predictions."""
+
+import sys
+from collections.abc import Collection, Sequence
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+
+from jbop._errors import InputError, Option, Remedy
+from jbop.auditing.inference.estimates import MOST_FOLDS
+from jbop.auditing.inference.options import Inference
+from jbop.auditing.inputs.bins import Bins
+from jbop.auditing.inputs.checked_rows import CheckedRows
+from jbop.auditing.inputs.columns import check_same_index, check_same_length
+from jbop.auditing.inputs.groups import GroupingOptions, check_group_sizes
+from jbop.auditing.inputs.labels import Label, Labels, encode_labels, label_order, plain_label
+from jbop.auditing.inputs.options import check_flag, check_whole
+from jbop.auditing.inputs.reading import Reads
+from jbop.auditing.inputs.scored_rows import MODELS, read_models, score_rows
+from jbop.auditing.jobs.audit import audit
+from jbop.auditing.jobs.estimator._folds import deal_folds
+from jbop.auditing.jobs.estimator._models import (
+    Outputs,
+    Training,
+    checked_frame,
+    commonest_values,
+    unfitted,
+    with_columns_named,
+)
+from jbop.auditing.jobs.estimator._result import EstimatorAudit
+from jbop.auditing.metrics import Loss, choose_metric
+from jbop.auditing.metrics.metric import Metric
+
+_PROBABILITIES, _SCORES, _VALUES = "predict_proba", "decision_function", "predict"
+_DEFAULT_LOSSES = {_PROBABILITIES: "brier", _SCORES: "zero_one", _VALUES: "squared"}
+
+
+def audit_estimator(
+    estimator: Any,
+    x: Any,
+    y: Any,
+    *,
+    attributes: str | Sequence[str],
+    groups: Any = None,
+    folds: int = MOST_FOLDS,
+    loss: Loss | None = None,
+    metric: str | None = None,
+    threshold: float = 0.5,
+    alpha: float = 0.05,
+    margin: float = 0.0,
+    epsilon: float | None = None,
+    loss_range: Sequence[float] | None = None,
+    weights: Any = None,
+    clusters: Any = None,
+    missing: str = "raise",
+    method: str = "guarded",
+    seed: int = 0,
+    positive: Any = None,
+    depth: int | None = None,
+    min_rows: int = 0,
+    bins: Bins | None = None,
+    progress: bool = True,
+) -> EstimatorAudit:
+    """Does every group gain when this estimator may use the `attributes`?
+
+    In each fold a copy is fitted as it is, and another with those columns held at their commonest value. The verdict
+    is about the mean gain of the folds' models, with intervals that are widened for the noise that folds share.
+
+    Args:
+        estimator: Anything with scikit-learn's `fit` and `predict` or `predict_proba`, such as a Pipeline.
+            It is left as it is.
+        x: A pandas, Polars or Arrow dataframe, attributes included.
+        y: `[rows]` outcomes. Like `weights` and `clusters`, it may instead name a column of `x`, which the
+            estimator then does not see.
+        attributes: The columns that only the personalized model may use.
+        groups: Names of columns, or columns as in `jbop.audit`. By default, the attributes.
+        folds: From 2 to 5. They are stratified, and keep clusters whole.
+        loss: By default Brier for a model of probabilities, 0-1 for another classifier, and else squared.
+        weights: For the audit alone; the fits are not weighted.
+        seed: Of the folds.
+        progress: Whether to draw a bar on standard error.
+
+    The other arguments are those of `jbop.audit`.
+    """
+    _check_folds(folds)
+    check_flag(progress, "progress")
+    methods = _methods_of(estimator)
+    loss = _DEFAULT_LOSSES[methods[0]] if loss is None and metric is None else loss
+    asked = {"loss": loss, "metric": metric, "threshold": threshold, "loss_range": loss_range}
+    measured = choose_metric(positive=positive, **asked)
+    inference = Inference.checked(alpha, margin, epsilon, method, seed, min_rows=min_rows, out_of_fold=True)
+    inference.method.check_suits(measured, has_design=clusters is not None)
+    grouping = GroupingOptions.checked(missing, bins, depth)
+
+    table, names = checked_frame(x), _listed(attributes)
+    x, columns = _split_off(table, {"y": y, "weights": weights, "clusters": clusters})
+    with_columns_named(x, names, "attributes")
+    columns["groups"] = _group_columns(table, names if groups is None else groups)
+    # A row without weight is still fitted on and predicted.
+    rows = _read(columns | {"weights": None}, {}, measured, grouping)
+    check_same_length({"y": range(rows.given), "x": x})
+    check_same_index({"x": x.to_native(), "y": columns["y"]})
+    check_group_sizes(
+        np.bincount(rows.grouping.ids if depth is None else np.zeros(len(rows), int)), rows.given
+    )
+
+    is_classifier = measured.reads.has_classes or (measured.reads is Reads.ANYTHING and methods[0] != _VALUES)
+    labels = encode_labels(rows.columns["y"], "y") if is_classifier else None
+    outputs = _outputs(methods, measured, labels, plain_label(positive))
+    classes = list(outputs.labels) if outputs.labels and measured.reads.has_classes else None
+    described = {"positive": positive, "classes": classes if outputs.event is None else None}
+    if outputs.method == _SCORES:
+        described["positive"] = outputs.event
+    _check_labels(columns, choose_metric(**asked, **described), outputs, rows, grouping)
+
+    kept = np.arange(len(x)) if rows.kept is None else rows.kept
+    x, constants = x[kept], commonest_values(with_columns_named(x[kept], names, "attributes"))
+    training = Training(unfitted(estimator), x, _targets(rows, labels), constants, outputs)
+    codes = (None if each is None else each.codes for each in (labels, rows.clusters))
+    strata = rows.grouping.ids if depth is None else next(iter(rows.group_labels.values())).codes
+    fold = deal_folds(np.random.default_rng(seed), folds, strata, *codes)
+    found = _cross_validate(training, fold, folds, progress)
+
+    predictions = columns | described | {"missing": missing, "bins": bins, "out_of_fold": True}
+    predictions |= {
+        model: _placed(values, kept, rows.given) for model, values in zip(MODELS, found, strict=True)
+    }
+    asked |= {"alpha": alpha, "margin": margin, "min_rows": min_rows}
+    result = audit(**predictions, **asked, epsilon=epsilon, method=method, seed=seed, depth=depth)
+    every_fold = np.full(rows.given, -1)
+    every_fold[kept] = fold
+    return EstimatorAudit(
+        **vars(result), predictions=predictions, fold=every_fold, _asked=asked, _training=training
+    )
+
+
+def _check_folds(folds: Any) -> None:
+    if check_whole(folds, "folds", 2) > MOST_FOLDS:
+        raise InputError(
+            f"must be at most {MOST_FOLDS}, not {folds}: with more, the folds' models are so alike that the "
+            "intervals miss too often",
+            "folds",
+        )
+
+
+def _methods_of(estimator: Any) -> list[str]:
+    methods = [name for name in _DEFAULT_LOSSES if hasattr(estimator, name)]
+    if isinstance(estimator, type) or not hasattr(estimator, "fit") or not methods:
+        raise InputError("must be an object with the methods fit and predict, such as Ridge()", "estimator")
+    return methods
+
+
+def _listed(attributes: Any) -> list[Any]:
+    is_one = isinstance(attributes, str) or not isinstance(attributes, Collection)
+    names = [attributes] if is_one else list(attributes)
+    if not names or not all(isinstance(name, str | int) for name in names) or len(set(names)) < len(names):
+        raise InputError("must name one or more columns of x, each once", "attributes")
+    return names
+
+
+def _split_off(table: nw.DataFrame, columns: dict[str, Any]) -> tuple[nw.DataFrame, dict[str, Any]]:
+    """The estimator's inputs, and the other columns with their values in place of a name."""
+    named = {argument: name for argument, name in columns.items() if isinstance(name, str)}
+    found = {argument: _column(table, name, argument) for argument, name in named.items()}
+    return table.drop(set(named.values())), columns | found
+
+
+def _column(table: nw.DataFrame, name: Any, argument: str) -> Any:
+    return with_columns_named(table, [name], argument).get_column(name).to_native()
+
+
+def _group_columns(table: nw.DataFrame, groups: Any) -> Any:
+    """A list as long as the table holds labels, and a shorter one names."""
+    if isinstance(groups, str) or (isinstance(groups, list | tuple) and len(groups) < len(table)):
+        return {
+            name: _column(table, name, "groups") for name in ([groups] if isinstance(groups, str) else groups)
+        }
+    return groups
+
+
+def _read(
+    columns: dict[str, Any], models: dict[str, Any], metric: Metric, options: GroupingOptions
+) -> CheckedRows:
+    return read_models(
+        columns["y"],
+        models,
+        columns["groups"],
+        columns["weights"],
+        columns["clusters"],
+        [metric.reading],
+        options,
+    )
+
+
+def _outputs(methods: list[str], metric: Metric, y: Labels | None, positive: Label) -> Outputs:
+    """Two classes give one column if it is clear which is the event. Otherwise each class has its own."""
+    if y is None:
+        usable = [_VALUES]
+    elif metric.reads is Reads.SCORES:
+        usable = [_PROBABILITIES, _SCORES]
+    else:
+        takes_labels = metric.reads is Reads.ANYTHING or (
+            metric.reads.are_decided and metric.threshold is None
+        )
+        usable = [_PROBABILITIES, _VALUES] if takes_labels else [_PROBABILITIES]
+    method = next((name for name in usable if name in methods), None)
+    if method is None:
+        remedy = Remedy("choose another {} or {}", Option("loss"), Option("metric"))
+        raise InputError(f"has no {usable[0]}, which {metric.title} needs", "estimator", remedy=remedy)
+    if y is None or method == _VALUES:
+        return Outputs(method)
+    labels = tuple(sorted(y.used(), key=label_order))
+    if len(labels) < 2:
+        raise InputError(f"has only the class {labels[0]!r}", "y")
+    if positive is None and (method == _SCORES or set(labels) in ({0, 1}, {-1, 1})):
+        positive = labels[-1]
+    return Outputs(method, labels, positive if len(labels) == 2 or method == _SCORES else None)
+
+
+def _check_labels(
+    columns: dict[str, Any], metric: Metric, outputs: Outputs, rows: CheckedRows, options: GroupingOptions
+) -> None:
+    """Read stand-ins for the predictions, so that whatever the audit would refuse is refused before the fits."""
+    width = len(outputs.labels) if outputs.event is None else 0
+    stand_in = np.broadcast_to(1 / (width or 2), (rows.given, width) if width else rows.given)
+    if outputs.labels or not metric.reads.has_classes:
+        read = _read(columns, dict.fromkeys(MODELS, stand_in), metric, options)
+    else:
+        read = _read(columns, dict.fromkeys(MODELS, columns["y"]), metric, options)
+    score_rows(read, MODELS, metric.reading)
+
+
+def _targets(rows: CheckedRows, labels: Labels | None) -> np.ndarray:
+    """In the plainest type that holds them: scikit-learn refuses numbers in an array of objects."""
+    y = rows.columns["y"] if labels is None else labels
+    if not isinstance(y, Labels):
+        return y
+    used, codes = np.unique(y.codes, return_inverse=True)
+    return np.array([y.levels[code] for code in used])[codes]
+
+
+def _cross_validate(training: Training, fold: np.ndarray, folds: int, progress: bool) -> list[np.ndarray]:
+    def draw(done: int, end: str = "") -> None:
+        if progress:
+            bar = "#" * (4 * done)
+            print(
+                f"\rFitting [{bar:<{4 * folds}}] {done}/{folds} folds", end=end, file=sys.stderr, flush=True
+            )
+
+    parts: list[tuple[np.ndarray, np.ndarray]] = []
+    try:
+        for held_out in range(folds):
+            draw(held_out)
+            pair = training.fit(np.flatnonzero(fold != held_out))
+            parts.append(pair.predict(training.x[np.flatnonzero(fold == held_out)].to_native()))
+    except Exception as error:
+        error.add_note(f"jbop.audit_estimator was fitting or predicting fold {len(parts) + 1} of {folds}.")
+        raise
+    finally:
+        draw(len(parts), "\n")
+    place = np.argsort(np.argsort(fold, kind="stable"))
+    return [np.concatenate(model)[place] for model in zip(*parts, strict=True)]
+
+
+def _placed(values: np.ndarray, kept: np.ndarray, rows: int) -> np.ndarray:
+    """With a missing value for each dropped row."""
+    if len(kept) == rows:
+        return values
+    every = np.full((rows, *values.shape[1:]), np.nan, values.dtype if values.dtype.kind == "f" else object)
+    every[kept] = values
+    return every

@@ -1,0 +1,135 @@
+"""A blend as sentences and a table, for a terminal or a notebook."""
+
+from jbop.auditing.presentation.text import (
+    counted,
+    group_name,
+    html_table,
+    label_text,
+    number,
+    text_table,
+    wrapped,
+)
+from jbop.auditing.results.blend import BlendRecord, GroupShare
+
+FINDINGS = {
+    "benefits": "gains",
+    "not_harmed": "within the margin",
+    "unchanged": "no gain shown",
+    "untested": "too small to test",
+}
+_MOST_GROUPS_SHOWN = 250
+_MOST_NAMED = 3
+
+
+def blend_sentences(blend: BlendRecord) -> str:
+    changed = [group for group in blend.groups if group.share]
+    if not changed:
+        return (
+            "Serve the generic model to everyone: these rows do not show that any share of the personalized model "
+            f"{'both helps a group and stays within the margin' if blend.options.margin else 'helps any group'}."
+        )
+    return " ".join([_guarantee(blend), _who_gets_what(blend, changed), _who_gains(blend), _gain_kept(blend)])
+
+
+def percent(part: float) -> str:
+    """Never rounded to nobody or to everyone."""
+    if 0 < part < 0.01 or 0.99 < part < 1 - 1e-9:
+        return "under 1%" if part < 0.01 else "over 99%"
+    return f"{part:,.0%}"
+
+
+def measure_of(blend: BlendRecord) -> str:
+    return blend.options.measured.title
+
+
+def groups_shown(blend: BlendRecord, most: int) -> list[GroupShare]:
+    """All groups in their order or, if there are too many, the largest."""
+    if len(blend.groups) <= most:
+        return list(blend.groups)
+    return sorted(blend.groups, key=lambda group: -group.people)[:most]
+
+
+def as_text(blend: BlendRecord) -> str:
+    header, rows, text_columns = _table(blend)
+    below = "\n".join(map(wrapped, _footer(blend)))
+    return f"{wrapped(blend_sentences(blend))}\n\n{text_table(header, rows, text_columns=text_columns)}\n\n{below}"
+
+
+def as_html(blend: BlendRecord) -> str:
+    header, rows, text_columns = _table(blend)
+    return html_table(
+        header, rows, text_columns=text_columns, above=[blend_sentences(blend)], below=_footer(blend)
+    )
+
+
+def _guarantee(blend: BlendRecord) -> str:
+    margin, sure = blend.options.margin, f"With {100 * (1 - blend.options.alpha):.10g}% confidence"
+    if margin:
+        return f"{sure}, this blend costs no group more than {margin:g} in {measure_of(blend)}."
+    return f"{sure}, this blend worsens no group's {measure_of(blend)}."
+
+
+def _who_gets_what(blend: BlendRecord, changed: list[GroupShare]) -> str:
+    whole, part = [group for group in changed if group.share == 1], [g for g in changed if g.share < 1]
+    clauses = [
+        f"{what} to {counted(len(groups), 'group')} ({_names(groups)})"
+        for what, groups in (("the personalized model", whole), ("a mix of both models", part))
+        if groups
+    ]
+    others = len(blend.groups) - len(changed)
+    rest = f"{counted(others, 'group')} and any new one" if others else "any new group"
+    return f"It serves {', '.join(clauses)}, and the generic model to {rest}."
+
+
+def _who_gains(blend: BlendRecord) -> str:
+    gaining = sum(group.verdict == "benefits" for group in blend.groups)
+    if not gaining:
+        return "A gain is estimated for those groups, but not shown."
+    return (
+        f"A gain is shown for {gaining:,} of {counted(len(blend.groups), 'group')}, "
+        f"which {'holds' if gaining == 1 else 'hold'} {percent(blend.people_gaining)} of people."
+    )
+
+
+def _gain_kept(blend: BlendRecord) -> str:
+    ours, full, kept = number(blend.bop, signed=True), number(blend.full_bop, signed=True), blend.gain_kept
+    if kept is None or kept > 1.005:
+        return f"Averaged over people, its estimated gain is {ours}, against {full} for the full personalized model."
+    return f"It keeps {percent(min(kept, 1))} of the full model's estimated gain ({ours} of {full})."
+
+
+def _names(groups: list[GroupShare]) -> str:
+    names = [group_name(group.key) for group in sorted(groups, key=lambda g: -g.people)[:_MOST_NAMED]]
+    return ", ".join(names) + (f" and {len(groups) - len(names):,} more" if len(groups) > len(names) else "")
+
+
+def _table(blend: BlendRecord) -> tuple[list[str], list[list[str]], list[int]]:
+    columns = blend.columns
+    header = [*columns, "n", "share", "BoP", "low", "full BoP", "finding"]
+    rows = [
+        [
+            *(label_text(group.key[name]) for name in columns),
+            f"{group.n:,}",
+            f"{group.share:.0%}",
+            *(number(x if group.share else None, signed=True) for x in (group.bop, group.low)),
+            number(group.full_bop, signed=True),
+            FINDINGS[group.verdict],
+        ]
+        for group in groups_shown(blend, _MOST_GROUPS_SHOWN)
+    ]
+    return header, rows, [*range(len(columns)), len(header) - 1]
+
+
+def _footer(blend: BlendRecord) -> list[str]:
+    rows = blend.rows
+    lines = [
+        "Share is the personalized model's part of each prediction. BoP is the blend's estimated gain in "
+        f"{measure_of(blend)}, low is the bound with which that share passed, and full BoP is the personalized "
+        "model's gain. The same rows chose the shares, so BoP and low lean high.",
+        f"Rows: {rows['given']:,} given, {rows['used']:,} used, {rows['dropped']:,} dropped.",
+    ]
+    if len(blend.groups) > _MOST_GROUPS_SHOWN:
+        lines.append(
+            f"Shown: the {_MOST_GROUPS_SHOWN} largest of {len(blend.groups):,} groups; the JSON has all."
+        )
+    return [*lines, *blend.notes]
