@@ -69,7 +69,7 @@ def test_a_stored_blend_opens_whole_and_serves_the_same():
     blend = jbop.Blend.from_dict(stored)
     assert blend.to_dict() | {"summary": stored["summary"]} == stored
     groups = {"race": ["White", "White", "Other", "new"], "age": [29.9, 30, 30, 30]}
-    assert blend.predict([0.0] * 4, [1.0] * 4, groups).tolist() == SHARES
+    assert blend.predict([0.0] * 4, [1.0] * 4, groups).tolist() == [1, 0.75, 0, 0]
 
 
 def edits(data, path=()):

@@ -1,14 +1,16 @@
 """A blend as sentences and a table, for a terminal or a notebook."""
 
+from jbop.auditing.presentation.measure import Measure
 from jbop.auditing.presentation.text import (
     counted,
-    group_name,
+    group_names,
     html_table,
     label_text,
     number,
     text_table,
     wrapped,
 )
+from jbop.auditing.presentation.wording import confidence_at
 from jbop.auditing.results.blend import BlendRecord, GroupShare
 
 FINDINGS = {
@@ -39,7 +41,8 @@ def percent(part: float) -> str:
 
 
 def measure_of(blend: BlendRecord) -> str:
-    return blend.options.measured.title
+    measure = Measure.of(blend.options)
+    return measure.name + measure.at_threshold
 
 
 def groups_shown(blend: BlendRecord, most: int) -> list[GroupShare]:
@@ -63,7 +66,7 @@ def as_html(blend: BlendRecord) -> str:
 
 
 def _guarantee(blend: BlendRecord) -> str:
-    margin, sure = blend.options.margin, f"With {100 * (1 - blend.options.alpha):.10g}% confidence"
+    margin, sure = blend.options.margin, f"With {confidence_at(blend.options.alpha)} confidence"
     if margin:
         return f"{sure}, this blend costs no group more than {margin:g} in {measure_of(blend)}."
     return f"{sure}, this blend worsens no group's {measure_of(blend)}."
@@ -93,14 +96,17 @@ def _who_gains(blend: BlendRecord) -> str:
 
 def _gain_kept(blend: BlendRecord) -> str:
     ours, full, kept = number(blend.bop, signed=True), number(blend.full_bop, signed=True), blend.gain_kept
-    if kept is None or kept > 1.005:
-        return f"Averaged over people, its estimated gain is {ours}, against {full} for the full personalized model."
-    return f"It keeps {percent(min(kept, 1))} of the full model's estimated gain ({ours} of {full})."
+    if kept is None:
+        return f"Averaged over people, its estimated gain is {ours}, against {full} for the full model."
+    part = "all" if kept >= 1 else percent(kept)
+    return (
+        f"It keeps {part} of the full model's estimated gain ({ours} against {full}, averaged over people)."
+    )
 
 
 def _names(groups: list[GroupShare]) -> str:
-    names = [group_name(group.key) for group in sorted(groups, key=lambda g: -g.people)[:_MOST_NAMED]]
-    return ", ".join(names) + (f" and {len(groups) - len(names):,} more" if len(groups) > len(names) else "")
+    largest = sorted(groups, key=lambda group: -group.people)[:_MOST_NAMED]
+    return group_names([group.key for group in largest], len(groups))
 
 
 def _table(blend: BlendRecord) -> tuple[list[str], list[list[str]], list[int]]:

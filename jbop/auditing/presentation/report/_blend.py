@@ -11,10 +11,12 @@ from jbop.auditing.presentation.blend_table import (
     measure_of,
     percent,
 )
-from jbop.auditing.presentation.forest import MOST_GROUPS, Scale
+from jbop.auditing.presentation.forest import Scale
 from jbop.auditing.presentation.report._frame import page_record, render_page, signed
 from jbop.auditing.presentation.text import group_name
 from jbop.auditing.results.blend import BlendRecord, GroupShare, blend_to_dict
+
+_MOST_GROUPS = 1000
 
 
 def blend_report(
@@ -25,7 +27,7 @@ def blend_report(
     source: Mapping[str, str] | None = None,
 ) -> str:
     """`source` holds named facts about the input."""
-    groups, summary, margin = groups_shown(blend, MOST_GROUPS), blend_sentences(blend), blend.options.margin
+    groups, summary, margin = groups_shown(blend, _MOST_GROUPS), blend_sentences(blend), blend.options.margin
     if not any(group.share for group in blend.groups):
         headline, tone = "Keep the generic model", "undecided"
     elif margin:
