@@ -26,7 +26,7 @@ def add_audit_flags(parser: argparse.ArgumentParser) -> None:
     add_reading(parser)
 
 
-def add_model_columns(parser: argparse.ArgumentParser) -> None:
+def add_model_columns(parser: argparse.ArgumentParser, *, has_losses: bool = True) -> None:
     add = parser.add_argument_group("models' columns").add_argument
     for model in ("generic", "personalized"):
         add(
@@ -35,11 +35,14 @@ def add_model_columns(parser: argparse.ArgumentParser) -> None:
             metavar="COLUMN",
             help=f"the {model} model's predictions; repeat it for one probability a class",
         )
+    if not has_losses:
+        parser.set_defaults(generic_loss=None, personalized_loss=None)
+        return
     for model in ("generic", "personalized"):
         add(f"--{model}-loss", metavar="COLUMN", help=f"its loss, in place of --label, --{model} and --loss")
 
 
-def add_row_columns(parser: argparse.ArgumentParser) -> None:
+def add_row_columns(parser: argparse.ArgumentParser, *, has_depth: bool = True) -> None:
     add = parser.add_argument_group("other columns").add_argument
     add("--label", metavar="COLUMN", help="the true outcome")
     add(
@@ -50,12 +53,13 @@ def add_row_columns(parser: argparse.ArgumentParser) -> None:
         help="a group attribute; repeat it to intersect. "
         "age:30,50 bins a number at 30 and 50, and age:25%% at its quartiles",
     )
-    add(
-        "--depth",
-        type=count,
-        metavar="N",
-        help="1 takes each attribute alone, 2 also every pair (default: all at once)",
-    )
+    if has_depth:
+        add(
+            "--depth",
+            type=count,
+            metavar="N",
+            help="1 takes each attribute alone, 2 also every pair (default: all at once)",
+        )
     add("--weights", "--weight", metavar="COLUMN", help="sampling weights")
     add("--clusters", "--cluster", metavar="COLUMN", help="the unit that rows share, such as a patient")
 
@@ -90,11 +94,12 @@ def add_scoring(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def add_inference(parser: argparse.ArgumentParser) -> None:
+def add_inference(parser: argparse.ArgumentParser, *, has_methods: bool = True) -> None:
     add = parser.add_argument_group("intervals").add_argument
-    add("--method", help="guarded (default), t, bootstrap, bernstein or anytime")
-    add("--seed", type=int, help="for the bootstrap (default: 0)")
-    add("--min-rows", type=int, metavar="N", help="leave smaller groups out of the verdict, and list them")
+    if has_methods:
+        add("--method", help="guarded (default), t, bootstrap, bernstein or anytime")
+        add("--seed", type=int, help="for the bootstrap (default: 0)")
+    add("--min-rows", type=int, metavar="N", help="leave smaller groups untested, and list them")
     add(
         "--out-of-fold",
         action="store_true",

@@ -1,4 +1,4 @@
-"""The flags for metrics and groups, and the commands `gate` and `monitor`."""
+"""The flags for metrics and groups, and the commands `blend`, `gate` and `monitor`."""
 
 import signal
 import subprocess
@@ -15,6 +15,7 @@ from jbop.app.commands import monitor as monitor_command
 from tests.auditing.tables import assert_same, classifiers
 
 MODELS = "--label y --generic p0 --personalized p1"
+BLEND = f"blend rows.csv {MODELS} --group sex"
 GATE = "gate rows.csv --label y --generic p0 --candidate good=p1 --candidate p2 --group sex --metric brier"
 MONITOR = f"monitor --state state.json {MODELS} --group sex --loss brier --num-groups 2"
 
@@ -55,6 +56,27 @@ def test_flags_give_the_librarys_audit(run, rows, flags, options):
     assert_same(pd.read_csv("out.csv")["low"].tolist(), [group.low for group in expected.groups])
 
 
+@pytest.mark.parametrize(
+    ("flags", "options"),
+    [
+        ("--loss log --group age:25% --alpha 0.1", {"loss": "log", "bins": {"age": 4}, "alpha": 0.1}),
+        (
+            "--metric accuracy --threshold 0.4 --margin 0.05 --group age:5 --min-rows 500 --out-of-fold",
+            {"metric": "accuracy", "threshold": 0.4, "margin": 0.05}
+            | {"bins": {"age": [5]}, "min_rows": 500, "out_of_fold": True},
+        ),
+    ],
+)
+def test_a_blend_from_a_file_serves_what_the_librarys_does(run, rows, tmp_path, flags, options):
+    found = run(f"{BLEND} {flags} --json --csv out.csv --html out.html")
+    expected = jbop.safe_blend(rows.y, rows.p0, rows.p1, rows[["sex", "age"]], **options)
+    assert_same(found.json, expected.to_dict())
+    served = jbop.Blend.from_dict(found.json).predict(rows.p0, rows.p1, rows)
+    assert served.tolist() == expected.predict(rows.p0, rows.p1, rows).tolist() != rows.p0.tolist()
+    assert pd.read_csv("out.csv")["share"].tolist() == [group.share for group in expected.groups]
+    assert "rows.csv" in (tmp_path / "out.html").read_text("utf-8")
+
+
 def test_a_gate_from_a_file_is_the_librarys(run, rows):
     found = run(
         f"{GATE} --metric recall auc --threshold 0.4 --margin 0.01 --margin recall=0.3 --json --html g.html"
@@ -82,6 +104,10 @@ def test_every_candidate_must_meet_the_requirement_unless_any_will_do(run, rows)
 @pytest.mark.parametrize(
     ("line", "message"),
     [
+        (BLEND, "also needs --loss"),
+        (f"{BLEND} --loss brier --depth 1", "--depth"),
+        (f"{BLEND.replace('p1', 'age')} --loss brier", "(row 3 of the data), column 'age'"),
+        (f"{BLEND} --metric f1 --threshold 0.3,0.4", "--threshold: must be one number"),
         (f"{GATE} --candidate age", "(row 3 of the data), column 'age': must be probabilities"),
         (f"{GATE} --margin f1=0.1", "--margin: names 'f1'"),
         (f"{GATE} --csv rows.csv", "overwrite the input"),

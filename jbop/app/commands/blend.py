@@ -1,0 +1,60 @@
+"""Find each group's safe share of the personalized model, for a model to ship."""
+
+from argparse import ArgumentParser, Namespace
+
+from jbop.app import _flags
+from jbop.app._results import add_output_flags, check_outputs, deliver
+
+USAGE = """FILE --label COLUMN --generic COLUMN --personalized COLUMN
+                  --group COLUMN --loss LOSS [options]"""
+EXAMPLES = """\
+examples:
+  jbop blend rows.csv --label y --generic p0 --personalized p1 --loss brier \\
+      --group sex --group age:30,50 --html blend.html --json > blend.json
+
+  Serve each row (1 - share) * generic + share * personalized, with its group's
+  share from the JSON, or 0 for a group that is not there.
+
+exit status:
+  0 finished, 2 bad input, 70 a bug in jbop
+"""
+_SETTINGS = (
+    "loss",
+    "metric",
+    "threshold",
+    "alpha",
+    "margin",
+    "loss_range",
+    "missing",
+    "min_rows",
+    "out_of_fold",
+)
+
+
+def add_flags(parser: ArgumentParser) -> None:
+    parser.add_argument("files", metavar="FILE", nargs="+", help=_flags.FILES_HELP)
+    add_output_flags(parser)
+    _flags.add_model_columns(parser, has_losses=False)
+    _flags.add_row_columns(parser, has_depth=False)
+    _flags.add_measure(parser)
+    _flags.add_scoring(parser)
+    _flags.add_inference(parser, has_methods=False)
+    _flags.add_reading(parser)
+
+
+def run(args: Namespace) -> int:
+    from jbop.app._file_input import column_roles, describe_source, open_chunks, sha256
+    from jbop.app.files import find_parts
+    from jbop.auditing.jobs.blend import safe_blend
+
+    roles, parts = column_roles(args), find_parts(args.files)
+    check_outputs(args, [part.path for part in parts])
+    with open_chunks(parts, roles, args) as (chunks, keywords):
+        blend = safe_blend(**chunks.whole(), **keywords, **_flags.given(args, _SETTINGS))
+
+    def page() -> str:
+        input_hash, source = f"SHA-256 {sha256(parts)}", describe_source(parts, roles, args)
+        return blend.to_html(title=args.title, input_hash=input_hash, source=source)
+
+    deliver(blend, args, page)
+    return 0
