@@ -1,4 +1,4 @@
-"""Train two models on bundled data and audit them."""
+"""Train two models on bundled data; then audit, blend and serve them."""
 
 from argparse import ArgumentParser, Namespace
 
