@@ -76,7 +76,7 @@ def run(args: Namespace) -> int:
     from jbop.app._file_input import KEYWORDS, describe_source, needs_all_rows, open_chunks, roles_of, sha256
     from jbop.app.files import find_parts
     from jbop.auditing.inputs.options import check_choice
-    from jbop.auditing.jobs.gate import candidate_argument, gate_chunks
+    from jbop.auditing.jobs.gate import candidate_argument, gate_rows
     from jbop.auditing.jobs.gate_result import gate_page
     from jbop.auditing.metrics import METRICS
 
@@ -94,7 +94,7 @@ def run(args: Namespace) -> int:
     with open_chunks(parts, roles, args) as (chunks, keywords):
         keywords |= _flags.given(args, (*KEYWORDS, "num_groups")) | {"margin": _margins(args)}
         rows = [chunks.whole()] if needs_all_rows(roles, kinds, args) else chunks
-        result = gate_chunks(rows, list(candidates), metrics=args.metric, **keywords)
+        result = gate_rows(rows, list(candidates), metrics=args.metric, **keywords)
     result = result.hide_small_groups(args.min_cell or 0)
 
     def page() -> str:

@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from jbop._checks import refuse_tracers
-from jbop._errors import InputError
+from jbop._errors import InputError, Option, Remedy
 from jbop.auditing.inference.options import Inference
 from jbop.auditing.inputs.bins import Bins
 from jbop.auditing.inputs.columns import as_frame
@@ -19,6 +20,7 @@ from jbop.auditing.metrics import METRICS, Loss, choose_metric, metric_named
 from jbop.auditing.metrics.metric import Metric
 from jbop.auditing.summaries.chunks import Chunk, summarize_chunks
 from jbop.auditing.summaries.summary import Summary
+from jbop.auditing.summaries.tables import NamedTable, listed_names, summarize_table
 
 MOST_AUDITS = 1000
 
@@ -29,10 +31,11 @@ Summarize = Callable[[Sequence[tuple[Metric, str]]], Sequence[Summary]]
 def gate(
     y: Any,
     generic: Any,
-    candidates: Mapping[str, Any],
+    candidates: Mapping[str, Any] | Sequence[str],
     groups: Any,
     *,
     metrics: Sequence[Loss],
+    table: Any = None,
     alpha: float = 0.05,
     margin: float | Mapping[str, float] = 0.0,
     threshold: float | Sequence[float] = 0.5,
@@ -57,6 +60,8 @@ def gate(
     Args:
         candidates: Each candidate's predictions under its name, or a dataframe with one column for each.
         metrics: Names of `jbop.audit`'s losses and metrics, or loss functions.
+        table: A table as for `jbop.audit_table`, whose engine then sums the rows. `y`, `generic`, `groups`, `weights`,
+            `clusters` and each candidate are then names of its columns, and `candidates` may be a list of names.
         margin: The harm that is tolerated: one number, or one under a metric's name. The others get 0.
         threshold: For the metrics that count decisions. A pair is for the generic model and for the candidates.
         loss_range: For every loss, or one under a loss's name.
@@ -67,13 +72,8 @@ def gate(
     >>> gate(y, [0.5] * 100, {"a": y, "b": y[::-1]}, ["f", "f", "m", "m"] * 25, metrics=["brier", "accuracy"]).verdicts
     {'a': 'all_benefit', 'b': 'some_harmed'}
     """
-    named = _named_candidates(candidates)
-    rows = {"y": y, "generic": generic, "groups": groups, "weights": weights, "clusters": clusters}
-    rows |= {candidate_argument(name): values for name, values in named.items()}
-    refuse_tracers(rows.values(), "jbop.gate", "jbop.stats.audit")
-    return gate_chunks(
-        [rows],
-        list(named),
+    decide = partial(
+        gate_rows,
         metrics=metrics,
         alpha=alpha,
         margin=margin,
@@ -90,27 +90,38 @@ def gate(
         out_of_fold=out_of_fold,
         num_groups=num_groups,
     )
+    named = _named_candidates(candidates if table is None else _named_columns(candidates))
+    models = {"generic": generic} | {candidate_argument(name): values for name, values in named.items()}
+    if table is not None:
+        columns = NamedTable.checked(table, y, models, groups, weights, clusters, label_argument="y")
+        with columns.named_in_errors():
+            return decide(columns, list(named))
+    if isinstance(y, str):
+        remedy = Remedy("give the table that has this column as {}", Option("table"))
+        raise InputError(f"is the text {y!r}, not a column of values", "y", remedy=remedy)
+    rows = {"y": y, "groups": groups, "weights": weights, "clusters": clusters} | models
+    refuse_tracers(rows.values(), "jbop.gate", "jbop.stats.audit")
+    return decide([rows], list(named))
 
 
-def gate_chunks(chunks: Iterable[Chunk], candidates: list[str], **options: Any) -> Gate:
+def gate_rows(rows: Iterable[Chunk] | NamedTable, candidates: list[str], **options: Any) -> Gate:
     """The options are `gate`'s. If one of them needs all rows at once, there must be one chunk."""
     scoring = {name: options.pop(name, None) for name in ("metrics", "loss_range", "positive", "classes")}
-    measured, margin = (
-        gate_metrics(**scoring, threshold=options.pop("threshold", 0.5)),
-        options.pop("margin", 0.0),
-    )
+    measured = gate_metrics(**scoring, threshold=options.pop("threshold", 0.5))
+    margin = options.pop("margin", 0.0)
     grouping = GroupingOptions.checked(
         options.pop("missing", "raise"), options.pop("bins", None), options.pop("depth", None)
     )
     inference = Inference.checked(**options)
-    rules, grouping = (
-        GateRules.checked(candidates, measured, margin, inference),
-        inference.suitable_grouping(grouping),
-    )
+    rules = GateRules.checked(candidates, measured, margin, inference)
+    grouping = inference.suitable_grouping(grouping)
 
     def summarize(jobs: Sequence[tuple[Metric, str]]) -> list[Summary]:
         paired = [(metric, _arguments(name)) for metric, name in jobs]
-        return summarize_chunks(chunks, paired, grouping, keeps_rows=inference.method.needs_all_rows)[0]
+        if isinstance(rows, NamedTable):
+            inference.check_suits(jobs[0][0], has_all_rows=False)
+            return summarize_table(rows, paired, grouping)
+        return summarize_chunks(rows, paired, grouping, keeps_rows=inference.method.needs_all_rows)[0]
 
     return rules.decide(summarize)
 
@@ -214,6 +225,16 @@ def _named_candidates(candidates: Any) -> dict[str, Any]:
     if len(named) < len(candidates):
         raise InputError("two candidates have the same name", "candidates")
     return named
+
+
+def _named_columns(candidates: Any) -> Any:
+    """In a plain list of columns, each gives its candidate its name."""
+    if isinstance(candidates, Mapping):
+        return candidates
+    names = listed_names(candidates, "candidates")
+    if len(set(names)) < len(names):
+        raise InputError("names a column twice", "candidates")
+    return {name: name for name in names}
 
 
 def candidate_argument(name: str) -> str:

@@ -4,6 +4,7 @@ import os
 import uuid
 
 import duckdb
+import narwhals.stable.v2 as nw
 import polars as pl
 import pyarrow.parquet as pq
 import pytest
@@ -54,3 +55,16 @@ def engine(request, on_engine):
 def duck(on_engine):
     """For what the host decides, whatever the engine."""
     return on_engine("duckdb")
+
+
+@pytest.fixture
+def fetched(monkeypatch):
+    """The number of rows that each query brings back."""
+    sizes, collect = [], nw.LazyFrame.collect
+
+    def counting(frame):
+        sizes.append(len(result := collect(frame)))
+        return result
+
+    monkeypatch.setattr(nw.LazyFrame, "collect", counting)
+    return sizes

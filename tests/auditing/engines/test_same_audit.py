@@ -4,7 +4,6 @@ import datetime
 import decimal
 import itertools
 
-import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -81,19 +80,6 @@ READINGS = {
     "a function of jbop": {"loss": jbop.losses.brier, "depth": 5},
     "options": {"loss": "log", "alpha": 0.2, "margin": 0.1, "method": "t", "out_of_fold": True, "depth": 1},
 }
-
-
-@pytest.fixture
-def fetched(monkeypatch):
-    """The number of rows that each query brings back."""
-    sizes, collect = [], nw.LazyFrame.collect
-
-    def counting(frame):
-        sizes.append(len(result := collect(frame)))
-        return result
-
-    monkeypatch.setattr(nw.LazyFrame, "collect", counting)
-    return sizes
 
 
 @pytest.mark.parametrize("case", ON_EVERY_ENGINE)

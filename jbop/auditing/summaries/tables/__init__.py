@@ -5,7 +5,7 @@ the label and each prediction's side of the threshold. Each line of its answer i
 reads one stand-in row for each bundle with the code that reads rows in memory, so both decide alike.
 """
 
-from jbop.auditing.summaries.tables._columns import NamedTable
+from jbop.auditing.summaries.tables._columns import NamedTable, listed_names
 from jbop.auditing.summaries.tables._summaries import summarize_table
 
-__all__ = ["NamedTable", "summarize_table"]
+__all__ = ["NamedTable", "listed_names", "summarize_table"]

@@ -84,16 +84,23 @@ class NamedTable:
 
     @classmethod
     def checked(
-        cls, table: Any, label: Any, models: Mapping[str, Any], groups: Any, weights: Any, clusters: Any
+        cls,
+        table: Any,
+        label: Any,
+        models: Mapping[str, Any],
+        groups: Any,
+        weights: Any,
+        clusters: Any,
+        label_argument: str = "label",
     ) -> "NamedTable":
         """`models` has each model's column or columns under the name of its argument."""
         frame = _as_table(table)
-        group_names = _listed(groups, "groups")
+        group_names = listed_names(groups, "groups")
         if len(group_columns(dict.fromkeys(group_names))) < len(group_names):
             raise InputError("names a column twice", "groups")
-        single = {"label": label, "weights": weights, "clusters": clusters}
+        single = {label_argument: label, "weights": weights, "clusters": clusters}
         wanted = {argument: [name] for argument, name in single.items() if name is not None}
-        wanted |= {argument: _listed(names, argument) for argument, names in models.items()}
+        wanted |= {argument: listed_names(names, argument) for argument, names in models.items()}
         wanted |= {group_argument(str(name)): [name] for name in group_names}
         found = [(argument, name) for argument, names in wanted.items() for name in names]
         names = frame.columns
@@ -130,7 +137,7 @@ class NamedTable:
         try:
             yield
         except InputError as error:
-            argument = "label" if error.argument == "y" else error.argument
+            argument = self.label.argument if self.label and error.argument == "y" else error.argument
             names = ", ".join(repr(each.name) for each in self.columns() if each.argument == argument)
             is_named = not names or error.fault.startswith("the column")
             fault = error.fault if is_named else f"{error.fault} (in {names})"
@@ -151,7 +158,7 @@ def _as_table(table: Any) -> nw.DataFrame | nw.LazyFrame:
     return frame
 
 
-def _listed(names: Any, argument: str) -> list[Any]:
+def listed_names(names: Any, argument: str) -> list[Any]:
     listed = list(names) if isinstance(names, list | tuple) else [names]
     if not listed or not all(isinstance(name, str | int) for name in listed):
         raise InputError("must be a column's name, or a list of one or more names", argument)
