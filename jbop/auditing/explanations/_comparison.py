@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from jbop._errors import InputError
+from jbop.auditing.explanations._table import as_html, as_text
 from jbop.auditing.jobs.audit_result import Audit
-from jbop.auditing.presentation.text import group_name, html_table, number, text_table, wrapped
-from jbop.auditing.presentation.wording import confidence
-from jbop.auditing.results.audit import GroupResult
+from jbop.auditing.presentation.measure import Measure
+from jbop.auditing.presentation.wording import not_covered
 
 
 @dataclass(frozen=True, repr=False)
@@ -42,47 +42,13 @@ class Comparison:
         return {name: audit.to_dict() for name, audit in self.audits.items()}
 
     def __repr__(self) -> str:
-        footer = "\n".join(map(wrapped, self._footer()))
-        return f"{text_table(*self._table(), text_columns=[0])}\n\n{footer}"
+        return as_text(self.audits, [], self._scope())
 
     def _repr_html_(self) -> str:
-        return html_table(*self._table(), text_columns=[0], below=self._footer())
+        return as_html(self.audits, [], self._scope())
 
-    def _table(self) -> tuple[list[str], list[list[str]]]:
+    def _scope(self) -> list[str]:
         audits = self.audits.values()
-        rows = [
-            [
-                group_name(same[0].key) or "Total",
-                "hidden" if same[0].hidden else f"{same[0].n:,}",
-                *map(_cell, same),
-            ]
-            for same in zip(*((*audit.groups, audit.overall) for audit in audits), strict=True)
-        ]
-        rows.append(["Verdict", "", *(audit.verdict.replace("_", " ") for audit in audits)])
-        return ["Group", "n", *self.audits], rows
-
-    def _footer(self) -> list[str]:
-        audit = next(iter(self.audits.values()))
-        lines = [
-            f"Each cell is the BoP and its {confidence(audit)} interval; positive means helped. The intervals allow "
-            "for the number of groups, not for the number of columns."
-        ]
-        if audit.rows["dropped"]:
-            lines.append(f"Rows dropped: {audit.rows['dropped']:,} of {audit.rows['given']:,}.")
-        if audit.unobserved_count:
-            lines.append(
-                f"Combinations of labels with no rows, which no verdict covers: {audit.unobserved_count:,}."
-            )
-        holders: dict[str, list[str]] = {}
-        for name, audit in self.audits.items():
-            for note in audit.notes:
-                holders.setdefault(note, []).append(name)
-        return lines + [
-            note if len(names) == len(self.audits) else f"{', '.join(names)}: {note}"
-            for note, names in holders.items()
-        ]
-
-
-def _cell(group: GroupResult) -> str:
-    bop, low, high = (number(value, signed=True) for value in (group.bop, group.low, group.high))
-    return "-" if group.hidden else f"{bop} [{low}, {high}]"
+        sentences = [Measure.of(audit.options).definition for audit in audits]
+        sentences += [sentence for audit in audits for sentence in not_covered(audit)]
+        return list(dict.fromkeys(filter(None, sentences)))

@@ -16,8 +16,8 @@ def explanation_notes(r: int, fits: dict[str, ExplainedFit], costs: np.ndarray) 
     ]
     if refits == 1:
         notes.append(
-            "The result describes these two fits, not the effect of the group attributes: two fits that differ only "
-            "in their seed can differ as much. To include the noise of training, pass 3 or more refits of each model."
+            "The intervals for explanations leave out the noise of training, so they describe these two fits only. "
+            "To include it, pass 3 or more refits of each model."
         )
     else:
         notes.append(

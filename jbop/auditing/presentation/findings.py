@@ -6,12 +6,25 @@ from collections.abc import Iterable, Sequence
 
 from jbop.auditing.results.audit import AuditRecord, GroupResult
 
-_FROM_WORST = ("harmed", "undecided", "not_harmed", "benefits")
+FROM_WORST = ("harmed", "undecided", "not_harmed", "benefits")
 
 
 def has_loss(group: GroupResult) -> bool:
     """Whether a loss is shown that is not shown to exceed the margin. The verdict's code does not say so."""
     return group.high < 0 and group.verdict != "harmed"
+
+
+def shows_loss(audit: AuditRecord) -> bool:
+    """Whether a group, or all rows together, are shown to lose although the verdict's code does not say so."""
+    return audit.verdict != "some_harmed" and (audit.overall.high < 0 or any(map(has_loss, audit.groups)))
+
+
+def only_all_rows_lose(audit: AuditRecord) -> bool:
+    return shows_loss(audit) and not any(map(has_loss, audit.groups))
+
+
+def audit_finding(audit: AuditRecord) -> str:
+    return audit.verdict.replace("_", " ") + ", loss shown" * shows_loss(audit)
 
 
 def is_undefined(group: GroupResult) -> bool:
@@ -35,7 +48,7 @@ def worst_first(groups: Iterable[GroupResult], most: int) -> list[GroupResult]:
     """Those shown to lose, by the size of the loss that is shown, and then the others by their estimates."""
 
     def place(group: GroupResult) -> tuple[bool, int, float]:
-        rank = _FROM_WORST.index(group.verdict)
+        rank = FROM_WORST.index(group.verdict)
         if group.verdict == "harmed" or group.high < 0:
             return False, rank, -math.inf if group.hidden else group.high
         return True, rank, math.inf if math.isnan(group.bop) else group.bop

@@ -3,7 +3,14 @@
 from collections import Counter
 
 from jbop.auditing.presentation.audit_table import figure_cells
-from jbop.auditing.presentation.findings import finding, has_loss, is_undefined, worst_first
+from jbop.auditing.presentation.findings import (
+    finding,
+    has_loss,
+    is_undefined,
+    only_all_rows_lose,
+    shows_loss,
+    worst_first,
+)
 from jbop.auditing.presentation.measure import Measure, capitalized
 from jbop.auditing.presentation.text import (
     counted,
@@ -14,8 +21,15 @@ from jbop.auditing.presentation.text import (
     text_table,
     wrapped,
 )
-from jbop.auditing.presentation.wording import confidence, not_covered, some_of, still_to_come, worst_change
-from jbop.auditing.results.audit import AuditRecord
+from jbop.auditing.presentation.wording import (
+    confidence,
+    not_covered,
+    smaller_losses,
+    some_of,
+    still_to_come,
+    worst_change,
+)
+from jbop.auditing.results.audit import AuditRecord, GroupResult
 from jbop.auditing.results.gate import GateRecord
 
 PASSING = ("all_benefit", "none_harmed")
@@ -53,29 +67,30 @@ def reasons(gate: GateRecord, candidate: str, verdict: str) -> list[str]:
     """Sentences on the metrics and groups behind a candidate's verdict. A loss that is shown is always among them."""
     if verdict == "all_benefit":
         return ["Every group gains on every metric."]
-    found: dict[str, list[str]] = {"harmed": [], "loss": [], "open": []}
-    for audit in _audits_of(gate, candidate):
-        measure, margin, total = Measure.of(audit.options), audit.options.margin, len(audit.groups)
-        on, of_margin = f"On {measure.name}", f"the margin of {margin:g}"
-        if harmed := [group for group in audit.groups if group.verdict == "harmed"]:
-            beyond = f" by more than {of_margin}" * (margin > 0)
-            found["harmed"].append(f"{on}, it harms {some_of(harmed, total)}{beyond}.")
-            found["harmed"] += filter(None, [worst_change(harmed, measure)])
-        for kind, extent in ("undecided", "and it may exceed"), ("not_harmed", "but it is within"):
-            if losing := [group for group in audit.groups if group.verdict == kind and has_loss(group)]:
-                found["loss"].append(
-                    f"{on}, a loss is shown for {some_of(losing, total)}, {extent} {of_margin}."
-                )
-        undecided = [group for group in audit.groups if group.verdict == "undecided" and not has_loss(group)]
-        if verdict == "undecided" and (
-            unsettled := [group for group in undecided if not is_undefined(group)]
-        ):
-            harm = f"harm beyond {of_margin}" if margin else "harm"
-            found["open"].append(f"{on}, {harm} is not ruled out for {some_of(unsettled, total)}.")
-        if verdict == "undecided" and (undefined := list(filter(is_undefined, undecided))):
-            found["open"].append(f"{capitalized(measure.name)} is undefined for {some_of(undefined, total)}.")
-    opening = ["No group loses more than a margin allows."] * (verdict == "none_harmed")
-    return [*opening, *found["harmed"], *found["loss"], *found["open"]]
+    audits = _audits_of(gate, candidate)
+    losses = [
+        sentence
+        for audit in sorted(audits, key=lambda each: -_FROM_BEST.index(each.verdict))
+        for sentence in _losses(audit)
+    ]
+    if verdict != "undecided":
+        return ["No group loses more than a margin allows."] * (verdict == "none_harmed") + losses
+    # Beside a loss that may exceed its margin, the names of all the groups that are merely open would bury it.
+    if any(has_loss(group) and group.verdict == "undecided" for audit in audits for group in audit.groups):
+        names = [Measure.of(audit.options).name for audit in audits if _open_groups(audit)]
+        return losses + ([f"Other groups are undecided on {joined(names)}."] if names else [])
+    return losses + [sentence for audit in audits for sentence in _open_questions(audit)]
+
+
+def advice(gate: GateRecord) -> str:
+    """What to do where no candidate passes and rows may be all that one lacks."""
+    verdicts = gate.verdicts
+    if any(verdict in PASSING for verdict in verdicts.values()) or not any(
+        verdict == "undecided" and not any(map(shows_loss, _audits_of(gate, name)))
+        for name, verdict in verdicts.items()
+    ):
+        return ""
+    return "It would take more rows from the undecided groups to decide; jbop.plan says how many."
 
 
 def outcome(verdict: str) -> str:
@@ -121,6 +136,33 @@ def _audits_of(gate: GateRecord, candidate: str) -> list[AuditRecord]:
     return [audit for (name, _), audit in gate.audits.items() if name == candidate]
 
 
+def _losses(audit: AuditRecord) -> list[str]:
+    measure, margin, total = Measure.of(audit.options), audit.options.margin, len(audit.groups)
+    on, sentences = f"On {measure.name}", []
+    if harmed := [group for group in audit.groups if group.verdict == "harmed"]:
+        beyond = f" by more than the margin of {margin:g}" * (margin > 0)
+        sentences += [f"{on}, it harms {some_of(harmed, total)}{beyond}.", worst_change(harmed, measure)]
+    sentences += smaller_losses(audit, measure, f"{on}, a loss")
+    if only_all_rows_lose(audit):
+        sentences.append(f"A loss is shown for all rows together: {measure.change(audit.overall)}.")
+    return list(filter(None, sentences))
+
+
+def _open_groups(audit: AuditRecord) -> list[GroupResult]:
+    return [group for group in audit.groups if group.verdict == "undecided" and not has_loss(group)]
+
+
+def _open_questions(audit: AuditRecord) -> list[str]:
+    name, margin, total = Measure.of(audit.options).name, audit.options.margin, len(audit.groups)
+    groups, sentences = _open_groups(audit), []
+    if unsettled := [group for group in groups if not is_undefined(group)]:
+        harm = f"harm beyond the margin of {margin:g}" if margin else "harm"
+        sentences.append(f"On {name}, {harm} is not ruled out for {some_of(unsettled, total)}.")
+    if undefined := list(filter(is_undefined, groups)):
+        sentences.append(f"{capitalized(name)} is undefined for {some_of(undefined, total)}.")
+    return sentences
+
+
 def _paragraphs(gate: GateRecord) -> list[str]:
     verdicts = list(best_first(gate).items())
     described = [
@@ -131,7 +173,7 @@ def _paragraphs(gate: GateRecord) -> list[str]:
         plural = {"passes": "pass", "fails": "fail", "is undecided": "are undecided"}
         counts = [f"{count:,} {word if count == 1 else plural[word]}" for word, count in rest.items()]
         described.append(f"Of the other candidates, {joined(counts)}.")
-    return [decision(gate), *described, *limits(gate)]
+    return [decision(gate), *described, *limits(gate), *filter(None, [advice(gate)])]
 
 
 def _table(gate: GateRecord) -> tuple[list[str], list[list[str]]]:

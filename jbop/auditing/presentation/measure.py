@@ -9,7 +9,7 @@ from jbop.auditing.results.settings import AuditSettings
 
 _OF_EXPLANATIONS = {
     "sufficiency": "how much a prediction changes when only its top {} kept",
-    "incomprehensiveness": "minus how much a prediction changes when its top {} removed",
+    "incomprehensiveness": "how much a prediction changes when its top {} removed, with a minus sign",
 }
 _MOST_DIGITS = 10
 
@@ -33,10 +33,10 @@ class Measure:
         if options.measure is not None:
             features = "feature is" if options.r == 1 else f"{counted(options.r or 0, 'feature')} are"
             meaning = _OF_EXPLANATIONS.get(options.measure, "a cost of explanations").format(features)
-            definition = (
-                f"{capitalized(options.measure)} is {meaning}; lower means a more faithful explanation."
-            )
-            return cls(options.measure, False, definition=definition, unit=unit)
+            # Without the word "cost", a rise in sufficiency would read as good news.
+            name = f"{options.measure} cost"
+            definition = f"{capitalized(name)} is {meaning}; lower means a more faithful explanation."
+            return cls(name, False, definition=definition, unit=unit)
         metric, at = options.measured, options.threshold
         if isinstance(at, list):
             at_threshold = f" at thresholds of {at[0]:g} and {at[1]:g}"

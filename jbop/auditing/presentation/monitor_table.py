@@ -52,7 +52,7 @@ def table_rows(state: MonitorState, groups: list[int]) -> list[list[str]]:
         so_far, latest = (
             number(x, signed=True) for x in (total / sum(units) if any(units) else None, gains[-1])
         )
-        label = printable(raised_by.get(frozenset(state.keys[group].items()), ""))
+        label = printable(raised_by.get(frozenset(state.keys[group].items()), "none"))
         rows.append(
             [group_name(state.keys[group]), f"{sum(units):,}", so_far, latest, _evidence(evidence[-1]), label]
         )

@@ -5,16 +5,18 @@ import math
 from collections.abc import Sequence
 
 from jbop.auditing.inputs.reading import Reads
-from jbop.auditing.presentation.findings import has_loss, is_undefined, worst_first
+from jbop.auditing.presentation.findings import (
+    has_loss,
+    is_undefined,
+    only_all_rows_lose,
+    shows_loss,
+    worst_first,
+)
 from jbop.auditing.presentation.measure import Measure, capitalized
 from jbop.auditing.presentation.text import counted, group_names
 from jbop.auditing.results.audit import AuditRecord, GroupResult
 
 MOST_NAMED = 3
-
-
-def measure_name(audit: AuditRecord) -> str:
-    return Measure.of(audit.options).name
 
 
 def confidence(audit: AuditRecord) -> str:
@@ -29,27 +31,33 @@ def confidence_at(alpha: float) -> str:
 
 def verdict_sentence(audit: AuditRecord, challenger: str | None = None) -> str:
     """`challenger` is the personalized model's own name."""
+    return " ".join([what_is_shown(audit, challenger), *not_covered(audit), *training_noise(audit)])
+
+
+def what_is_shown(audit: AuditRecord, challenger: str | None = None) -> str:
     measure, options = Measure.of(audit.options), audit.options
     change = "personalization" if challenger is None else f"switching to {challenger}"
     if options.measure is not None and options.refits is None and challenger is None:
         change = "switching to this personalized model"
     sentences = [
+        measure.definition,
         *_verdict_and_losses(audit, measure, change),
         _what_is_open(audit),
         _what_is_undefined(audit, measure),
         _all_rows(audit, measure),
-        *not_covered(audit),
-        measure.definition,
     ]
-    if options.measure is not None and options.refits is None:
-        sentences.append(
-            "This describes these two fits, not the attributes: fits that differ only in their seed can differ too."
-        )
-    elif options.refits is not None:
-        sentences.append(
-            f"This allows for the noise of training, as seen in {options.refits:,} fits of each model."
-        )
     return " ".join(filter(None, sentences))
+
+
+def training_noise(audit: AuditRecord) -> list[str]:
+    """Whether an audit of explanations allows for it."""
+    if refits := audit.options.refits:
+        return [f"The result allows for the noise of training, as seen in {refits:,} fits of each model."]
+    caveat = (
+        "The result describes these two fits, and not the effect of the group attributes: training one model twice "
+        "can give such differences too."
+    )
+    return [caveat] if audit.options.measure else []
 
 
 def not_covered(audit: AuditRecord) -> list[str]:
@@ -114,7 +122,7 @@ def some_of(groups: Sequence[GroupResult], total: int) -> str:
 def _share(count: int, total: int) -> str:
     if count == total:
         return {1: "the only group", 2: "both groups"}.get(total, f"all {total:,} groups")
-    return f"{count:,} of {total:,} groups" if count else f"none of {total:,} groups"
+    return f"{count:,} of {total:,} groups"
 
 
 def _verdict_and_losses(audit: AuditRecord, measure: Measure, change: str) -> list[str]:
@@ -140,13 +148,20 @@ def _verdict_and_losses(audit: AuditRecord, measure: Measure, change: str) -> li
         opening = f"These data cannot tell which groups {change} harms"
     else:
         opening = f"These data cannot tell whether every group gains from {change}"
-    sentences = [opening + ".", worst_change(harmed, measure)]
+    return [opening + ".", worst_change(harmed, measure), *smaller_losses(audit, measure, "A loss")]
+
+
+def smaller_losses(audit: AuditRecord, measure: Measure, subject: str) -> list[str]:
+    """On the losses that are not shown to exceed the margin. Only the worst group of all gets its figures."""
+    sentences: list[str] = []
     for verdict, extent in ("undecided", "and it may exceed"), ("not_harmed", "but it is within"):
-        if groups := [group for group in losing if group.verdict == verdict]:
+        if groups := [group for group in audit.groups if group.verdict == verdict and has_loss(group)]:
+            is_worst = not sentences and audit.verdict != "some_harmed"
+            where = some_of(groups, len(audit.groups))
             sentences.append(
-                f"A loss is shown for {some_of(groups, total)}, {extent} the margin of {margin:g}."
+                f"{subject} is shown for {where}, {extent} the margin of {audit.options.margin:g}."
             )
-            sentences.append("" if harmed else worst_change(groups, measure))
+            sentences.append(worst_change(groups, measure) if is_worst else "")
     return sentences
 
 
@@ -164,10 +179,11 @@ def _what_is_open(audit: AuditRecord) -> str:
     if audit.verdict != "undecided":
         return ""
     gaining = sum(group.verdict == "benefits" for group in audit.groups)
-    sentence = f"A gain is shown for {_share(gaining, total)}" if gaining or total > 1 else "No gain is shown"
+    sentence = f"A gain is shown for {_share(gaining, total)}" if gaining else "No group is shown to gain"
     if undecided := [group for group in rest if group.verdict == "undecided"]:
         harm = "harm beyond the margin" if margin else "harm"
-        sentence += f", and {harm} is neither shown nor ruled out for {some_of(undecided, total)}"
+        also = "also " * any(has_loss(group) and group.verdict == "undecided" for group in audit.groups)
+        sentence += f", and {harm} is {also}neither shown nor ruled out for {some_of(undecided, total)}"
         sentence += _what_is_missing(audit, undecided)
     elif not gaining:
         return still_to_come(audit)
@@ -176,12 +192,13 @@ def _what_is_open(audit: AuditRecord) -> str:
 
 def _what_is_missing(audit: AuditRecord, undecided: list[GroupResult]) -> str:
     # The rows that would show a gain in every group are beside the point once a loss is shown.
-    shows_loss = audit.overall.high < 0 or any(map(has_loss, audit.groups))
-    if audit.limits and audit.limits["shortfall"] and not shows_loss:
+    if audit.limits and audit.limits["shortfall"] and not shows_loss(audit):
         return f"; {audit.limits['shortfall']}"
     units = "clusters" if audit.options.clustered else "rows"
     if unbounded := sum(group.guarantee == "none" and not is_undefined(group) for group in undecided):
         return f"; {counted(unbounded, 'group')} cannot be judged at all, for want of {units} or of variation in them"
+    if audit.options.refits:
+        return f"; it would take more refits or more {units} to decide"
     return f"; it would take more {units} from {'that group' if len(undecided) == 1 else 'those groups'} to decide"
 
 
@@ -196,8 +213,7 @@ def _all_rows(audit: AuditRecord, measure: Measure) -> str:
     overall = audit.overall
     if math.isnan(overall.bop):
         return ""
-    is_only_loss = overall.high < 0 and not any(g.high < 0 or g.verdict == "harmed" for g in audit.groups)
-    if is_only_loss:
+    if only_all_rows_lose(audit):
         return f"A loss is shown for all rows together: {measure.change(overall)}."
     is_repeated = len(audit.groups) == 1 and audit.groups[0].high < 0
     return "" if is_repeated else f"Over all rows, {measure.change(overall)}."

@@ -64,7 +64,7 @@ def test_the_result_says_what_it_covers():
         audit_explanations(*sides, GROUPS, r=2, loss="zero_one").sufficiency
         for sides in ((generic, personalized), ([generic] * 3, [personalized] * 3))
     )
-    assert any("describes these two fits" in note for note in one.notes)
+    assert any("describe these two fits" in note for note in one.notes)
     assert not any("these two fits" in note for note in copies.notes)
     assert sum("show no noise of training" in note for note in copies.notes) == 2
     assert {group.guarantee for group in copies.groups} == {"asymptotic"}

@@ -155,11 +155,35 @@ def test_a_gate_is_one_page_with_every_audit_in_it(tmp_path):
         assert text in opening
     assert len(page.lines("range")) == 4 * 3
     figures = [f"{g.low:+.4f}".replace("-", "−") for audit in gate.audits.values() for g in audit.groups]
-    for text in *figures, "abc123", "accuracy: 0.0; recall: 0.02", "<img>old":
+    for text in *figures, "abc123", "accuracy: 0; recall: 0.02", "<img>old":
         assert text in page.text
     links = {a["href"][1:] for tag, a in page.elements if tag == "a"}
     assert links == {a["id"] for _, a in page.elements if "id" in a}
     assert jbop.Gate.from_dict(gate.to_dict()).to_html() == gate.to_html()
+
+
+def test_an_audit_of_explanations_is_one_page_and_one_frame():
+    x = np.random.default_rng(0).normal(size=(200, 3)) * [1, 1, 3]
+    sides = [
+        jbop.PythonModel(lambda rows: rows.sum(1), each, baseline=0, attributions=each)
+        for each in (x[:, :2], x)
+    ]
+    result = jbop.audit_explanations(*sides, np.repeat(LABELS[::3], 100), r=1, loss="squared")
+    html = result.to_html(names=("<img>old", "<img>new"))
+    page, opening = Page(html), Page(html[: html.index("</section>")]).text
+    assert not {tag for tag, _ in page.elements} & {"script", "img"}
+    assert "Sufficiency: at least one group is harmed. Incomprehensiveness: every group gains." in opening
+    assert "switching to <img>new harms" in opening
+    assert "describes these two fits" in opening
+    assert "dashed" not in page.text
+    assert len(page.lines("range")) == 2 * 3
+    groups = [*result.sufficiency.groups, *result.incomprehensiveness.groups]
+    assert all(f"{group.low:+.4f}".replace("-", "−") in page.text for group in groups)
+    assert result.to_frame()[["metric", "bop"]].values.tolist() == [
+        [metric, group.bop]
+        for metric, group in zip(np.repeat(["sufficiency", "incomprehensiveness"], 2), groups, strict=True)
+    ]
+    assert "'=1+1" in result.to_csv()
 
 
 def test_ticks_are_few_and_include_zero():

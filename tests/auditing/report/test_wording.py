@@ -73,6 +73,7 @@ def test_every_combination_of_two_intervals_zero_and_the_margin(margin):
         assert named(text, "neither shown nor ruled out for {}") == set(names[is_open])
         is_unproven = ~loses & (low <= 0) & (audit.verdict == "none_harmed")
         assert named(text, "gain is not shown for {}") == set(names[is_unproven])
+        assert ("also neither shown" in text) == (is_open.any() and may_exceed.any())
         assert ("A gain is shown for 1 of 2" in text) == (audit.verdict == "undecided" and (low > 0).any())
         assert not re.search(r"(group|them), error rate (fell|stayed)|\b(nan|inf)\b", text)
 
@@ -80,7 +81,9 @@ def test_every_combination_of_two_intervals_zero_and_the_margin(margin):
         assert named(gate, "harms {}") == set(names[harmed])
         assert named(gate, "loss is shown for {}, and it may exceed") == set(names[may_exceed])
         assert named(gate, "loss is shown for {}, but it is within") == set(names[within])
-        assert named(gate, "not ruled out for {}") == set(names[is_open])
+        assert named(gate, "not ruled out for {}") == set(names[is_open & ~may_exceed.any()])
+        assert ("Other groups are undecided" in gate) == (is_open.any() and may_exceed.any())
+        assert ("more rows" in gate) == (audit.verdict == "undecided" and not loses.any())
         if audit.verdict == "undecided":
             row = re.search(r"zero_one +undecided +(\w+)", str(jbop.Gate({("new", "zero_one"): audit})))
             assert row[1] in names[~is_cleared]
@@ -237,8 +240,9 @@ def test_an_anytime_audit_says_why_it_waits_for_a_declared_group():
 
 def test_an_audit_of_explanations_defines_its_measure_and_what_it_is_about():
     audit = with_options(decisions([50, 50, 0]), measure="incomprehensiveness", r=2)
-    assert "when its top 2 features are removed; lower means a more faithful" in audit.summary
-    assert "these two fits, not the attributes" in audit.summary
+    assert "top 2 features are removed, with a minus sign; lower means a more faithful" in audit.summary
+    assert "these two fits, and not the effect of the group attributes" in audit.summary
+    assert "incomprehensiveness cost rose from" in audit.summary
     assert "personalization harms" not in audit.summary
     assert "blend" not in str(audit)
     refitted = with_options(audit, measure="sufficiency", r=1, refits=5).summary
@@ -255,3 +259,11 @@ def test_a_gate_counts_the_candidates_that_it_does_not_describe():
     assert gate.summary.count(" fails.") == 4
     assert "Of the other candidates, 2 fail." in gate.summary
     assert re.search(r"m5 +accuracy +some harmed +a +200 +0.5000 +0.0000 +-0.5000", str(gate))
+
+
+def test_a_gate_states_a_loss_that_only_all_rows_together_show():
+    gate = jbop.Gate({("new", "zero_one"): decisions([388, 12, 0], [*"abcd"], margin=0.2)})
+    assert gate.verdicts == {"new": "none_harmed"}
+    for text in gate.summary, gate.to_html():
+        assert "A loss is shown for all rows together: error rate rose from 0.000 to 0.030" in text
+    assert "None harmed, loss shown" in gate.to_html()

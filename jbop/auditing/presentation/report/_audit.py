@@ -5,12 +5,12 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from jbop.auditing.presentation.findings import groups_to_show, has_loss, rests_on_joint_test, worst_first
+from jbop.auditing.presentation.findings import groups_to_show, has_loss, shows_loss, worst_first
 from jbop.auditing.presentation.measure import Measure
 from jbop.auditing.presentation.report._frame import page_record, render_page, signed
 from jbop.auditing.presentation.report._needs import data_needs
 from jbop.auditing.presentation.text import counted, joined, model_names, printable
-from jbop.auditing.presentation.wording import blend_advice, confidence, verdict_sentence
+from jbop.auditing.presentation.wording import blend_advice, verdict_sentence
 from jbop.auditing.results.audit import AuditRecord, GroupResult
 from jbop.auditing.results.audit_json import audit_to_dict
 from jbop.auditing.results.plan import PlanRecord
@@ -48,12 +48,10 @@ def audit_report(
         advice=blend_advice(audit).replace("`", ""),
         audit=audit,
         behind=_behind(audit),
-        confidence=confidence(audit),
         gamma=_gamma(audit),
         grouping=grouping(audit),
         groups=groups,
         guarantees=guarantees(audit.groups, "group"),
-        has_joint_finding=any(rests_on_joint_test(group, margin) for group in groups),
         margin=margin,
         measure=Measure.of(audit.options),
         names=names,
@@ -67,7 +65,7 @@ def headline(audit: AuditRecord) -> str:
         return f"Every {group} gains"
     if audit.verdict == "some_harmed":
         return "At least one group is harmed"
-    but = ", but a loss is shown" * (audit.overall.high < 0 or any(map(has_loss, audit.groups)))
+    but = ", but a loss is shown" * shows_loss(audit)
     return ("Undecided" if audit.verdict == "undecided" else f"No {group} is harmed beyond the margin") + but
 
 

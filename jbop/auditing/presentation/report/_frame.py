@@ -9,7 +9,13 @@ from typing import Any
 from jbop import __version__
 from jbop._errors import INSTALL_EXTRA
 from jbop.auditing.presentation.audit_table import p_value
-from jbop.auditing.presentation.findings import finding, groups_to_show, has_loss, is_undefined
+from jbop.auditing.presentation.findings import (
+    finding,
+    groups_to_show,
+    has_loss,
+    is_undefined,
+    rests_on_joint_test,
+)
 from jbop.auditing.presentation.forest import COLOURS, VERDICTS, Scale
 from jbop.auditing.presentation.measure import Measure, capitalized
 from jbop.auditing.presentation.text import check_text, counted, group_name, number, printable
@@ -21,7 +27,7 @@ _SETTINGS = {
     "method": "Interval method",
     "alpha": "Error rate allowed (alpha)",
     "epsilon": "Gain that matters (epsilon)",
-    "missing": "On a missing value",
+    "missing": "Rule for missing values",
     "positive": "Positive class",
     "min_cell": "Least group size shown",
     "min_rows": "Least group size judged",
@@ -70,6 +76,10 @@ def page_record(
     def written(value: Any) -> str:
         if isinstance(value, Mapping):
             return "; ".join(f"{printable(name)}: {written(each)}" for name, each in value.items())
+        if isinstance(value, list | tuple):
+            return ", ".join(map(written, value))
+        if isinstance(value, float):
+            return f"{value:.15g}"
         return ("no", "yes")[value] if isinstance(value, bool) else printable(str(value))
 
     if input_hash is None:
@@ -103,7 +113,9 @@ def _environment() -> Any:
         p_value=lambda group: p_value(group).replace("-", "–"),
         signed=signed,
     )
-    environment.tests.update(losing=has_loss, without_estimate=is_undefined)
+    environment.tests.update(
+        cleared_jointly=rests_on_joint_test, losing=has_loss, without_estimate=is_undefined
+    )
     environment.globals.update(
         colours=COLOURS, groups_to_show=groups_to_show, Measure=Measure, Scale=Scale, verdicts=VERDICTS
     )

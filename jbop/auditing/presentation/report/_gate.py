@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from jbop.auditing.presentation import gate_table
-from jbop.auditing.presentation.findings import has_loss
+from jbop.auditing.presentation.findings import audit_finding
 from jbop.auditing.presentation.measure import Measure, capitalized
 from jbop.auditing.presentation.report._audit import TONES, grouping, guarantees, headline, shown_settings
 from jbop.auditing.presentation.report._frame import page_record, render_page
@@ -52,6 +52,8 @@ def gate_report(
         tone=TONES[next(iter(verdicts.values()))],
         summary=gate_table.decision(gate).removeprefix("No candidate passes. "),
         record=page_record(_settings(gate), figures, input_hash=input_hash, source=source),
+        advice=gate_table.advice(gate),
+        audits=gate.audits.values(),
         candidates=candidates,
         confidence=confidence(first),
         first=first,
@@ -68,13 +70,12 @@ def gate_report(
 
 def _section(audit: AuditRecord) -> dict[str, Any]:
     measure = Measure.of(audit.options)
-    loss = ", loss shown" * (audit.verdict != "some_harmed" and any(map(has_loss, audit.groups)))
     return {
         "audit": audit,
         "measure": measure,
         "title": capitalized(measure.name),
         "headline": headline(audit),
-        "finding": capitalized(audit.verdict.replace("_", " ")) + loss,
+        "finding": capitalized(audit_finding(audit)),
         "tone": TONES[audit.verdict],
     }
 

@@ -30,6 +30,7 @@ def monitor_report(state: MonitorState, title: str | None = None) -> str:
         key = state.keys[group]
         alarm = alarm_of.get(frozenset(key.items()))
         panels.append((group_name(key), alarm and _across(state, alarm), _plots(state, group)))
+    settings = to_plain(state.settings) | {"threshold": state.settings.measured().threshold}
     headline = "At least one group is harmed" if state.alarms else "No alarm"
     return render_page(
         "monitor.html",
@@ -37,9 +38,7 @@ def monitor_report(state: MonitorState, title: str | None = None) -> str:
         headline=headline,
         tone="harmed" if state.alarms else "undecided",
         summary=monitor_table.monitor_sentence(state),
-        record=page_record(
-            {name: x for name, x in to_plain(state.settings).items() if x != {}}, monitor_to_dict(state)
-        ),
+        record=page_record({name: x for name, x in settings.items() if x != {}}, monitor_to_dict(state)),
         header=monitor_table.HEADER,
         rows=monitor_table.table_rows(state, groups),
         notes=monitor_table.footer(state, len(groups)),

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from jbop.auditing.presentation.findings import has_loss
+from jbop.auditing.presentation.findings import has_loss, shows_loss
 from jbop.auditing.presentation.plan_table import plan_sentence
 from jbop.auditing.presentation.text import counted, group_name, number
 from jbop.auditing.presentation.wording import still_to_come
@@ -25,7 +25,7 @@ class Needs:
 def data_needs(audit: AuditRecord, shown: Sequence[GroupResult], planned: PlanRecord | None) -> Needs:
     losing = list(filter(has_loss, audit.groups))
     opening = _what_is_open(audit, losing)
-    if audit.verdict in ("all_benefit", "some_harmed") or losing or audit.overall.high < 0:
+    if audit.verdict in ("all_benefit", "some_harmed") or shows_loss(audit):
         return Needs([opening])
     if planned is None:
         advice = (
@@ -62,7 +62,7 @@ def _what_is_open(audit: AuditRecord, losing: list[GroupResult]) -> str:
         sentences.append(
             "None to reach a verdict: a harm is shown, and it is the model that would have to change."
         )
-    elif losing or audit.overall.high < 0:
+    elif shows_loss(audit):
         sentences.append(
             "A loss is shown, so it would take another model, not more rows, for every group to gain."
         )

@@ -1,0 +1,82 @@
+"""Audits of the same groups as one table, for a terminal or a notebook."""
+
+from collections.abc import Mapping, Sequence
+
+from jbop.auditing.presentation.findings import audit_finding, worst_first
+from jbop.auditing.presentation.text import group_name, html_table, number, text_table, wrapped
+from jbop.auditing.presentation.wording import confidence
+from jbop.auditing.results.audit import AuditRecord, GroupResult
+
+_MOST_GROUPS_SHOWN = 250
+
+Audits = Mapping[str, AuditRecord]
+
+
+def as_text(audits: Audits, above: Sequence[str], below: Sequence[str]) -> str:
+    footer = "\n".join(map(wrapped, _footer(audits, below)))
+    return "\n\n".join([*map(wrapped, above), text_table(*_table(audits), text_columns=[0]), footer])
+
+
+def as_html(audits: Audits, above: Sequence[str], below: Sequence[str]) -> str:
+    return html_table(*_table(audits), text_columns=[0], above=above, below=_footer(audits, below))
+
+
+def shared_notes(audits: Audits) -> list[str]:
+    """Each note once, after the headings that it belongs to unless all have it."""
+    holders: dict[str, list[str]] = {}
+    for name, audit in audits.items():
+        for note in audit.notes:
+            holders.setdefault(note, []).append(name)
+    return [
+        note if len(names) == len(audits) else f"{', '.join(names)}: {note}"
+        for note, names in holders.items()
+    ]
+
+
+def _table(audits: Audits) -> tuple[list[str], list[list[str]]]:
+    lines = [[audit.groups[place] for audit in audits.values()] for place in _places(audits)]
+    lines.append([audit.overall for audit in audits.values()])
+    rows = [
+        [
+            group_name(same[0].key) or "Total",
+            "hidden" if same[0].hidden else f"{same[0].n:,}",
+            *map(_cell, same),
+        ]
+        for same in lines
+    ]
+    return ["Group", "n", *audits], [*rows, ["Verdict", "", *map(audit_finding, audits.values())]]
+
+
+def _is_in_order(audit: AuditRecord) -> bool:
+    return len(audit.groups) <= _MOST_GROUPS_SHOWN and audit.options.depth is None
+
+
+def _places(audits: Audits) -> Sequence[int]:
+    """Of the groups to show. Where the worst come first, the audits take turns to name theirs."""
+    first = next(iter(audits.values()))
+    if _is_in_order(first):
+        return range(len(first.groups))
+    places = {tuple(group.key.items()): place for place, group in enumerate(first.groups)}
+    turns = zip(*(worst_first(audit.groups, _MOST_GROUPS_SHOWN) for audit in audits.values()), strict=True)
+    worst = dict.fromkeys(places[tuple(group.key.items())] for turn in turns for group in turn)
+    return list(worst)[:_MOST_GROUPS_SHOWN]
+
+
+def _cell(group: GroupResult) -> str:
+    bop, low, high = (number(value, signed=True) for value in (group.bop, group.low, group.high))
+    return "-" if group.hidden else f"{bop} [{low}, {high}]"
+
+
+def _footer(audits: Audits, sentences: Sequence[str]) -> list[str]:
+    first = next(iter(audits.values()))
+    lines = [
+        f"Each cell is the benefit of personalization (BoP) and its {confidence(first)} interval; positive means "
+        "helped. The intervals allow for the number of groups, not for the number of columns.",
+        *sentences,
+    ]
+    if not _is_in_order(first):
+        cut = f", and {_MOST_GROUPS_SHOWN} of {len(first.groups):,} are shown"
+        lines.append(f"The worst groups come first{cut * (len(first.groups) > _MOST_GROUPS_SHOWN)}.")
+    if first.rows["dropped"]:
+        lines.append(f"Rows dropped: {first.rows['dropped']:,} of {first.rows['given']:,}.")
+    return lines + shared_notes(audits)
