@@ -1,14 +1,29 @@
-"""Measure how often an audit is wrong. The whole study takes about 7 minutes of CPU time."""
+"""Measure how often an audit is wrong. With no part named, it runs all that make the table."""
 
 import argparse
 import csv
-from collections.abc import Iterator
+import subprocess
+import sys
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 
+from bench.validity.alarms import alarm_lines
 from bench.validity.cells import SECTIONS
-from bench.validity.table import COLUMNS, Line, cell_lines, exact_lines
+from bench.validity.gates import gate_lines
+from bench.validity.looks import look_lines
+from bench.validity.table import COLUMNS, Line, exact_lines, section_lines
 
-NAMES = [*SECTIONS, "exact"]
+# From the text that a case's name must hold, and a seed, to lines of the table.
+TABLE_PARTS: dict[str, Callable[[str, int], Iterator[Line]]] = {
+    **{section: partial(section_lines, section) for section in SECTIONS},
+    "exact": exact_lines,
+    "gate": gate_lines,
+    "looks": look_lines,
+    "alarms": alarm_lines,
+}
+# These fit models, and print tables of their own.
+OTHER_PARTS = ("refits",)
 _SHOWN = (
     "groups",
     "units",
@@ -18,42 +33,45 @@ _SHOWN = (
     "high_missed",
     "all_benefit",
     "some_harmed",
+    "bounded",
     "width",
+    "times_t",
 )
 
 
 def main() -> None:
+    names = ", ".join([*TABLE_PARTS, *OTHER_PARTS])
     parser = argparse.ArgumentParser(prog="python -m bench.validity", description=__doc__)
-    parser.add_argument("sections", nargs="*", help=f"any of: {', '.join(NAMES)} (default: all)")
-    parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--case", default="", help="run only the cases whose name holds this text")
+    parser.add_argument("parts", nargs="*", help=f"any of: {names}")
+    parser.add_argument("--seed", type=int, default=0, help="for the parts of the table")
+    parser.add_argument("--case", default="", help="run only the table's cases whose name holds this text")
     parser.add_argument("--table", type=Path, help="replace the cases that are run in this CSV file")
     options = parser.parse_args()
-    if unknown := set(options.sections) - set(NAMES):
-        parser.error(f"there is no section {min(unknown)!r}; choose from {', '.join(NAMES)}")
+    if unknown := set(options.parts) - {*TABLE_PARTS, *OTHER_PARTS}:
+        parser.error(f"there is no part {min(unknown)!r}; choose from {names}")
 
-    print(*(f"{name:>11}" for name in _SHOWN), " case")
-    count = 0
-    for section in options.sections or NAMES:
-        lines = []
-        for line in _lines(section, options.case, options.seed):
-            flag = " (FALLS SHORT)" if line["falls_short"] else ""
-            print(*(f"{line.get(name, ''):>11}" for name in _SHOWN), f" {line['case']}{flag}", flush=True)
-            lines.append({"section": section} | line)
-        count += len(lines)
-        if options.table:
-            _replace(options.table, section, options.case, lines)
-    if not count:
+    has_run = False
+    for part in options.parts or TABLE_PARTS:
+        if part in OTHER_PARTS:
+            subprocess.run([sys.executable, "-m", f"bench.validity.{part}"], check=True)
+        elif not (lines := _printed(part, TABLE_PARTS[part](options.case, options.seed))):
+            continue
+        elif options.table:
+            _replace(options.table, part, options.case, lines)
+        has_run = True
+    if not has_run:
         parser.error(f"no case's name holds {options.case!r}")
 
 
-def _lines(section: str, case: str, seed: int) -> Iterator[Line]:
-    if section == "exact":
-        yield from (line for line in exact_lines() if case in str(line["case"]))
-        return
-    for cell in SECTIONS[section]():
-        if case in cell.case:
-            yield from cell_lines(cell, seed)
+def _printed(part: str, found: Iterator[Line]) -> list[Line]:
+    lines: list[Line] = []
+    for line in found:
+        if not lines:
+            print(*(f"{name:>11}" for name in _SHOWN), f" case ({part})")
+        flag = " (FALLS SHORT)" if line.get("falls_short") else ""
+        print(*(f"{line.get(name, ''):>11}" for name in _SHOWN), f" {line['case']}{flag}", flush=True)
+        lines.append({"section": part} | line)
+    return lines
 
 
 def _replace(path: Path, section: str, case: str, lines: list[Line]) -> None:
@@ -62,7 +80,7 @@ def _replace(path: Path, section: str, case: str, lines: list[Line]) -> None:
     with path.open("w", encoding="utf-8", newline="") as file:
         writer = csv.DictWriter(file, COLUMNS, lineterminator="\n")
         writer.writeheader()
-        writer.writerows(sorted(merged, key=lambda line: NAMES.index(str(line["section"]))))
+        writer.writerows(sorted(merged, key=lambda line: list(TABLE_PARTS).index(str(line["section"]))))
 
 
 if __name__ == "__main__":

@@ -10,7 +10,7 @@ import jax
 import numpy as np
 
 import jbop
-from bench.validity.sampling import Layout, draw_audits, one_audit, true_bops
+from bench.validity.sampling import Layout, draw_audits, expected_rows, one_audit, true_bops
 from jbop.auditing.inference import evidence
 from jbop.auditing.inference.estimates import GroupEstimates, estimate
 from jbop.auditing.inference.options import Inference
@@ -20,11 +20,12 @@ from jbop.auditing.metrics import choose_metric
 from jbop.auditing.presentation.notes import is_too_skewed
 from jbop.auditing.results.settings import AuditSettings
 from jbop.auditing.summaries.summarize import summarize
+from jbop.auditing.summaries.summary import Summary
 from jbop.stats.decisions.intervals import GUARANTEES
 from jbop.stats.units import GroupUnits, with_borrowed_tails
 
 ALPHA = 0.05
-_MOST_GROUPS, _MOST_UNITS = 1 << 14, 1 << 20
+_MOST_GROUPS, _MOST_ROWS = 1 << 14, 1 << 21
 _CHECKED_AUDITS = 2
 
 
@@ -39,18 +40,25 @@ class Audits:
 
 
 def simulate(
-    rng: np.random.Generator, layout: Layout, repetitions: int, methods: Sequence[str] = ("guarded",)
+    rng: np.random.Generator,
+    layout: Layout,
+    repetitions: int,
+    methods: Sequence[str] = ("guarded",),
+    **changes: Any,
 ) -> dict[str, Audits]:
-    """Every method sees the same samples. The first few are audited again by `jbop.audit`, which must agree."""
+    """Every method sees the same samples. The first few are audited again by `jbop.audit`, which must agree.
+
+    The `changes` replace arguments of the audit, as `weights=None` does.
+    """
     truth = true_bops(layout)
-    units = sum(units * count for _, units, count in layout)
-    step = max(1, min(_MOST_GROUPS // len(truth), _MOST_UNITS // units))
+    step = max(1, min(_MOST_GROUPS // len(truth), _MOST_ROWS // expected_rows(layout)))
     parts: dict[str, list[Audits]] = {method: [] for method in methods}
     for start in range(0, repetitions, step):
         count = min(step, repetitions - start)
-        samples = draw_audits(rng, layout, count)
+        samples = draw_audits(rng, layout, count) | changes
+        summary = summary_of(samples, keeps_rows="bootstrap" in methods)
         for method in methods:
-            parts[method].append(_audits(*estimates_of(samples, method, len(truth)), truth))
+            parts[method].append(_audits(*estimates_of(summary, method, len(truth)), truth))
             # The bootstrap's draws depend on a row's position, so its results agree only roughly.
             if start == 0 and method != "bootstrap":
                 check_against_audit(parts[method][0], samples, truth, method)
@@ -73,22 +81,21 @@ def check_against_audit(audits: Audits, samples: dict[str, Any], truth: np.ndarr
         np.testing.assert_allclose(batched, public, rtol=1e-7, atol=1e-10)
 
 
-def estimates_of(
-    samples: dict[str, Any], method: str = "guarded", groups: int | None = None, out_of_fold: bool = False
-) -> tuple[GroupEstimates, AuditSettings]:
-    """For `jbop.audit`'s arguments, in which each run of `groups` groups is one audit, and borrows only from itself."""
+def summary_of(samples: dict[str, Any], *, keeps_rows: bool = False) -> Summary:
+    """For `jbop.audit`'s arguments."""
     options = {name: samples[name] for name in ("metric", "loss_range", "threshold") if name in samples}
-    metric = choose_metric(samples.get("loss"), **options)
+    metric, models = choose_metric(samples.get("loss"), **options), {name: samples[name] for name in MODELS}
+    design = samples.get("weights"), samples.get("clusters")
+    rows = read_models(samples["y"], models, samples["groups"], *design, [metric.reading], GroupingOptions())
+    return summarize(metric, score_rows(rows, MODELS, metric.reading), keeps_rows=keeps_rows)
+
+
+def estimates_of(
+    summary: Summary, method: str = "guarded", groups: int | None = None, out_of_fold: bool = False
+) -> tuple[GroupEstimates, AuditSettings]:
+    """Each run of `groups` groups is one audit, and borrows only from itself."""
     declared = (groups or 1) if method == "anytime" else None
     inference = Inference.checked(ALPHA, method=method, out_of_fold=out_of_fold, num_groups=declared)
-    models, design = (
-        {name: samples[name] for name in MODELS},
-        (samples.get("weights"), samples.get("clusters")),
-    )
-    rows = read_models(samples["y"], models, samples["groups"], *design, [metric.reading], GroupingOptions())
-    summary = summarize(
-        metric, score_rows(rows, MODELS, metric.reading), keeps_rows=inference.method.needs_all_rows
-    )
     sums = summary.groups_and_overall()[0]
     groups = groups or len(sums.keys)
     with mock.patch.object(evidence, "with_borrowed_tails", partial(_borrowing_within, groups)):
@@ -102,11 +109,12 @@ def _borrowing_within(groups: int, units: GroupUnits) -> GroupUnits:
 
 def _audits(estimates: GroupEstimates, settings: AuditSettings, truth: np.ndarray) -> Audits:
     intervals, groups = estimates.intervals, len(truth)
+    joint = intervals.low(ALPHA / 2)
     low, each_low, each_high, skewness, units, guarantee = (
         column.reshape(-1, groups)
         for column in (
-            intervals.low(ALPHA / 2),
-            intervals.low(ALPHA / 2 / groups),
+            joint,
+            intervals.low(ALPHA / 2 / groups) if groups > 1 else joint,
             intervals.high(ALPHA / 2 / groups),
             estimates.figures["skewness"],
             estimates.figures["units"],

@@ -5,6 +5,7 @@ it: so a cell of one group stands for that group beside any number of them. γ's
 when all groups tie, and the rare rows are gains.
 """
 
+import itertools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -13,6 +14,11 @@ from bench.validity.sampling import Layout, Population
 
 Shapes = Sequence[tuple[int, int]]
 """Pairs of a number of groups and the units in each."""
+
+THRESHOLD_METRICS = (
+    "accuracy", "recall", "specificity", "net_benefit", "precision", "npv", "f1", "balanced_accuracy",
+)  # fmt: skip
+METRICS = (*THRESHOLD_METRICS, "calibration", "auc")
 
 _USUAL: Shapes = [(1, 30), (1, 100), (1, 1000), (2, 30), (2, 100), (16, 30), (16, 100)]
 _TINY: Shapes = [(1, 5), (1, 10), (16, 5), (256, 5)]
@@ -101,6 +107,7 @@ def clusters() -> Iterator[Cell]:
         "given losses, ICC 0.5, clusters of 5": pop.clustered_costs("normal", 5),
         "given losses, ICC 0.5, unequal clusters": pop.clustered_costs("normal", 5, size_spread=1),
         "given losses, ICC 0.5, exponential cluster effects": pop.clustered_costs("exponential", 5),
+        "given losses, ICC 0.5, lognormal cluster effects": pop.clustered_costs("lognormal", 5),
         "0-1 loss, ICC 0.5, clusters of 5": pop.clustered_zero_one(0.2, 5),
         "0-1 loss, ICC 0.5, unequal clusters": pop.clustered_zero_one(0.2, 5, size_spread=1),
         "0-1 loss, ICC 0.5, clusters of 5, weighted": pop.weighted(pop.clustered_zero_one(0.2, 5), 0.5),
@@ -112,6 +119,43 @@ def clusters() -> Iterator[Cell]:
     }
     for number, (case, population) in enumerate(cases.items()):
         yield from _tied(case, population, _DESIGN, () if number else _BOOTSTRAPPED)
+
+
+def schools() -> Iterator[Cell]:
+    cases = {
+        "0-1 loss, no cluster effects": pop.schools_zero_one(0.2),
+        "given losses, no cluster effects": pop.schools("normal", 0),
+        "given losses, ICC 0.1, normal cluster effects": pop.schools("normal", 0.1),
+        "given losses, ICC 0.5, normal cluster effects": pop.schools("normal", 0.5),
+        "given losses, ICC 0.5, Student t(3) cluster effects": pop.schools("Student t(3)", 0.5),
+        "given losses, ICC 0.5, exponential cluster effects": pop.schools("exponential", 0.5),
+        "given losses, ICC 0.5, lognormal cluster effects": pop.schools("lognormal", 0.5),
+    }
+    for case, population in cases.items():
+        more = [(1, 100), (8, 30)] if "0.5" in case and "normal" in case else []
+        yield from _tied(case, population, [(1, 30), (2, 30), *more])
+
+
+def metrics() -> Iterator[Cell]:
+    for metric, rate in itertools.product(METRICS, (0.05, 0.3)):
+        case, sizes = f"{metric}, {rate:.0%} events", [(1, 30), (1, 100), (1, 300)]
+        yield from _tied(case, pop.alerts(metric, rate), [*sizes, (1, 1000)])
+        yield from _tied(f"{case}, unlike models", pop.alerts(metric, rate, shift=-1), [*sizes, (8, 100)])
+    for metric in ("recall", "net_benefit", "precision", "f1", "calibration", "auc"):
+        weighted = pop.with_any_weights(pop.alerts(metric, 0.3), 1)
+        yield from _tied(f"{metric}, 30% events, lognormal weights (σ = 1)", weighted, [(1, 150)])
+        clustered = pop.alerts(metric, 0.3, cluster_size=10)
+        yield from _tied(f"{metric}, 30% events, clusters of 10", clustered, [(1, 35)])
+
+
+def widths() -> Iterator[Cell]:
+    """Of the rows that the metric uses, 50 are expected to get different decisions from the two models."""
+    for metric, rate in itertools.product(THRESHOLD_METRICS, (0.05, 0.3)):
+        rows = pop.alerts(metric, rate)
+        differ = (rows.generic >= rows.threshold) != (rows.personalized >= rows.threshold)
+        is_used = {"recall": rows.y == 1, "specificity": rows.y == 0}.get(metric, True)
+        case = f"{metric}, {rate:.0%} events, 50 disagreements"
+        yield Cell(case, [(rows, round(50 / (differ & is_used).mean()), 1)])
 
 
 def auc() -> Iterator[Cell]:
@@ -185,5 +229,18 @@ def power() -> Iterator[Cell]:
 
 SECTIONS: dict[str, Callable[[], Iterator[Cell]]] = {
     section.__name__: section
-    for section in (zero_one, rare_events, heavy_tails, weights, clusters, auc, real_data, power, fairlearn)
+    for section in (
+        zero_one,
+        rare_events,
+        heavy_tails,
+        weights,
+        clusters,
+        schools,
+        metrics,
+        widths,
+        auc,
+        real_data,
+        power,
+        fairlearn,
+    )
 }

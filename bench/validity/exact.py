@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import gammaln
 
-from bench.validity.batch import estimates_of
+from bench.validity.batch import estimates_of, summary_of
 
 _MOST_MEANS, _DISAGREEMENTS = 400, 41
 
@@ -43,4 +43,4 @@ def _lower_bounds(counts: np.ndarray, level: float) -> np.ndarray:
         "personalized": 1 * (benefits < 0),
         "groups": groups,
     }
-    return estimates_of(rows | {"loss": "zero_one"})[0].intervals.low(level)
+    return estimates_of(summary_of(rows | {"loss": "zero_one"}))[0].intervals.low(level)

@@ -87,6 +87,11 @@ def weighted(population: Population, spread: float, tilt: float = 0.0) -> Popula
     return replace(population, weights=weights * np.where(benefits > 0, lost / gained, 1))
 
 
+def with_any_weights(population: Population, spread: float) -> Population:
+    """Lognormal weights. The BoP is whatever it comes to."""
+    return replace(population, weights=np.random.default_rng(1).lognormal(0, spread, len(population.generic)))
+
+
 def undersampled(share: float, weight: float) -> Population:
     """0-1 loss. A stratum with this share of the rows has this weight, and half of its rows are harmed."""
     heavy = round(ROWS * share)
@@ -99,12 +104,37 @@ def _cluster_sizes(rng: np.random.Generator, mean: int, spread: float) -> np.nda
     return np.maximum(1, np.round(mean * rng.lognormal(-(spread**2) / 2, spread, 20_000))).astype(int)
 
 
+def _school_sizes(rng: np.random.Generator) -> np.ndarray:
+    """Two schools in five send 1 to 3 pupils, and the others 20 to 135."""
+    return np.where(rng.random(10_000) < 0.4, rng.integers(1, 4, 10_000), rng.integers(20, 136, 10_000))
+
+
 def clustered_costs(noise: str, size: int, size_spread: float = 0.0) -> Population:
     """Given costs, with an intra-cluster correlation of 0.5. The clusters' effects follow `noise`."""
     rng = _rng()
-    sizes = _cluster_sizes(rng, size, size_spread)
+    return _with_cluster_effects(rng, _cluster_sizes(rng, size, size_spread), noise, 0.5)
+
+
+def schools(noise: str, correlation: float) -> Population:
+    """The same, with cluster sizes like those of real schools."""
+    rng = _rng()
+    return _with_cluster_effects(rng, _school_sizes(rng), noise, correlation)
+
+
+def schools_zero_one(disagreement: float) -> Population:
+    """0-1 loss, with no cluster effects."""
+    rng = _rng()
+    sizes = _school_sizes(rng)
+    benefits = rng.choice([-1, 0, 1], sizes.sum(), p=[disagreement / 2, 1 - disagreement, disagreement / 2])
+    return replace(_from_benefits(np.r_[benefits, -benefits]), cluster_sizes=np.tile(sizes, 2))
+
+
+def _with_cluster_effects(
+    rng: np.random.Generator, sizes: np.ndarray, noise: str, correlation: float
+) -> Population:
     effects = NOISES[noise](rng, len(sizes))
-    cost = np.repeat(effects / effects.std(), sizes) + rng.normal(size=sizes.sum())
+    effects *= (correlation / (1 - correlation)) ** 0.5 / effects.std()
+    cost = np.repeat(effects, sizes) + rng.normal(size=sizes.sum())
     return Population(None, None, np.full(len(cost), cost.mean()), cost, cluster_sizes=sizes)
 
 
@@ -158,17 +188,41 @@ def scores(
     generic = cut(first + y * 2**0.5 * ndtri(aucs[0]))
 
     def make(shift: float) -> Population:
-        return Population("auc", y, generic, cut(second + y * shift), event_share=event_share)
+        return Population(None, y, generic, cut(second + y * shift), event_share=event_share, metric="auc")
 
     if aucs[0] == aucs[1] and levels is None:
         return make(brentq(lambda shift: make(shift).bop, 0, 15, xtol=1e-7))
     return make(np.hypot(1, event_spread) * ndtri(aucs[1]))
 
 
+def alerts(metric: str, event_rate: float, shift: float = 0.0, cluster_size: int = 1) -> Population:
+    """Two noisy estimates of a risk, which flag a row from 0.2 on. The BoP is whatever it comes to.
+
+    Args:
+        shift: Added to the personalized model's log-odds, so that it flags other numbers of rows.
+        cluster_size: The rows of a cluster share half of the variance of their risks and of each model's errors.
+    """
+    rng, is_clustered = _rng(), cluster_size > 1
+    score, *errors = draws = rng.normal(size=(3, ROWS))
+    if is_clustered:
+        draws[:] = (draws + np.repeat(rng.normal(size=(3, ROWS // cluster_size)), cluster_size, 1)) / 2**0.5
+    odds = 1.5 * score + brentq(lambda by: expit(1.5 * score + by).mean() - event_rate, -20, 20)
+    return Population(
+        None,
+        (rng.random(ROWS) < expit(odds)).astype(np.int8),
+        expit(odds + 0.6 * errors[0]),
+        expit(odds + 0.6 * errors[1] + shift),
+        cluster_sizes=np.full(ROWS // cluster_size, cluster_size) if is_clustered else None,
+        metric=metric,
+        threshold=0.5 if metric in ("auc", "calibration") else 0.2,
+    )
+
+
 def adult(loss: str, columns: tuple[str, ...]) -> list[Population]:
     """The groups of the bundled predictions, largest first."""
     table = datasets.load_adult_predictions()
     whole = Population(loss, table["y"].astype(np.int8), table["generic"], table["personalized"])
+    whole = replace(whole, loss=None, metric=loss) if loss == "auc" else whole
     return _groups(whole, np.unique(np.rec.fromarrays([table[c] for c in columns]), return_inverse=True)[1])
 
 

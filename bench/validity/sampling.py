@@ -5,9 +5,11 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from sklearn.metrics import roc_auc_score  # type: ignore[import-untyped]
+from sklearn import metrics  # type: ignore[import-untyped]
 
 from jbop import losses
+
+_OF_NON_EVENTS = {"specificity": metrics.recall_score, "npv": metrics.precision_score}
 
 
 @dataclass(frozen=True)
@@ -15,7 +17,7 @@ class Population:
     """Rows that are drawn with replacement.
 
     Attributes:
-        loss: None if `generic` and `personalized` are costs.
+        loss: None if there is a `metric`, or if `generic` and `personalized` are costs.
         cluster_sizes: The lengths of the runs of rows that are drawn whole.
         event_share: Fixes the share of events in every sample, which is otherwise random.
     """
@@ -28,6 +30,8 @@ class Population:
     weights: np.ndarray | None = None
     cluster_sizes: np.ndarray | None = None
     event_share: float | None = None
+    metric: str | None = None
+    threshold: float = 0.5
 
     def costs(self) -> tuple[np.ndarray, np.ndarray]:
         if self.loss is None:
@@ -37,11 +41,34 @@ class Population:
 
     @cached_property
     def bop(self) -> float:
-        if self.loss == "auc":
-            value = roc_auc_score(self.y, self.personalized) - roc_auc_score(self.y, self.generic)
+        if self.metric:
+            value = self._score(self.personalized) - self._score(self.generic)
         else:
             value = np.average(np.subtract(*self.costs()), weights=self.weights)
         return round(float(value), 10) + 0.0
+
+    @property
+    def options(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in ("loss", "loss_range", "metric", "threshold")}
+
+    @property
+    def rows_per_unit(self) -> float:
+        return 1.0 if self.cluster_sizes is None else float(self.cluster_sizes.mean())
+
+    def _score(self, predictions: np.ndarray) -> float:
+        """Without jbop's own code. Higher is better."""
+        assert self.y is not None
+        y, weights, is_flagged = self.y, self.weights, 1 * (predictions >= self.threshold)
+        if self.metric == "auc":
+            return metrics.roc_auc_score(y, predictions, sample_weight=weights)
+        if self.metric == "calibration":
+            return -abs(np.average(predictions - y, weights=weights))
+        if self.metric == "net_benefit":
+            odds = self.threshold / (1 - self.threshold)
+            return np.average(is_flagged * np.where(y, 1, -odds), weights=weights)
+        if self.metric in _OF_NON_EVENTS:
+            return _OF_NON_EVENTS[self.metric](1 - y, 1 - is_flagged, sample_weight=weights)
+        return getattr(metrics, f"{self.metric}_score")(y, is_flagged, sample_weight=weights)
 
     def swapped(self) -> "Population":
         """With the models exchanged, so that a rare harm becomes a rare gain."""
@@ -74,6 +101,10 @@ def true_bops(layout: Layout) -> np.ndarray:
     return np.concatenate([np.full(count, population.bop) for population, _, count in layout])
 
 
+def expected_rows(layout: Layout) -> int:
+    return round(sum(population.rows_per_unit * units * count for population, units, count in layout))
+
+
 def draw_audits(rng: np.random.Generator, layout: Layout, repetitions: int) -> dict[str, Any]:
     """Arguments for `jbop.audit`, in which group `r·d + j` is group j of the d in repetition r."""
     groups, first, parts = len(true_bops(layout)), 0, []
@@ -84,7 +115,7 @@ def draw_audits(rng: np.random.Generator, layout: Layout, repetitions: int) -> d
         first += count
     columns = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
     absent = dict.fromkeys(("y", "weights", "clusters"))
-    return absent | columns | {"loss": layout[0][0].loss, "loss_range": layout[0][0].loss_range}
+    return absent | columns | layout[0][0].options
 
 
 def one_audit(audits: dict[str, Any], repetition: int, groups: int) -> dict[str, Any]:

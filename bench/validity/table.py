@@ -8,14 +8,15 @@ import numpy as np
 from scipy.stats import binom
 
 from bench.validity.batch import ALPHA, Audits, simulate
-from bench.validity.cells import Cell
+from bench.validity.cells import SECTIONS, Cell
 from bench.validity.exact import greatest_miss
 from bench.validity.peer import fairlearn_bounds
-from bench.validity.sampling import true_bops
+from bench.validity.sampling import expected_rows, true_bops
 
 COLUMNS = (
     "section", "case", "groups", "units", "gamma", "method", "repetitions", "coverage", "low_missed", "high_missed",
-    "all_benefit", "some_harmed", "groups_covered", "width", "warned", "missed_unwarned", "falls_short",
+    "all_benefit", "some_harmed", "groups_covered", "bounded", "width", "times_t", "warned", "missed_unwarned",
+    "falls_short",
 )  # fmt: skip
 Line = dict[str, object]
 
@@ -28,58 +29,72 @@ def exceeds(misses: np.ndarray, level: float) -> bool:
     return bool(binom.sf(misses.sum() - 1, len(misses), level) < _SIGNIFICANCE)
 
 
-def cell_lines(cell: Cell, seed: int) -> Iterator[Line]:
+def generator(seed: int, name: str) -> np.random.Generator:
+    """A cell's samples do not depend on which other cells are run."""
+    return np.random.default_rng([seed, zlib.crc32(name.encode())])
+
+
+def section_lines(section: str, wanted: str, seed: int) -> Iterator[Line]:
+    """Of the cells whose case holds the text `wanted`."""
+    for cell in SECTIONS[section]():
+        if wanted in cell.case:
+            yield from _cell_lines(cell, seed)
+
+
+def _cell_lines(cell: Cell, seed: int) -> Iterator[Line]:
     layout, truth = cell.layout, true_bops(cell.layout)
     sizes = sorted({units for _, units, _ in layout})
     shape = {"groups": len(truth), "units": sizes[0] if len(sizes) == 1 else f"{sizes[0]} to {sizes[-1]}"}
-    gamma, units = truth.min(), sum(units * count for _, units, count in layout)
+    gamma, rows = truth.min(), expected_rows(layout)
     head = {"case": cell.case, **shape, "gamma": f"{round(gamma, 6) + 0:.3g}"}
-    # A cell's samples do not depend on which other cells are run.
-    rng = np.random.default_rng([seed, zlib.crc32(f"{cell.case} {shape}".encode())])
+    rng = generator(seed, f"{cell.case} {shape}")
 
     first = layout[0][0]
     has_range = first.loss in ("zero_one", "brier") or first.loss_range is not None
     is_proven = has_range and first.weights is None and first.cluster_sizes is None
-    repetitions = 10_000 if units <= 100 else 2000
+    repetitions = 5000 if rows <= 200 else 2000 if rows <= 5000 else 1000
     results = simulate(rng, layout, repetitions, ["guarded", "t", *["bernstein"] * is_proven])
+    times_t = _times_as_wide(results["guarded"], results["t"])
     if cell.bootstrap:
-        results |= simulate(rng, layout, min(2000, max(200, 200_000 // units)), ["bootstrap"])
+        results |= simulate(rng, layout, min(2000, max(200, 200_000 // rows)), ["bootstrap"])
     for method, audits in results.items():
-        yield (
-            head | {"method": method} | _of_gamma(audits.low, audits.high, gamma) | _of_groups(audits, gamma)
-        )
+        line = head | {"method": method, "times_t": times_t * (method == "guarded")}
+        yield line | of_gamma(audits.low, audits.high, gamma) | _of_groups(audits, gamma)
     if cell.fairlearn:
         low, high = fairlearn_bounds(rng, layout, cell.fairlearn)
-        yield head | {"method": "fairlearn"} | _of_gamma(low, high, gamma)
+        yield head | {"method": "fairlearn"} | of_gamma(low, high, gamma)
 
 
-def exact_lines() -> Iterator[Line]:
+def exact_lines(wanted: str, seed: int) -> Iterator[Line]:
     cases = {"0-1 loss, BoP 0, the worst disagreement": 0.0, "0-1 loss, the worst BoP and disagreement": None}
     for (case, bop), rows in itertools.product(cases.items(), (2, 3, 5, 10, 15, 20, 30, 50, 100)):
+        if wanted not in case:
+            continue
         low = greatest_miss(rows, ALPHA / 2, bop)
         for groups in (1, 16, 256):
-            high = 1 - (1 - greatest_miss(rows, ALPHA / 2 / groups, bop)) ** groups
+            high = 1 - (1 - (greatest_miss(rows, ALPHA / 2 / groups, bop) if groups > 1 else low)) ** groups
             yield {
                 "case": case,
                 "groups": groups,
                 "units": rows,
                 "method": "guarded",
                 "repetitions": "exact",
-                "low_missed": f"{low:.4f}",
-                "high_missed": f"{high:.4f}",
+                "low_missed": f"{low:.6f}",
+                "high_missed": f"{high:.6f}",
                 "falls_short": "yes" * (max(low, high) > ALPHA / 2),
             }
 
 
-def _of_gamma(low: np.ndarray, high: np.ndarray, gamma: float) -> Line:
+def of_gamma(low: np.ndarray, high: np.ndarray, gamma: float) -> Line:
     is_short = exceeds(low > gamma, ALPHA / 2) or exceeds(high < gamma, ALPHA / 2)
     return {
         "repetitions": len(low),
-        "coverage": _share((low <= gamma) & (gamma <= high)),
-        "low_missed": _share(low > gamma),
-        "high_missed": _share(high < gamma),
-        "all_benefit": _share(low > 0),
-        "some_harmed": _share(high < 0),
+        "coverage": share((low <= gamma) & (gamma <= high)),
+        "low_missed": share(low > gamma),
+        "high_missed": share(high < gamma),
+        "all_benefit": share(low > 0),
+        "some_harmed": share(high < 0),
+        "bounded": share(np.isfinite(high - low)),
         "width": f"{np.median(high - low):.3g}",
         "falls_short": "yes" * is_short,
     }
@@ -88,12 +103,19 @@ def _of_gamma(low: np.ndarray, high: np.ndarray, gamma: float) -> Line:
 def _of_groups(audits: Audits, gamma: float) -> Line:
     missed = (audits.low > gamma) | (audits.high < gamma)
     line: Line = {
-        "groups_covered": _share(audits.covers_groups),
-        "warned": _share(audits.warned),
-        "missed_unwarned": _share(missed & ~audits.warned),
+        "groups_covered": share(audits.covers_groups),
+        "warned": share(audits.warned),
+        "missed_unwarned": share(missed & ~audits.warned),
     }
     return line | ({"falls_short": "yes"} if exceeds(~audits.covers_groups, ALPHA) else {})
 
 
-def _share(flags: np.ndarray) -> str:
+def _times_as_wide(audits: Audits, others: Audits) -> str:
+    """The median, over the samples in which both have bounds."""
+    widths = np.array([audits.high - audits.low, others.high - others.low])
+    widths = widths[:, np.isfinite(widths).all(0) & (widths[1] > 0)]
+    return f"{np.median(widths[0] / widths[1]):.2f}" if widths.size else ""
+
+
+def share(flags: np.ndarray) -> str:
     return f"{flags.mean():.4f}"

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import jbop
+from bench.validity import gates, looks
 from bench.validity import populations as pop
 from bench.validity.batch import check_against_audit, simulate
 from bench.validity.exact import greatest_miss
@@ -19,10 +20,11 @@ def audits(layout, repetitions, **options):
     return [jbop.audit(**(draw_audits(rng, layout, 1) | options)) for _ in range(repetitions)]
 
 
-def holds_its_level(layout, repetitions, **options):
+def holds_its_level(layout, repetitions, method="guarded", **options):
     """Each end may miss 2.5% of the time, within Monte Carlo error. Having no bound does not count."""
     gamma = true_bops(layout).min()
-    low, high = np.transpose([(a.gamma.low, a.gamma.high) for a in audits(layout, repetitions, **options)])
+    found = simulate(np.random.default_rng(0), layout, repetitions, [method], **options)[method]
+    low, high = found.low, found.high
     assert np.isfinite(high - low).mean() > 0.95
     return not (exceeds(low > gamma, 0.025) or exceeds(high < gamma, 0.025))
 
@@ -111,6 +113,19 @@ def test_a_skewed_loss_holds_its_level_and_warns_and_a_gaussian_one_seldom_warns
     assert not exceeds(skewed.high < 0, 0.025)
     assert skewed.warned.mean() > 0.9
     assert gaussian.warned.mean() < 0.1
+
+
+def test_stopping_at_the_first_gain_is_safe_only_with_the_anytime_method():
+    cell = looks.Looks("", looks.wins_and_losses, groups=1, rows=40, looks=15, runs=400)
+    bounds = looks.gamma_bounds(np.random.default_rng(0), cell)
+    is_short = {method: exceeds((low > 0).any(0), 0.025) for method, (low, _) in bounds.items()}
+    assert is_short == {"anytime": False, "guarded": True}
+
+
+@pytest.mark.parametrize("harm", [0.19, -0.12])
+def test_the_gates_of_the_study_know_their_true_gains(harm):
+    candidates = [gates.harming(metric, cell, harm) for cell, metric in enumerate(gates.METRICS[:2])]
+    assert gates.outcomes(np.random.default_rng(0), candidates, 0.0) == (harm < 0, harm > 0, True)
 
 
 def test_the_exact_chance_of_a_false_gain_under_zero_one_loss():

@@ -5,7 +5,7 @@ import pytest
 from scipy import special
 
 import jbop
-from bench.validity.batch import estimates_of
+from bench.validity.batch import estimates_of, summary_of
 
 MODELS = ("generic", "personalized")
 
@@ -75,7 +75,8 @@ def pilot_of(draw, rng, gain, options):
 def share_passing(draw, rng, rows, gain, options, margin=0.0, level=0.025, repeats=2500):
     """Audit many samples as the groups of one call, and read off the bound that the verdict rests on."""
     samples = draw(rng, rows * repeats, gain) | {"groups": np.repeat(np.arange(repeats), rows)} | options
-    estimates, _ = estimates_of(samples, options.get("method", "guarded"), None, "out_of_fold" in options)
+    method = options.get("method", "guarded")
+    estimates, _ = estimates_of(summary_of(samples), method, None, "out_of_fold" in options)
     lows = estimates.intervals.low(level)
     assert lows.shape == (repeats,)
     return np.mean(lows > -margin)
