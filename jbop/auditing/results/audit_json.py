@@ -5,6 +5,7 @@ Schema 2 adds `too_small` and some settings. An audit that needs none of them is
 
 import math
 from collections import Counter
+from dataclasses import fields
 from typing import Any
 
 import numpy as np
@@ -23,9 +24,9 @@ _GREATEST_FIGURE = 1e60
 def audit_to_dict(audit: AuditRecord, summary: str) -> dict[str, Any]:
     is_extended = audit.options.needs_schema_2
     data = {"schema": SCHEMA if is_extended else 1, "verdict": audit.verdict, "summary": summary}
-    for name, value in vars(audit).items():
+    for name in (field.name for field in fields(AuditRecord)):  # a subclass may also hold single rows
         if name != "too_small" or is_extended:
-            data["settings" if name == "options" else name] = value
+            data["settings" if name == "options" else name] = getattr(audit, name)
     return to_plain(data)
 
 

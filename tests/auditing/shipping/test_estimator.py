@@ -80,6 +80,14 @@ def test_a_regression_keeps_clusters_whole_and_hides_the_named_columns(container
     )
 
 
+def test_what_is_stored_and_reported_is_the_plain_audit_of_the_predictions():
+    found = audit(LinearRegression(), y=pd.Series(VALUES))
+    plain = jbop.audit(**found.predictions, loss="squared")
+    assert found.to_dict() == plain.to_dict()
+    assert found.hide_small_groups(600).to_dict() == plain.hide_small_groups(600).to_dict()
+    assert found.to_html() == plain.to_html()
+
+
 def test_a_class_that_a_fold_never_saw_gets_no_probability():
     y = np.where(np.arange(ROWS) == 0, "a", np.array(["b", "c"])[Y])
     found = audit(y=y)
