@@ -1,6 +1,7 @@
-"""Train a personalized model on Adult under a no-harm penalty and under egalitarian malfare, then audit it.
+"""Train a personalized model on Adult under a no-harm penalty and under egalitarian malfare; audit it; blend it.
 
-Run `python examples/training_loop.py`. The held-out rows are used once, to report, and never to choose a setting.
+Run `python examples/training_loop.py`. The held-out rows choose the blend's shares, which its guarantee allows for,
+and never a setting of the training.
 """
 
 from collections.abc import Callable
@@ -17,6 +18,8 @@ from jbop.datasets import MLP, Dataset, with_groups
 STEPS = 300
 
 Objective = Callable[[jax.Array], jax.Array]
+Rows = tuple[np.ndarray, np.ndarray, np.ndarray, dict[str, np.ndarray]]
+"""The outcomes, the generic and the personalized probabilities, and the groups."""
 
 
 def log_losses(model: MLP, x: ArrayLike, y: ArrayLike) -> jax.Array:
@@ -52,36 +55,61 @@ def objectives(generic_loss: jax.Array, group_ids: np.ndarray, num_groups: int) 
     return {"mean loss": jnp.mean, "no-harm penalty": no_harm, "egalitarian": egalitarian}
 
 
-def compare(data: Dataset) -> dict[str, dict[str, jbop.Audit]]:
-    """Each objective's audit on the training rows, which flatters it, and on the held-out rows."""
+def predictions(data: Dataset) -> dict[str, dict[str, Rows]]:
+    """Each objective's predictions for the training rows, which flatter it, and for the held-out rows."""
     group_ids = data.train.group_ids
     num_groups = int(group_ids.max()) + 1
     generic = train(jnp.mean, data.train.x, data.train.y)
     generic_loss = log_losses(generic, data.train.x, data.train.y)
     splits = {"training": data.train, "held-out": data.test}
     inputs = {rows: with_groups(split.x, split.group_ids, num_groups) for rows, split in splits.items()}
-    audits: dict[str, dict[str, jbop.Audit]] = {rows: {} for rows in splits}
+    found: dict[str, dict[str, Rows]] = {rows: {} for rows in splits}
     for name, objective in objectives(generic_loss, group_ids, num_groups).items():
         personalized = train(objective, inputs["training"], data.train.y)
         for rows, split in splits.items():
-            predictions = jax.nn.sigmoid(generic(split.x)), jax.nn.sigmoid(personalized(inputs[rows]))
-            audits[rows][name] = jbop.audit(split.y, *predictions, split.groups, loss="log")
-    return audits
+            chances = jax.nn.sigmoid(generic(split.x)), jax.nn.sigmoid(personalized(inputs[rows]))
+            found[rows][name] = (split.y, *map(np.asarray, chances), split.groups)
+    return found
 
 
-def report(audits: dict[str, dict[str, jbop.Audit]]) -> None:
+def served_by_other_half(rows: Rows) -> np.ndarray:
+    """Rows that chose the shares flatter the blend, so each half is served by the blend that the other chose."""
+    y, generic, personalized, groups = rows
+    half = np.arange(len(y)) % 2
+    blends = [jbop.safe_blend(*rows, loss="log", weights=1.0 * (half != held_back)) for held_back in (0, 1)]
+    return np.choose(half, [blend.predict(generic, personalized, groups) for blend in blends])
+
+
+def report_audits(found: dict[str, dict[str, Rows]]) -> None:
     print(
         f"{'rows':10}{'objective':17}{'mean loss':11}{'worst loss':12}{'least BoP (95% interval)':30}verdict"
     )
-    for rows, by_objective in audits.items():
-        for name, audit in by_objective.items():
+    for split, by_objective in found.items():
+        for name, rows in by_objective.items():
+            audit = jbop.audit(*rows, loss="log")
             worst_loss, gamma = max(group.personalized for group in audit.groups), audit.gamma
             least = f"{gamma.estimate:+.4f} ({gamma.low:+.4f}, {gamma.high:+.4f})"
-            verdict = audit.verdict if rows == "held-out" else "not valid"
+            verdict = audit.verdict if split == "held-out" else "not valid"
             print(
-                f"{rows:10}{name:17}{audit.overall.personalized:<11.4f}{worst_loss:<12.4f}{least:30}{verdict}"
+                f"{split:10}{name:17}{audit.overall.personalized:<11.4f}{worst_loss:<12.4f}{least:30}{verdict}"
             )
 
 
+def report_blends(held_out: dict[str, Rows]) -> None:
+    print(f"{'blend of':17}{'groups gaining':16}{'people':8}{'full BoP':10}{'blend BoP':11}on the other half")
+    for name, rows in held_out.items():
+        y, generic, _, groups = rows
+        blend = jbop.safe_blend(*rows, loss="log")
+        gaining = sum(group.verdict == "benefits" for group in blend.groups)
+        unflattered = jbop.audit(y, generic, served_by_other_half(rows), groups, loss="log").overall.bop
+        print(
+            f"{name:17}{gaining:<16}{blend.people_gaining:<8.0%}"
+            f"{blend.full_bop:<+10.4f}{blend.bop:<+11.4f}{unflattered:+.4f}"
+        )
+
+
 if __name__ == "__main__":
-    report(compare(jbop.datasets.load_adult()))
+    found = predictions(jbop.datasets.load_adult())
+    report_audits(found)
+    print()
+    report_blends(found["held-out"])

@@ -10,11 +10,14 @@ from examples import training_loop
 def test_each_objective_improves_what_it_trains_for_and_compiles_its_step_once(caplog, capsys):
     data = jbop.datasets.load_adult()
     with jax.log_compiles(), caplog.at_level(logging.WARNING, "jax"):
-        audits = training_loop.compare(data)
+        found = training_loop.predictions(data)
     # The generic model and three personalized ones.
     assert sum(message.startswith("Compiling jit(step)") for message in caplog.messages) == 4
 
-    trained = audits["training"]
+    trained, held_out = (
+        {name: jbop.audit(*rows, loss="log") for name, rows in found[split].items()}
+        for split in ("training", "held-out")
+    )
     mean_loss = {name: audit.overall.personalized for name, audit in trained.items()}
     worst_loss = {name: max(group.personalized for group in audit.groups) for name, audit in trained.items()}
     least_bound = {
@@ -26,9 +29,24 @@ def test_each_objective_improves_what_it_trains_for_and_compiles_its_step_once(c
     assert max(least_bound, key=least_bound.get) == "no-harm penalty"
 
     # Nothing is promised of the held-out rows, except that they are reported.
-    training_loop.report(audits)
+    training_loop.report_audits(found)
     printed = [line for line in capsys.readouterr().out.splitlines() if line.startswith("held-out")]
-    for line, audit in zip(printed, audits["held-out"].values(), strict=True):
+    for line, audit in zip(printed, held_out.values(), strict=True):
         assert [group.n for group in audit.groups] == np.bincount(data.test.group_ids).tolist()
         assert f"{audit.gamma.estimate:+.4f}" in line
         assert line.endswith(audit.verdict)
+
+    # The model that is shown to harm a group, and loses over all rows, still gives a blend that gains.
+    training_loop.report_blends({"egalitarian": found["held-out"]["egalitarian"]})
+    alone, blended, on_other_rows = map(float, capsys.readouterr().out.split()[-3:])
+    assert alone == round(held_out["egalitarian"].overall.bop, 4) < 0 < blended
+    assert alone < on_other_rows
+
+
+def test_a_half_is_served_by_the_blend_that_the_other_half_chose():
+    y = np.arange(400) // 2 % 2
+    is_even = np.arange(400) % 2 == 0
+    generic, sure = np.full(400, 0.5), np.linspace(0.7, 0.9, 400)
+    personalized = np.where(y == is_even, sure, 1 - sure)  # right on even rows alone
+    served = training_loop.served_by_other_half((y, generic, personalized, {"group": np.zeros(400, int)}))
+    assert served.tolist() == np.where(is_even, generic, personalized).tolist()
