@@ -79,8 +79,8 @@ def exact_lines(wanted: str, seed: int) -> Iterator[Line]:
                 "units": rows,
                 "method": "guarded",
                 "repetitions": "exact",
-                "low_missed": f"{low:.6f}",
-                "high_missed": f"{high:.6f}",
+                "low_missed": f"{low:.9f}",
+                "high_missed": f"{high:.9f}",
                 "falls_short": "yes" * (max(low, high) > ALPHA / 2),
             }
 
