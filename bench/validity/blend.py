@@ -120,16 +120,15 @@ def rates(case: Case, runs: int, seed: int = 0) -> dict[str, float]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=1000)
+    parser.add_argument("--runs", type=int, default=300)
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
     print("  harmed  by estimate  safe groups served  case")
     for case in CASES:
         found = rates(case, options.runs, options.seed)
         name = ", ".join(filter(None, (case.loss, case.layout, case.detail)))
-        print(
-            f"{found['harmed']:8.1%}{found['by estimate']:13.1%}{found['served']:20.0%}  {name}", flush=True
-        )
+        served = "-" if np.isnan(found["served"]) else f"{found['served']:.0%}"
+        print(f"{found['harmed']:8.1%}{found['by estimate']:13.1%}{served:>20}  {name}", flush=True)
 
 
 if __name__ == "__main__":

@@ -29,6 +29,7 @@ def blend_sentences(blend: BlendRecord) -> str:
         return (
             "Serve the generic model to everyone: these rows do not show that any share of the personalized model "
             f"{'both helps a group and stays within the margin' if blend.options.margin else 'helps any group'}."
+            f"{_what_could_help(blend)}"
         )
     return " ".join([_guarantee(blend), _who_gets_what(blend, changed), _who_gains(blend), _gain_kept(blend)])
 
@@ -65,10 +66,20 @@ def as_html(blend: BlendRecord) -> str:
     )
 
 
+def _what_could_help(blend: BlendRecord) -> str:
+    hopeful = sum((group.full_bop or 0) > 0 for group in blend.groups)
+    if not hopeful:
+        return ""
+    return (
+        f" A gain is estimated for {hopeful:,} of {counted(len(blend.groups), 'group')}: more rows, larger groups "
+        f"or a {'wider ' * bool(blend.options.margin)}margin may earn {'it' if hopeful == 1 else 'them'} a share."
+    )
+
+
 def _guarantee(blend: BlendRecord) -> str:
     margin, sure = blend.options.margin, f"With {confidence_at(blend.options.alpha)} confidence"
     if margin:
-        return f"{sure}, this blend costs no group more than {margin:g} in {measure_of(blend)}."
+        return f"{sure}, this blend worsens no group's {measure_of(blend)} by more than the margin of {margin:g}."
     return f"{sure}, this blend worsens no group's {measure_of(blend)}."
 
 
@@ -95,13 +106,18 @@ def _who_gains(blend: BlendRecord) -> str:
 
 
 def _gain_kept(blend: BlendRecord) -> str:
-    ours, full, kept = number(blend.bop, signed=True), number(blend.full_bop, signed=True), blend.gain_kept
+    (ours, full), kept = map(_with_two_digits, (blend.bop, blend.full_bop)), blend.gain_kept
     if kept is None:
         return f"Averaged over people, its estimated gain is {ours}, against {full} for the full model."
     part = "all" if kept >= 1 else percent(kept)
     return (
         f"It keeps {part} of the full model's estimated gain ({ours} against {full}, averaged over people)."
     )
+
+
+def _with_two_digits(gain: float) -> str:
+    """Four decimals would leave a small gain one digit, too few to check a ratio by."""
+    return f"{gain:+.5f}" if 1e-4 <= abs(gain) < 1e-3 else number(gain, signed=True)
 
 
 def _names(groups: list[GroupShare]) -> str:

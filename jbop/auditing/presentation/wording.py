@@ -110,6 +110,8 @@ def blend_advice(audit: AuditRecord) -> str:
     return (
         "To ship a model from these rows, use jbop.safe_blend or `jbop blend`: it gives each group only as much of "
         "the personalized model as is shown to be safe for it."
+        + " Tell it too that the predictions are out of fold, as the blend() of an estimator's audit does."
+        * options.out_of_fold
     )
 
 

@@ -123,7 +123,9 @@ def test_groups_too_small_to_test_take_none_of_the_error_rate():
     without = blend(loss="squared", weights=WEIGHTS * (band < 3))
     assert [group.verdict for group in found.groups if group.key["band"] == 3] == ["untested"] * 2
     assert_allclose([g.low for g in found.groups if g.key["band"] < 3], figures(without, "low")[0], atol=1e-8)
-    assert "Serve the generic model to everyone" in blend(min_rows=ROWS).summary
+    nothing = blend(min_rows=ROWS)
+    assert "Serve the generic model to everyone" in nothing.summary
+    assert f"estimated for {(figures(nothing, 'full_bop') > 0).sum()} of 6 groups" in nothing.summary
 
 
 @pytest.mark.parametrize("container", [dict, pd.DataFrame, pl.DataFrame])

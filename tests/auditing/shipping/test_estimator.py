@@ -7,7 +7,7 @@ import scipy.stats
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.compose import make_column_transformer
 from sklearn.feature_extraction.text import TfidfVectorizer
-from sklearn.linear_model import LinearRegression, LogisticRegression, RidgeClassifier
+from sklearn.linear_model import LinearRegression, LogisticRegression, RidgeClassifier, SGDRegressor
 from sklearn.model_selection import PredefinedSplit, cross_val_predict
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
@@ -86,6 +86,25 @@ def test_what_is_stored_and_reported_is_the_plain_audit_of_the_predictions():
     assert found.to_dict() == plain.to_dict()
     assert found.hide_small_groups(600).to_dict() == plain.hide_small_groups(600).to_dict()
     assert found.to_html() == plain.to_html()
+
+
+def test_both_fits_share_their_random_draws_so_an_unused_attribute_changes_nothing():
+    def predictions(random_state, seed):
+        model = SGDRegressor(learning_rate="constant", eta0=0.1, random_state=random_state)
+        pipeline = make_pipeline(make_column_transformer(("passthrough", ["a"])), model)
+        found = audit(pipeline, y=VALUES, folds=2, seed=seed)
+        assert model.random_state == random_state
+        assert_array_equal(found.predictions["generic"], found.predictions["personalized"])
+        return found.refit().predict(X)[0].tolist()
+
+    assert predictions(None, 0) == predictions(None, 0) != predictions(None, 1)
+    assert predictions(7, 0) == predictions(7, 1)
+
+
+def test_an_outcome_that_was_left_among_the_inputs_warns():
+    x = X.assign(outcome=VALUES)
+    with pytest.warns(UserWarning, match="pass y='outcome'"):
+        audit(LinearRegression(), x, x["outcome"], folds=2)
 
 
 def test_a_class_that_a_fold_never_saw_gets_no_probability():

@@ -1,6 +1,7 @@
 """Checking the input before any fit, cross-validating, and auditing the predictions."""
 
 import sys
+import warnings
 from collections.abc import Collection, Sequence
 from typing import Any
 
@@ -78,7 +79,7 @@ def audit_estimator(
         folds: From 2 to 5. They are stratified, and keep clusters whole.
         loss: By default Brier for a model of probabilities, 0-1 for another classifier, and else squared.
         weights: For the audit alone; the fits are not weighted.
-        seed: Of the folds.
+        seed: Of the folds, and of every `random_state` that the estimator leaves unset.
         progress: Whether to draw a bar on standard error.
 
     The other arguments are those of `jbop.audit`.
@@ -101,6 +102,7 @@ def audit_estimator(
     rows = _read(columns | {"weights": None}, {}, measured, grouping)
     check_same_length({"y": range(rows.given), "x": x})
     check_same_index({"x": x.to_native(), "y": columns["y"]})
+    _warn_of_leak(x, columns["y"])
     check_group_sizes(
         np.bincount(rows.grouping.ids if depth is None else np.zeros(len(rows), int)), rows.given
     )
@@ -116,7 +118,7 @@ def audit_estimator(
 
     kept = np.arange(len(x)) if rows.kept is None else rows.kept
     x, constants = x[kept], commonest_values(with_columns_named(x[kept], names, "attributes"))
-    training = Training(unfitted(estimator), x, _targets(rows, labels), constants, outputs)
+    training = Training(unfitted(estimator), x, _targets(rows, labels), constants, outputs, seed)
     codes = (None if each is None else each.codes for each in (labels, rows.clusters))
     strata = rows.grouping.ids if depth is None else next(iter(rows.group_labels.values())).codes
     fold = deal_folds(np.random.default_rng(seed), folds, strata, *codes)
@@ -168,6 +170,14 @@ def _split_off(table: nw.DataFrame, columns: dict[str, Any]) -> tuple[nw.DataFra
 
 def _column(table: nw.DataFrame, name: Any, argument: str) -> Any:
     return with_columns_named(table, [name], argument).get_column(name).to_native()
+
+
+def _warn_of_leak(x: nw.DataFrame, y: Any) -> None:
+    """Only a warning, since a Pipeline may leave the column out."""
+    name = getattr(y, "name", None)
+    if name in x.columns and np.array_equal(x.get_column(name).to_numpy(), y):
+        message = f"x still holds y, so the estimator can see the answer; pass y={name!r} to keep it out"
+        warnings.warn(message, stacklevel=3)
 
 
 def _group_columns(table: nw.DataFrame, groups: Any) -> Any:
@@ -252,7 +262,7 @@ def _cross_validate(training: Training, fold: np.ndarray, folds: int, progress: 
     try:
         for held_out in range(folds):
             draw(held_out)
-            pair = training.fit(np.flatnonzero(fold != held_out))
+            pair = training.fit(np.flatnonzero(fold != held_out), held_out)
             parts.append(pair.predict(training.x[np.flatnonzero(fold == held_out)].to_native()))
     except Exception as error:
         error.add_note(f"jbop.audit_estimator was fitting or predicting fold {len(parts) + 1} of {folds}.")

@@ -1,7 +1,7 @@
 """One estimator fitted twice: as it is, and with the attributes held constant."""
 
 import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -45,9 +45,9 @@ class FittedPair:
 
     generic: Any
     personalized: Any
-    _inputs: list[Any]
-    _constants: nw.DataFrame
-    _outputs: Outputs
+    _inputs: list[Any] = field(repr=False)
+    _constants: nw.DataFrame = field(repr=False)
+    _outputs: Outputs = field(repr=False)
 
     @property
     def held(self) -> dict[Any, Any]:
@@ -71,12 +71,13 @@ class Training:
     y: np.ndarray
     constants: nw.DataFrame
     outputs: Outputs
+    seed: int
 
-    def fit(self, rows: np.ndarray) -> FittedPair:
+    def fit(self, rows: np.ndarray, fold: int = 0) -> FittedPair:
         x, y = self.x[rows], self.y[rows]
-        models = []
+        models, random_state = [], int(np.random.default_rng([self.seed, fold]).integers(2**31))
         for frame in (_held(x, self.constants), x):
-            models.append(unfitted(self.estimator))
+            models.append(_seeded(unfitted(self.estimator), random_state))
             models[-1].fit(frame.to_native(), y)
         return FittedPair(models[0], models[1], x.columns, self.constants, self.outputs)
 
@@ -88,6 +89,17 @@ def unfitted(estimator: Any) -> Any:
     )
 
 
+def _seeded(estimator: Any, random_state: int) -> Any:
+    """Two fits with different random draws really do differ, and an audit would credit that to the attributes."""
+    if hasattr(estimator, "get_params") and hasattr(estimator, "set_params"):
+        settings = estimator.get_params()
+        unset = [
+            name for name in settings if name.split("__")[-1] == "random_state" and settings[name] is None
+        ]
+        estimator.set_params(**dict.fromkeys(unset, random_state))
+    return estimator
+
+
 def checked_frame(x: Any) -> nw.DataFrame:
     if (frame := as_frame(x, "x")) is None:
         raise InputError(f"must be a pandas, Polars or Arrow dataframe, not a {type(x).__name__}", "x")
@@ -96,7 +108,7 @@ def checked_frame(x: Any) -> nw.DataFrame:
 
 def with_columns_named(frame: nw.DataFrame, names: list[Any], argument: str) -> nw.DataFrame:
     if absent := [name for name in names if name not in frame.columns]:
-        raise InputError(f"x has no column {absent[0]!r}", argument)
+        raise InputError(f"{'x ' * (argument != 'x')}has no column {absent[0]!r}", argument)
     return frame[:, [frame.columns.index(name) for name in names]]
 
 

@@ -32,7 +32,10 @@ class EstimatorAudit(Audit):
     _training: Training
 
     def blend(self, **options: Any) -> Blend:
-        """`jbop.safe_blend` of these predictions. The options are the audit's, unless they are given here."""
+        """`jbop.safe_blend` of these predictions. The options are the audit's, unless they are given here.
+
+        Its groups are those of all columns at once, whatever the audit's `depth`.
+        """
         is_remeasured = "loss" in options or "metric" in options
         asked = {name: x for name, x in self._asked.items() if not (is_remeasured and name in _MEASURE)}
         return safe_blend(**self.predictions | asked | options)

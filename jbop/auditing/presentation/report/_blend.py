@@ -12,6 +12,7 @@ from jbop.auditing.presentation.blend_table import (
     percent,
 )
 from jbop.auditing.presentation.forest import Scale
+from jbop.auditing.presentation.measure import Measure
 from jbop.auditing.presentation.report._frame import page_record, render_page, signed
 from jbop.auditing.presentation.text import group_name
 from jbop.auditing.results.blend import BlendRecord, GroupShare, blend_to_dict
@@ -47,6 +48,7 @@ def blend_report(
         groups=groups,
         margin=margin,
         measure=measure_of(blend),
+        meaning=Measure.of(blend.options).meaning,
         scale=_scale(groups, margin),
     )
 
