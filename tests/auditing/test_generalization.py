@@ -106,7 +106,7 @@ def test_leaving_out_the_local_bounds_keeps_the_risk_bounds():
 
 @pytest.mark.parametrize(
     ("delta", "text"),
-    [(0.05, "95%"), (0.05 / 3, "98.3%"), (0.025, "97.5%"), (0.2, "80%"), (1e-6, "99.9999%")],
+    [(0.05, "95%"), (0.05 / 3, "98.33%"), (0.025, "97.5%"), (0.2, "80%"), (1e-6, "99.9999%")],
 )
 def test_the_confidence_is_short_and_never_overstated(delta, text):
     assert run(delta=delta).summary.startswith(f"With {text} confidence")

@@ -1,6 +1,5 @@
 """What `audit_generalization` returns, and its table."""
 
-import math
 from dataclasses import asdict, dataclass, fields
 from typing import Any
 
@@ -12,6 +11,7 @@ from jbop.auditing.inputs.groups import Key, lookalikes
 from jbop.auditing.inputs.labels import Label
 from jbop.auditing.presentation.frames import Columns, Tabular, fields_of, group_table
 from jbop.auditing.presentation.text import counted, html_table, label_text, number, text_table, wrapped
+from jbop.auditing.presentation.wording import confidence_at
 
 _NOTABLE_GAP = 0.01
 
@@ -91,7 +91,7 @@ class GeneralizationAudit(Tabular):
             beaten, f"For {beaten} of {total} groups, the bound is"
         )
         return (
-            f"With {_confidence(self.settings['delta'])} confidence {scope}, the model's mean "
+            f"With {confidence_at(self.settings['delta'])} confidence {scope}, the model's mean "
             f"{self.settings['loss']} loss on new rows of a group is at most that group's risk bound. "
             f"{which} below the loss of the best constant prediction on the group's rows."
         )
@@ -204,9 +204,3 @@ class GeneralizationAudit(Tabular):
 
 def plain_key(key: Key) -> Any:
     return key[0] if len(key) == 1 else key
-
-
-def _confidence(delta: float) -> str:
-    """Rounded down, where the chance of failure has shown two digits."""
-    scale = 10 ** max(0, -1 - math.floor(math.log10(delta)))
-    return f"{math.floor(round(100 * (1 - delta) * scale, 6)) / scale:.15g}%"

@@ -20,6 +20,10 @@ class Calibration(Metric):
 
     title, reads, natural_width = "calibration bias", Reads.CHANCES, 1.0
     meaning = "the distance between the mean predicted probability and the actual rate of events"
+    caveat = (
+        "Predictions that are too high cancel those that are too low. So a small bias does not show that each "
+        "probability is right, and the bias of all rows can be smaller than that of any group."
+    )
     cells = cells_per_row = 2
     has_extremes = True
 

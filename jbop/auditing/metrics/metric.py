@@ -112,6 +112,8 @@ class Metric(ABC):
     """What a model's own figure is called in a sentence."""
     meaning: ClassVar[str] = ""
     """Completes "<title> is …", for a reader who is no statistician."""
+    caveat: ClassVar[str] = ""
+    """A sentence on what the figure can hide."""
     row_that_counts: ClassVar[str] = ""
     """What such a row is called, if the figure is a mean over only some rows."""
     reads: ClassVar[Reads]

@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 
+from jbop.auditing.inputs.reading import Reads
 from jbop.auditing.presentation.text import counted
 from jbop.auditing.results.audit import GroupResult
 from jbop.auditing.results.settings import AuditSettings
@@ -38,6 +39,8 @@ class Measure:
             definition = f"{capitalized(name)} is {meaning}; lower means a more faithful explanation."
             return cls(name, False, definition=definition, unit=unit)
         metric, at = options.measured, options.threshold
+        if at is None and metric.reads is Reads.DECISIONS:
+            at = metric.reading.thresholds[0]
         if isinstance(at, list):
             at_threshold = f" at thresholds of {at[0]:g} and {at[1]:g}"
         else:

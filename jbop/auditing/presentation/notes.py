@@ -56,6 +56,12 @@ def audit_notes(groups: tuple[GroupResult, ...], settings: AuditSettings, clippe
         notes.append(
             f"There is no bound for {counted(unbounded, 'group')}: {_needs(settings, metric, method, units)}."
         )
+    notes += filter(None, [metric.caveat])
+    if settings.margin >= metric.width:
+        notes.append(
+            f"The margin of {settings.margin:g} tolerates any model, since {metric.title} cannot worsen by more than "
+            f"{metric.width:g}. A margin is in the figure's own units, and not in percent."
+        )
     if clipped:
         notes.append(
             f"In {counted(clipped, 'row')} a model gave the true label no chance; it was clipped to {LOG_CLIP:g}."

@@ -6,6 +6,7 @@ from decimal import ROUND_CEILING, Context
 
 from jbop.auditing.inputs.groups import ANY, lookalikes
 from jbop.auditing.presentation.text import counted, group_name, html_table, number, text_table, wrapped
+from jbop.auditing.presentation.wording import confidence_at
 from jbop.auditing.results.risks import RiskRecord
 from jbop.stats.decisions.intervals import MIN_UNITS
 
@@ -19,7 +20,7 @@ def risk_sentence(risks: RiskRecord) -> str:
     if math.isfinite(risks.worst.high):
         bound = Context(4, ROUND_CEILING).create_decimal_from_float(risks.worst.high)
         shown = (
-            f"with {100 * (1 - risks.options.alpha):.4g}% confidence, no group's true risk is above {bound:g}"
+            f"with {confidence_at(risks.options.alpha)} confidence, no group's true risk is above {bound:g}"
         )
     else:
         unbounded = sum(not math.isfinite(group.high) for group in risks.groups)
@@ -65,7 +66,7 @@ def _footer(risks: RiskRecord) -> list[str]:
     units = "clusters" if options.clustered else "rows"
     meanings = {
         "proven": "are proven for any sample size",
-        "small-sample": "rest on the declared range of the loss, and hold in small samples too",
+        "small-sample": "rest on the declared range of the loss, and were checked by simulation in small samples",
         "asymptotic": f"assume that no unseen {units} are far worse, or far heavier, than those seen",
         "none": f"are absent: it takes {MIN_UNITS} {units} and a loss that varies"
         + ", or a declared loss range" * (not options.has_design),

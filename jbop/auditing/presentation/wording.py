@@ -193,6 +193,9 @@ def _what_is_open(audit: AuditRecord) -> str:
 
 
 def _what_is_missing(audit: AuditRecord, undecided: list[GroupResult]) -> str:
+    those = "that group" if len(undecided) == 1 else "those groups"
+    if not audit.options.margin and all(group.bop == group.std == 0 for group in undecided):
+        return f"; the models do equally well on every row of {those}, and if that is enough, set a margin"
     # The rows that would show a gain in every group are beside the point once a loss is shown.
     if audit.limits and audit.limits["shortfall"] and not shows_loss(audit):
         return f"; {audit.limits['shortfall']}"
@@ -201,7 +204,7 @@ def _what_is_missing(audit: AuditRecord, undecided: list[GroupResult]) -> str:
         return f"; {counted(unbounded, 'group')} cannot be judged at all, for want of {units} or of variation in them"
     if audit.options.refits:
         return f"; it would take more refits or more {units} to decide"
-    return f"; it would take more {units} from {'that group' if len(undecided) == 1 else 'those groups'} to decide"
+    return f"; it would take more {units} from {those} to decide"
 
 
 def _what_is_undefined(audit: AuditRecord, measure: Measure) -> str:

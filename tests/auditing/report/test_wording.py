@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import msgspec
 import numpy as np
+import pandas as pd
 import pytest
 
 import jbop
@@ -267,3 +268,33 @@ def test_a_gate_states_a_loss_that_only_all_rows_together_show():
     for text in gate.summary, gate.to_html():
         assert "A loss is shown for all rows together: error rate rose from 0.000 to 0.030" in text
     assert "None harmed, loss shown" in gate.to_html()
+
+
+def test_models_that_never_differ_are_not_sent_for_more_rows():
+    assert "equally well on every row of that group" in decisions([50, 0, 0]).summary
+    for audit in decisions([50, 1, 1]), decisions([50, 0, 0], margin=0.01):
+        assert "it would take more rows" in audit.summary
+
+
+def test_a_margin_in_percent_is_pointed_out():
+    assert "The margin of 5 tolerates any model" in flat(decisions([0, 50, 0], margin=5))
+    assert "tolerates" not in flat(decisions([0, 50, 0], margin=0.05))
+
+
+def test_biases_that_cancel_over_all_rows_are_explained():
+    y, is_high = np.arange(400) % 2, np.arange(400) < 200
+    audit = jbop.audit(y, np.where(is_high, 0.8, 0.2), [0.52] * 400, is_high, metric="calibration")
+    assert audit.verdict == "all_benefit"
+    assert audit.overall.bop < 0
+    assert "the bias of all rows can be smaller than that of any group" in flat(audit)
+
+
+def test_the_default_threshold_is_stated():
+    assert "recall at a threshold of 0.5," in flat(decisions([50, 5, 5], loss=None, metric="recall"))
+
+
+def test_ordered_categories_keep_their_order():
+    ages = pd.cut(pd.Series([110, 30, 2] * 2), [0, 5, 18, 65, 100, 120])
+    audit = jbop.audit_losses(np.arange(6), np.zeros(6), ages)
+    for text in str(audit).split("\n\n")[1], audit.to_html().split("<tbody>")[1]:
+        assert re.findall(r"\((\d+), ", text)[:3] == ["0", "18", "100"]
