@@ -43,6 +43,18 @@ def test_theorem_3_explanations_gain_a_quarter_where_predictions_gain_nothing():
     np.testing.assert_allclose(bops, 0.25, atol=0.006)  # Four standard errors.
 
 
+def test_theorem_3s_gain_vanishes_where_integrated_gradients_choose_the_features():
+    x = np.random.default_rng(0).uniform(-0.5, 0.5, (200_000, 2)).astype(np.float32)
+    sides = (lambda row: row.sum(), x), (lambda row: row[2] - 0.5, np.column_stack([x, x.sum(1) > 0]))
+    bops = explanation_bops(
+        *((model, rows, explain.integrated_gradients(model, rows, "zero", steps=2)) for model, rows in sides),
+        baseline="zero",
+        loss="zero_one",
+        outputs="logits",
+    )
+    np.testing.assert_allclose(bops, 0, atol=0.006)
+
+
 def test_lemma_2_prediction_bop_is_the_difference_of_the_explanation_bops():
     # A full factorial design is a whole population in which the features are exactly independent.
     table = np.array(list(itertools.product([-1, 0, 4], [0, 1], [0, 0, 1], [-1, 1])), float)
