@@ -111,6 +111,10 @@ def _check_group(group: GroupResult, may_hide: bool) -> None:
     is_possible = not any(map(_is_impossible, figures)) and not any(
         math.isinf(x) for x in (group.bop, group.std)
     )
+    if math.isnan(group.bop):
+        is_possible &= group.high >= 0
+    else:
+        is_possible &= math.isfinite(group.generic + group.personalized)
     check_stored(has_counts and has_signs and is_ordered and is_possible, "a group's figures are impossible")
 
 

@@ -1,5 +1,6 @@
 """What all pages share: the templates' filters, and the record of settings at the foot."""
 
+import functools
 import hashlib
 import json
 import math
@@ -96,6 +97,11 @@ def _environment() -> Any:
     except ModuleNotFoundError as error:
         message = f"the HTML report needs jinja2. {INSTALL_EXTRA}"
         raise ModuleNotFoundError(message, name="jinja2") from error
+    return _with_filters(jinja2)
+
+
+@functools.cache  # It keeps the compiled templates.
+def _with_filters(jinja2: Any) -> Any:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__),
         autoescape=True,
