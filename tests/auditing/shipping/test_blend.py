@@ -141,6 +141,8 @@ def test_labels_match_across_text_and_numbers_and_a_near_miss_warns():
     assert found.shares({"sex": ["F"], "band": ["0"]}).tolist() == [found.groups[0].share] != [0]
     with pytest.warns(UserWarning, match="'f' is not the blend's 'F'"):
         assert found.shares({"sex": ["f"], "band": [0]}).tolist() == [0]
+    with pytest.warns(UserWarning, match="numbers such as 1 where the blend has text"):
+        assert found.shares({"sex": [1], "band": [0]}).tolist() == [0]
 
 
 def test_the_json_alone_is_enough_to_serve():

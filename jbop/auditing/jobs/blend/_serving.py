@@ -113,6 +113,16 @@ def _matched(column: Labels, code_of: dict[Label, int], name: str) -> np.ndarray
         if len(twins) == 1 and isinstance(label, str) != isinstance(twins[0], str):
             retyped[label] = code_of[twins[0]]
         elif twins:
-            message = f"{group_argument(name)}: {label!r} is not the blend's {twins[0]!r}, so it gets the generic model"
-            warnings.warn(message, stacklevel=2)
+            _warn(name, f"{label!r} is not the blend's {twins[0]!r}, so it gets the generic model")
+    # Codes in place of names, or 1 for "01", would otherwise switch the whole blend off without a word.
+    has_only_text = all(isinstance(label, str | None) for label in code_of)
+    if unknown and has_only_text and not retyped and not any(isinstance(x, str) for x in column.used()):
+        _warn(
+            name,
+            f"has numbers such as {unknown[0]!r} where the blend has text, so they get the generic model",
+        )
     return column.mapped(code_of | retyped)
+
+
+def _warn(column: str, fault: str) -> None:
+    warnings.warn(f"{group_argument(column)}: {fault}", stacklevel=2)

@@ -88,7 +88,7 @@ def audit_estimator(
     check_flag(progress, "progress")
     methods = _methods_of(estimator)
     loss = _DEFAULT_LOSSES[methods[0]] if loss is None and metric is None else loss
-    asked = {"loss": loss, "metric": metric, "threshold": threshold, "loss_range": loss_range}
+    asked: dict[str, Any] = {"loss": loss, "metric": metric, "threshold": threshold, "loss_range": loss_range}
     measured = choose_metric(positive=positive, **asked)
     inference = Inference.checked(alpha, margin, epsilon, method, seed, min_rows=min_rows, out_of_fold=True)
     inference.method.check_suits(measured, has_design=clusters is not None)
@@ -111,7 +111,7 @@ def audit_estimator(
     labels = encode_labels(rows.columns["y"], "y") if is_classifier else None
     outputs = _outputs(methods, measured, labels, plain_label(positive))
     classes = list(outputs.labels) if outputs.labels and measured.reads.has_classes else None
-    described = {"positive": positive, "classes": classes if outputs.event is None else None}
+    described: dict[str, Any] = {"positive": positive, "classes": classes if outputs.event is None else None}
     if outputs.method == _SCORES:
         described["positive"] = outputs.event
     _check_labels(columns, choose_metric(**asked, **described), outputs, rows, grouping)
@@ -124,7 +124,9 @@ def audit_estimator(
     fold = deal_folds(np.random.default_rng(seed), folds, strata, *codes)
     found = _cross_validate(training, fold, folds, progress)
 
-    predictions = columns | described | {"missing": missing, "bins": bins, "out_of_fold": True}
+    predictions: dict[str, Any] = (
+        columns | described | {"missing": missing, "bins": bins, "out_of_fold": True}
+    )
     predictions |= {
         model: _placed(values, kept, rows.given) for model, values in zip(MODELS, found, strict=True)
     }

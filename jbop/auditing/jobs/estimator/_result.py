@@ -45,7 +45,8 @@ class EstimatorAudit(Audit):
         rows = dict(self.predictions)
         asked = {name: x for name, x in self._asked.items() if name not in _MEASURE}
         rows["candidates"] = {"personalized": rows.pop("personalized")}
-        return gate(metrics=metrics, **rows | asked | {"depth": self.options.depth} | options)
+        asked["depth"] = self.options.depth
+        return gate(metrics=metrics, **rows | asked | options)
 
     def refit(self) -> FittedPair:
         """Both models fitted on all rows, to serve: `blend.predict(*pair.predict(x), x)`.
