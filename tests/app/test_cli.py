@@ -15,7 +15,7 @@ import pytest
 
 import jbop
 from jbop.app import _output
-from jbop.app.files import _batches, _reader
+from jbop.app.files import _reader
 
 ADULT = Path(str(resources.files("jbop.datasets") / "data" / "adult_predictions.csv.gz"))
 REFERENCE = json.loads((Path(__file__).parents[1] / "reference" / "adult_audit.json").read_text())
@@ -74,7 +74,7 @@ def test_every_format_gives_the_reference_audit(run, name, loss):
 )
 def test_flags_mean_what_the_keywords_do(run, table, monkeypatch, flags, keywords):
     monkeypatch.setattr(_reader, "BLOCK_LENGTH", 20_000)
-    monkeypatch.setattr(_batches, "BATCH_CELLS", 64)
+    monkeypatch.setattr(_reader, "BATCH_CELLS", 64)
     keywords = keywords | {
         name: table[keywords[name]] for name in ("weights", "clusters") if name in keywords
     }
@@ -110,7 +110,7 @@ def test_named_classes(run, table):
 
 def test_missing_cells_are_located_or_counted(run, table, monkeypatch):
     monkeypatch.setattr(_reader, "BLOCK_LENGTH", 20_000)
-    monkeypatch.setattr(_batches, "BATCH_CELLS", 64)
+    monkeypatch.setattr(_reader, "BATCH_CELLS", 64)
     table.loc[[700, 702], "g"] = None
     table.to_csv("rows.csv", index=False)
     command = f"audit rows.csv {FLAGS} --loss brier --json"

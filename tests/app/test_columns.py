@@ -13,7 +13,7 @@ import pytest
 
 from jbop import InputError
 from jbop.app._chunks import ColumnRoles, FileChunks
-from jbop.app.files import ReadOptions, _batches, find_parts
+from jbop.app.files import ReadOptions, _reader, find_parts
 from tests.app.samples import (
     CLEAN,
     CLUSTERED,
@@ -86,7 +86,7 @@ def test_numbers_to_bin_weights_and_clusters(save):
 
 
 def test_spellings_and_rows_are_tracked_across_batches(save, monkeypatch):
-    monkeypatch.setattr(_batches, "BATCH_CELLS", 16)
+    monkeypatch.setattr(_reader, "BATCH_CELLS", 16)
     path = save("", "rows.parquet")
     pq.write_table(TABLE.set_column(0, "g", [["a", "a", "b", "A"]]), path, row_group_size=2)
     with pytest.raises(InputError, match="row 4, column 'g': 'A' and 'a'"):

@@ -20,7 +20,7 @@ import xlsxwriter
 from pyarrow import feather
 
 from jbop import InputError
-from jbop.app.files import _batches, _reader
+from jbop.app.files import _reader
 from tests.app.samples import (
     CLEAN,
     EXPECTED,
@@ -207,7 +207,7 @@ def test_column_names_stay_text(save):
 @pytest.mark.parametrize("seed", range(3))
 def test_cutting_into_pieces_loses_nothing_and_keeps_line_numbers(save, monkeypatch, seed):
     monkeypatch.setattr(_reader, "BLOCK_LENGTH", 150)
-    monkeypatch.setattr(_batches, "BATCH_CELLS", 64)
+    monkeypatch.setattr(_reader, "BATCH_CELLS", 64)
     rng = random.Random(seed)
     notes = ["".join(rng.choices('x,"\n ', k=rng.randrange(12))) for _ in range(60)]
     text = io.StringIO()

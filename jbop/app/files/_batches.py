@@ -17,8 +17,6 @@ from jbop.app.files._parts import Part, recognized
 from jbop.app.files._reader import PartReader, ReadOptions, name_key
 from jbop.app.files._workbook import WorkbookReader
 
-BATCH_CELLS = 1 << 22
-
 _READERS = {"csv": CsvReader, "jsonl": JsonLinesReader, "parquet": ParquetReader, "feather": FeatherReader,
             "excel": WorkbookReader}  # fmt: skip
 _SUFFIXES = {".parquet": "parquet", ".jsonl": "jsonl", ".ndjson": "jsonl", ".json": "jsonl"}
@@ -55,9 +53,9 @@ def read_batches(parts: Sequence[Part], options: ReadOptions, names: list, label
         stored, start = [name for name in names if name not in fixed], 0
         reader = _READERS[format](part, options, stored, labels, given)
         with _named(part):
-            for table in _joined(reader, BATCH_CELLS >> len(stored).bit_length()):
+            for table in _joined(reader):
                 columns = {k: pa.repeat(None if v in nulls else v, len(table)) for k, v in given.items()}
-                columns |= {name: table[name].combine_chunks() for name in table.column_names}
+                columns |= {name: _whole(table[name]) for name in table.column_names}
                 yield Batch(columns, reader, start, (index + reader.share_read) / len(parts))
                 start += len(table)
 
@@ -92,17 +90,21 @@ def _check_keys(readers: list[JsonLinesReader]) -> None:
         readers[0].find(list(keys.values()))
 
 
-def _joined(reader: PartReader, size: int) -> Iterator[pa.Table]:
+def _joined(reader: PartReader) -> Iterator[pa.Table]:
     """Readers cut at every block or row group, and the audit is twice as fast on large batches."""
     pending, rows = list[pa.RecordBatch](), 0
     for batch in filter(len, reader):
-        if pending and (rows >= size or batch.schema != pending[0].schema):
+        if pending and (rows >= reader.batch_rows or batch.schema != pending[0].schema):
             yield pa.Table.from_batches(pending)
             pending, rows = [], 0
         pending.append(batch)
         rows += len(batch)
     if pending:
         yield pa.Table.from_batches(pending)
+
+
+def _whole(column: pa.ChunkedArray) -> pa.Array:
+    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()  # which always copies
 
 
 @contextmanager

@@ -26,9 +26,22 @@ class ParquetReader(PartReader):
                 coded = [i for i in coded if "DELTA" not in str(group.column(i).encodings)]
             file = pq.ParquetFile(source, metadata=file.metadata, read_dictionary=coded, **_SETTINGS)
             columns = list(stored.values())
-            for batch in file.iter_batches(1 << 18, columns=columns):
+            for batch in self._batches(file, columns):
                 self.share_read += len(batch) / max(file.metadata.num_rows, len(batch), 1)
                 yield batch.select(columns).rename_columns(list(stored))
+
+    def _batches(self, file: pq.ParquetFile, columns: list[str]) -> Iterator[pa.RecordBatch]:
+        """Small row groups that are read together give each column of numbers in one piece, with no copy."""
+        run, rows = list[int](), 0
+        for group in range(file.num_row_groups):
+            run, rows = [*run, group], rows + file.metadata.row_group(group).num_rows
+            if rows > 4 * self.batch_rows:
+                yield from file.iter_batches(self.batch_rows, run, columns)
+            elif rows >= self.batch_rows or group == file.num_row_groups - 1:
+                yield from file.read_row_groups(run, columns).combine_chunks().to_batches()
+            else:
+                continue
+            run, rows = [], 0
 
 
 class FeatherReader(PartReader):

@@ -14,6 +14,7 @@ from jbop._errors import InputError
 from jbop.app.files._parts import Part, unpacked
 
 MAX_COLUMNS, MAX_LINE_LENGTH, BLOCK_LENGTH = 20_000, 2_000_000, 1_000_000
+BATCH_CELLS = 1 << 22
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,10 @@ class PartReader:
 
     def __iter__(self) -> Iterator[pa.RecordBatch]:
         raise NotImplementedError
+
+    @property
+    def batch_rows(self) -> int:
+        return BATCH_CELLS >> len(self.names).bit_length()
 
     def place(self, row: int) -> str:
         return f"{self.part}, row {row + 1:,}"

@@ -35,7 +35,8 @@ class Table:
     """To be iterated once. It yields a batch's outcomes and numbers, its labels and its ids, each by name."""
 
     def __init__(self, parts: Sequence[Part], wanted: WantedColumns, options: ReadOptions) -> None:
-        self.share_read, self._wanted, self._ahead = 0.0, wanted, ThreadPoolExecutor(1)
+        self.share_read, self._wanted = 0.0, wanted
+        self._parser, self._converter = ThreadPoolExecutor(1), ThreadPoolExecutor(1)
         self._places, self._kinds = list[tuple[int, Batch]](), defaultdict[str, set](set)
         self._source = read_batches(parts, options, list(dict.fromkeys(chain(*wanted))), wanted.labels)
         if (first := next(self._source, None)) is None:
@@ -47,17 +48,17 @@ class Table:
         self._named = self._numbers.columns_of_names(classes) if classes else set()
 
     def __iter__(self) -> Iterator[tuple[dict[str, Any], ...]]:
-        read, start = ((batch, self._columns(batch)) for batch in self._batches), 0
-        pending = self._ahead.submit(next, read, None)
-        while found := pending.result():
-            (batch, columns), pending = found, self._ahead.submit(next, read, None)
+        """While one batch is audited, the next is converted and the one after it is parsed."""
+        read, start = ((batch, self._columns(batch)) for batch in _ahead(self._batches, self._parser)), 0
+        for batch, columns in _ahead(read, self._converter):
             self._places.append((start, batch._replace(columns={})))
             self.share_read, start = batch.share_read, start + len(next(iter(batch.columns.values())))
             yield columns
         self.share_read = 1.0
 
     def close(self) -> None:
-        self._ahead.shutdown()
+        self._converter.shutdown()
+        self._parser.shutdown()
         self._source.close()
 
     def place(self, row: int) -> str:
@@ -101,6 +102,13 @@ class Table:
             kinds.add("text with leading zeros")
         if len(kinds) > 1:
             raise InputError(f"{' and '.join(sorted(kinds))} cannot be compared. Use one type", row=0)
+
+
+def _ahead(items: Iterator[Any], thread: ThreadPoolExecutor) -> Iterator[Any]:
+    pending = thread.submit(next, items, None)
+    while item := pending.result():
+        pending = thread.submit(next, items, None)
+        yield item
 
 
 def _read(batch: Batch, name: str, read: Callable[..., Any], *more: Any) -> Any:
