@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-spark lint notebooks bench validity
+.PHONY: demo test test-spark test-lowest lint notebooks bench validity
 
 demo: $(VENV)/with-core
 	@$(BIN)/jbop demo
@@ -16,6 +16,19 @@ test-spark:
 		{ echo "Spark needs Java 17 or later: install it, or set JAVA_HOME." >&2; exit 1; }
 	$(MAKE) $(VENV)/with-spark
 	$(BIN)/pytest -q -m spark tests/auditing/engines
+
+# The quick core, which uses every dependency, on the lowest versions that pyproject.toml allows.
+LOWEST := $(VENV)/lowest
+QUICK_CORE := tests/app tests/auditing/engines tests/auditing/inputs tests/auditing/report/test_report.py \
+	tests/auditing/test_audit.py tests/auditing/test_inputs.py tests/auditing/test_stored.py \
+	tests/datasets tests/fair/test_objective.py tests/stats/test_moments.py tests/test_losses.py
+test-lowest: | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check uv
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(LOWEST)
+	$(BIN)/uv pip compile --python $(LOWEST) --resolution lowest-direct --no-deps --no-annotate --no-header \
+		--extra cli pyproject.toml --output-file $(LOWEST)/floors.txt
+	$(BIN)/uv pip install --quiet --python $(LOWEST) --constraints $(LOWEST)/floors.txt --editable ".[test]"
+	$(LOWEST)/bin/pytest -q $(QUICK_CORE)
 
 lint: $(VENV)/with-test
 	$(BIN)/ruff check .
