@@ -27,7 +27,7 @@ def fetch_bundles(
         found: list[nw.DataFrame] = []
         for keys in key_sets:
             summed = _summed(*_with_powers(plan, rows, keys, is_centered), keys)
-            found.append(summed.head(most + 1 - sum(map(len, found))).collect())
+            found.append(_first(summed, most + 1 - sum(map(len, found))))
         return found
     every = list(dict.fromkeys(chain(*key_sets)))
     if is_centered:
@@ -35,8 +35,14 @@ def fetch_bundles(
     else:  # there are often far fewer bundles than rows to repeat
         frame, aggregates = _with_powers(plan, rows, every, is_centered)
         frame = _repeated(_summed(frame, aggregates, every), key_sets)
-    bundles = _summed(frame, aggregates, [*every, "part"]).head(most + 1).collect()
+    bundles = _first(_summed(frame, aggregates, [*every, "part"]), most + 1)
     return [bundles.filter(nw.col("part") == part) for part in range(len(key_sets))]
+
+
+def _first(summed: nw.LazyFrame, count: int) -> nw.DataFrame:
+    if summed.implementation.is_polars():  # 1.20 panics if asked for more groups than there are
+        return summed.collect().head(count)
+    return summed.head(count).collect()
 
 
 def _with_powers(
