@@ -45,6 +45,14 @@ def test_a_generator_may_reuse_its_buffers():
     assert bops(jbop.audit_chunks(stream(), loss=None)) == [0, 1, 2, 3]
 
 
+@pytest.mark.parametrize("label", [1, -1])
+def test_a_lone_zero_beside_signed_labels_is_a_probability(label):
+    parts = [([1, -1, 1], [0.4, 0.7, 0.9], [0.6, 0.2, 0.8], ["a"] * 3), ([label], [0.0], [0.7], ["b"])]
+    assert bops(jbop.audit_chunks(parts, loss="zero_one")) == pytest.approx([2 / 3, label])
+    # Before any −1 has come, it could as well be the label 0.
+    assert bops(jbop.audit_chunks(parts[::-1], loss="zero_one", positive=1)) == pytest.approx([2 / 3, label])
+
+
 def test_counts_stay_exact_past_int32():
     summary = jbop.partial_audit(chunks(), loss="brier")._summary
     huge = summary
