@@ -9,6 +9,8 @@ from matplotlib import pyplot
 
 import jbop
 from jbop.app import plots
+from jbop.app.cli import main
+from jbop.app.commands import COMMANDS
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -57,3 +59,13 @@ def test_the_api_page_lists_every_public_name():
         plots,
     ]
     assert {name for module in modules for name in module.__all__} - listed == set()
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_the_command_line_page_lists_every_flag(command, capsys):
+    page = (ROOT / "docs/command-line.md").read_text("utf-8")
+    main([command, "--help"])
+    flags = set(re.findall(r"(?m)^  (--[\w-]+)", capsys.readouterr().out))
+    assert f"`jbop {command}`" in page
+    assert "--json" in flags
+    assert flags - set(re.findall(r"--[\w-]+", page)) == set()
