@@ -67,7 +67,7 @@ def main() -> None:
         (False, "squared", 3, 200),
         (False, "squared", 10, 100),
         (False, "zero_one", 1, 100),
-        (False, "zero_one", 3, 200),
+        (False, "zero_one", 3, 100),
         (True, "squared", 3, 40),
         (True, "squared", 5, 40),
     ]
