@@ -84,7 +84,9 @@ def encode_labels(column: Any, argument: str) -> Labels:
         with ThreadPoolExecutor(_THREADS) as threads:
             found = list(threads.map(_factorize, pieces, [argument] * len(pieces)))
     else:
-        found = [_factorize(column, argument)]
+        found = [(codes, levels)] = [_factorize(column, argument)]
+        if _is_numpy_number(getattr(column, "dtype", None)) and set(map(type, levels)) == {int}:
+            return Labels(codes, levels)  # plain and distinct already, and there may be millions
     # Levels may repeat: between pieces, or as None beside NaN.
     return Labels.joined([Labels(codes, list(map(plain_label, levels))) for codes, levels in found])
 
@@ -153,7 +155,7 @@ def label_order(label: Label) -> tuple[int, Any]:
 
 def compact(codes: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
     """Renumber codes in `[0, size)` without gaps. Returns the new codes, and the old code of each."""
-    if size > max(_DIRECT_RANGE, len(codes)):
+    if size > max(_DIRECT_RANGE, 4 * len(codes)):
         used, codes = np.unique(codes, return_inverse=True)
         return codes, used
     occurs = np.zeros(size, bool)
@@ -252,7 +254,7 @@ def _factorize_array(array: np.ndarray) -> tuple[np.ndarray, list[Any]]:
     if array.dtype.kind == "U" and len(array) > 1 << 12:
         return _factorize_text(np.ascontiguousarray(array))
     levels, codes = np.unique(array, return_inverse=True)
-    return codes, list(levels)
+    return codes, levels.tolist() if array.dtype.kind in "iu" else list(levels)
 
 
 def _factorize_text(array: np.ndarray) -> tuple[np.ndarray, list[Any]]:
