@@ -100,6 +100,14 @@ class ZeroOne(MeanLoss):
     natural_width, has_extremes, guards_every_label, is_ternary = 1.0, False, True, True
     mixes = False
 
+    def row_costs(self, rows: ScoredRows, part: slice) -> list[RowCosts]:
+        if rows.targets is None or self.loss_range is not None or rows.rows.weights is not None:
+            return super().row_costs(rows, part)
+        generic, personalized = (
+            y[part] != x[part] for y, x in zip(rows.targets, rows.predictions, strict=True)
+        )
+        return [RowCosts(0, (generic, personalized))]
+
 
 class Accuracy(ZeroOne):
     title, higher_is_better, is_loss, takes_range = "accuracy", True, False, False

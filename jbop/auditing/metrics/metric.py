@@ -32,7 +32,8 @@ class RowCosts:
 
     Attributes:
         cells: Which of the metric's cells each row falls in, or all of them do.
-        costs: Each model's, in float64. A row's benefit is the first minus the second. None if rows are only counted.
+        costs: Each model's, in float64. A row's benefit is the first minus the second. None if rows are only counted,
+            and booleans for the errors of unweighted rows, which are counted too.
         extremes: The least and greatest benefit that each row could have had, if the bound leans on them.
         clipped: How many rows had a probability clipped. An expression says whether each had.
     """

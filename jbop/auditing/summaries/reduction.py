@@ -15,6 +15,7 @@ from jbop.auditing.metrics.metric import Metric, RowCosts
 from jbop.auditing.summaries.totals import GroupTotals
 from jbop.stats import group_moments
 from jbop.stats.group_sums import group_sums
+from jbop.stats.moments import Moments
 
 # Rows reach the device in tiles of one size, so that only these few numbers of sums ever compile.
 _TILE_FOR_SLOTS = {1 << 6: 1 << 15, 1 << 10: 1 << 16, 1 << 14: 1 << 18, 1 << 17: 1 << 20, 1 << 20: 1 << 20}
@@ -40,13 +41,15 @@ def start_totals(
                 slots = _slots(grouping.ids[part], entry, metric.cells)
                 if entry.costs is None:
                     totals = _counted(totals, slots, own_weights)
-                    continue
-                totals = _add_tile(
-                    totals if start else jax.device_put(totals),
-                    _tile([*entry.costs, *(entry.extremes or ())], tile, float, 0),
-                    _tile([slots], tile, np.int32, capacity),
-                    None if own_weights is None else _tile([own_weights], tile, float, 0),
-                )
+                elif entry.costs[0].dtype == bool:
+                    totals = _with_errors(totals, slots, *entry.costs)
+                else:
+                    totals = _add_tile(
+                        totals if start else jax.device_put(totals),
+                        _tile([*entry.costs, *(entry.extremes or ())], tile, float, 0),
+                        _tile([slots], tile, np.int32, capacity),
+                        None if own_weights is None else _tile([own_weights], tile, float, 0),
+                    )
 
     def finish() -> GroupTotals:
         with jax.transfer_guard("allow"):
@@ -71,6 +74,24 @@ def _counted(totals: GroupTotals, slots: np.ndarray, weights: np.ndarray | None)
         sums[:, power, 0] += count if weights is None else np.bincount(slots, weights ** (power + 1), size)
     return replace(
         totals, moments=replace(moments, count=moments.count + count, max_weight=heaviest, sums=sums)
+    )
+
+
+def _with_errors(
+    totals: GroupTotals, slots: np.ndarray, generic: np.ndarray, personalized: np.ndarray
+) -> GroupTotals:
+    """Nor do errors: a row has one of four outcomes, and their counts give every sum exactly."""
+    outcomes = np.multiply(slots, 4, dtype=np.intp)
+    outcomes += 2 * generic.view(np.int8) + personalized.view(np.int8)
+    neither, lost, won, both = np.bincount(outcomes, minlength=4 * len(totals.worst)).reshape(-1, 4).T
+    moments, count = totals.moments, neither + lost + won + both
+    powers = np.stack([count, won - lost, won + lost, won - lost], 1)
+    heaviest = np.maximum(moments.max_weight, count > 0)
+    return replace(
+        totals,
+        moments=Moments(moments.count + count, heaviest, moments.center, moments.sums + powers[:, None]),
+        generic=totals.generic + won + both,
+        personalized=totals.personalized + lost + both,
     )
 
 

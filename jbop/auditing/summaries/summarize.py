@@ -93,7 +93,7 @@ def _entries(metric: Metric, rows: ScoredRows, grouping: Grouping, units: Labels
             np.broadcast_to(entry.cells, weights.shape),
             units,
             weights,
-            0 * weights if entry.costs is None else weights * (entry.costs[0] - entry.costs[1]),
+            0 * weights if entry.costs is None else weights * np.subtract(*entry.costs, dtype=float),
         )
         for entry in metric.row_costs(rows, slice(None))
     ]

@@ -232,7 +232,7 @@ def _even_odds(width: int, precision: np.dtype) -> StandIn:
 def _with_equal_costs(empty: GroupTotals, entry: RowCosts) -> GroupTotals:
     if entry.costs is None:
         return empty
-    (generic, personalized), weight = entry.costs, empty.moments.weight
+    (generic, personalized), weight = np.array(entry.costs, float), empty.moments.weight
     moments = replace(empty.moments, center=generic - personalized)
     return GroupTotals(
         moments, weight * generic, weight * personalized, *entry.extremes or (empty.worst, empty.best)
