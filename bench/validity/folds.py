@@ -29,10 +29,13 @@ class Case:
 
 
 CASES = [
-    *(Case("linear", "squared", effect, 500) for effect in (0.0, 0.1, 0.5)),
-    *(Case("linear", "brier", effect, 300) for effect in (0.0, 0.25)),
-    *(Case("boosted", "squared", effect, 150) for effect in (0.0, 0.15)),
-    Case("boosted", "brier", 0.25, 150),
+    *(Case("linear", "squared", effect, 300) for effect in (0.0, 0.1, 0.5)),
+    *(Case("linear", "brier", effect, 180) for effect in (0.0, 0.25)),
+    *(Case("boosted", "squared", effect, 90) for effect in (0.0, 0.15)),
+    Case("boosted", "brier", 0.25, 90),
+    # With more rows the guard for tails adds little, and the widening alone must hold.
+    Case("linear", "squared", 0.04, 200, rows=5000),
+    Case("linear", "squared", 0.5, 40, rows=5000),
 ]
 
 
@@ -133,7 +136,8 @@ def main() -> None:
     for case in CASES:
         runs = max(1, round(options.scale * case.runs))
         found = ", ".join(f"{name} {rate:.1%}" for name, rate in rates(case, runs, options.seed).items())
-        print(f"{case.model}, {case.loss}, effect {case.effect}, {runs} runs: {found}", flush=True)
+        name = f"{case.model}, {case.loss}, effect {case.effect}, {case.rows:,} rows, {runs} runs"
+        print(f"{name}: {found}", flush=True)
 
 
 if __name__ == "__main__":

@@ -86,10 +86,10 @@ def gate_lines(wanted: str, seed: int) -> Iterator[Line]:
         return [harming(metric, cell, harm) for cell, metric in enumerate(METRICS)]
 
     cases = {
-        "each candidate harms one group by a hair": (each_harming(HAIR), 0.0, 600),
-        "each candidate harms one group by a hair over the margin": (each_harming(0.02 + HAIR), 0.02, 300),
-        "every candidate is as good as the generic model": ([GENERIC] * 3, 0.0, 200),
-        "every candidate gains in every group": (each_harming(-0.12), 0.0, 50),
+        "each candidate harms one group by a hair": (each_harming(HAIR), 0.0, 500),
+        "each candidate harms one group by a hair over the margin": (each_harming(0.02 + HAIR), 0.02, 200),
+        "every candidate is as good as the generic model": ([GENERIC] * 3, 0.0, 100),
+        "every candidate gains in every group": (each_harming(-0.12), 0.0, 30),
     }
     for case, (candidates, margin, runs) in cases.items():
         if wanted not in case:

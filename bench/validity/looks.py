@@ -33,9 +33,9 @@ def small_gain(rng: np.random.Generator, number: int, shape: tuple[int, ...]) ->
 
 
 CASES = [
-    Looks("200 looks, wins and losses", wins_and_losses, 1, 50, 200),
-    Looks("200 looks, rare large losses", rare_large_losses, 1, 50, 200),
-    Looks("200 looks, a small gain", small_gain, 1, 50, 200, gamma=0.02),
+    Looks("100 looks, wins and losses", wins_and_losses, 1, 100, 100),
+    Looks("100 looks, rare large losses", rare_large_losses, 1, 100, 100),
+    Looks("100 looks, a small gain", small_gain, 1, 100, 100, gamma=0.02),
     Looks("26 weekly looks at all rows so far", wins_and_losses, 2, 250, 26),
     Looks("26 weekly looks at that week's rows", wins_and_losses, 2, 250, 26, is_cumulative=False),
     *(Looks("one look", wins_and_losses, 1, rows, 1, runs=100) for rows in (100, 1000, 10_000, 50_000)),
