@@ -41,6 +41,16 @@ def compare(case: str, ours: Timing, peers: dict[str, Timing], target: float | N
     )
 
 
+def slowdown(case: str, ours: Timing, base: Timing, target: float) -> None:
+    """Print how many times as long as `base` the work takes."""
+    ratio = ours.warm / base.warm
+    print(
+        f"{case}: {ratio:.2f}× as long (target {target:g}×: {'met' if ratio <= target else 'MISSED'}); "
+        f"{1e3 * ours.warm:,.1f} ms against {1e3 * base.warm:,.1f} ms, compile {ours.compile:.2f} s",
+        flush=True,
+    )
+
+
 def peak_megabytes(code: str) -> float:
     """The peak resident memory of a new Python process that runs `code`. Its output is passed on."""
     # VmHWM starts afresh with the new program; ru_maxrss would inherit this process's peak.

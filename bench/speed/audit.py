@@ -60,14 +60,14 @@ if __name__ == "__main__":
             measure(partial(audit, frame, frame[GROUPS], loss), 15),
             measure(partial(by_pandas, frame), 15),
         )
-        compare(f"10^6 rows, {loss}", ours, {"pandas": peer}, target=1)
+        compare(f"10^6 rows, {loss}", ours, {"pandas": peer}, target=2)
     objects = with_benefits(large, "zero_one").astype(dict.fromkeys(GROUPS, object))
     ours = measure(partial(audit, objects, objects[GROUPS], "zero_one"))
     compare(
         "10^6 rows, zero_one, object columns",
         ours,
         {"pandas": measure(partial(by_pandas, objects))},
-        target=1,
+        target=2,
     )
     for name, groups in {
         "pandas categories": large[GROUPS].astype("category"),

@@ -5,7 +5,7 @@ import jax
 import numpy as np
 import polars as pl
 
-from bench.timing import compare, measure
+from bench.timing import compare, measure, slowdown
 from jbop.stats import group_moments
 
 ROWS = 1 << 24
@@ -46,11 +46,7 @@ def run(groups: int) -> None:
     )
     weights = jax.device_put(rng.lognormal(size=ROWS).astype(np.float32))
     weighted = measure(lambda: group_moments(*on_device, groups, weights=weights))
-    slowdown = weighted.warm / ours.warm
-    print(
-        f"  with weights {slowdown:.1f}× as slow (target 3×: {'met' if slowdown <= 3 else 'MISSED'}); "
-        f"{1e3 * weighted.warm:,.1f} ms, compile {weighted.compile:.2f} s"
-    )
+    slowdown("  with weights", weighted, ours, target=3)
 
 
 if __name__ == "__main__":
