@@ -17,7 +17,7 @@ _NUMPY = (np.ndarray, np.generic)
 
 def namespace(*arrays: AnyArray) -> Any:
     """`numpy` if there is a NumPy array and no JAX array among `arrays`, else `jax.numpy`."""
-    found = jnp
+    found: Any = jnp
     for array in arrays:
         # NumPy's test comes first, since JAX's is slow.
         if isinstance(array, _NUMPY):

@@ -105,7 +105,7 @@ def _is_off_center(moments: Moments) -> jax.Array:
 
 
 @partial(jax.custom_jvp, nondiff_argnums=(0,))
-def _moments_about(num_groups: int, *rows_and_center: jax.Array | None) -> Moments:
+def _moments_about(num_groups: int, *rows_and_center: Any) -> Moments:
     return in_best_blocks(_moments, num_groups, *rows_and_center)
 
 

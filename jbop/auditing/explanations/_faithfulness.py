@@ -36,7 +36,8 @@ class Faithfulness:
         return low, high
 
     def audit(self, inference: Inference, costs: np.ndarray, errors: np.ndarray) -> Audit:
-        return self._audit(inference, *costs.mean(axis=1), CostNoise.of(self.rows, costs, errors))
+        first, second = costs.mean(axis=1)
+        return self._audit(inference, first, second, CostNoise.of(self.rows, costs, errors))
 
     def curve_point(self, inference: Inference, costs: np.ndarray, errors: np.ndarray) -> np.ndarray:
         """`[3, 3, groups]`: the estimate and bounds of each model's mean cost, and of the BoP."""
@@ -53,9 +54,8 @@ class Faithfulness:
             values = figures(means[model], 2 * middle - means[model], noise.mirrored(model)) / 2 + middle
             return np.where(np.isfinite(values), np.clip(values, *self.cost_range), values)
 
-        bop = figures(
-            means[0], means[1], noise
-        )  # First, so that a cost out of range is blamed on its own model.
+        # First, so that a cost out of range is blamed on its own model.
+        bop = figures(means[0], means[1], noise)
         return np.array([mean(0), mean(1), bop])
 
     def _audit(self, inference: Inference, first: np.ndarray, second: np.ndarray, noise: CostNoise) -> Audit:

@@ -39,7 +39,7 @@ class ExplainedFit:
         seed: int,
     ) -> None:
         if rows.kept is not None:
-            data = replace(data, **{field: array[rows.kept] for field, array in data.by_row.items()})  # type: ignore[arg-type]
+            data = replace(data, **{field: array[rows.kept] for field, array in data.by_row.items()})
         x = data.x
         baseline = data.layout.mean(x, rows.weights) if data.baseline is None else data.baseline
         baselines = np.broadcast_to(baseline.astype(x.dtype), x.shape)
@@ -133,7 +133,7 @@ def _precision(x: np.ndarray, outputs: np.ndarray) -> float:
 def _inner_size(x: np.ndarray, full: np.ndarray) -> np.ndarray:
     """Of the terms that add up to an output. A column far from 0, such as a year, makes them larger than their sum."""
     known = np.ma.masked_invalid(x)
-    distance = safe_divide(*(np.ma.filled(each, 0) for each in (abs(known.mean(0)), known.std(0))))
+    distance = safe_divide(np.ma.filled(abs(known.mean(0)), 0), np.ma.filled(known.std(0), 0))
     return np.asarray(min(1 + distance.max(), _MOST_CANCELLATION) * full.std(axis=0))
 
 

@@ -58,9 +58,10 @@ class JaxModel(ExplainedModel):
 
         @jax.jit
         def outputs(x: jax.Array, baselines: jax.Array, kept: jax.Array) -> jax.Array:
-            return map_rows(lambda *row: output_of(model, jnp.where(*row)), kept, x, baselines).astype(
-                own_type
-            )
+            def output(is_kept: jax.Array, row: jax.Array, baseline: jax.Array) -> jax.Array:
+                return output_of(model, jnp.where(is_kept, row, baseline))
+
+            return map_rows(output, kept, x, baselines).astype(own_type)
 
         def predict(kept: np.ndarray) -> np.ndarray:
             values = outputs(*inputs, kept)

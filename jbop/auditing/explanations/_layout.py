@@ -20,7 +20,7 @@ class InputLayout:
 
     def __init__(self, x: Any, *, own_types: bool) -> None:
         frame = as_frame(x, "x") if own_types else None
-        self._columns = [] if frame is None else list(frame.iter_columns())
+        self._columns = [] if frame is None else [frame.get_column(name) for name in frame.columns]
         self._categories = {
             j: _Categories(column.name, column.to_list(), _declared_categories(column))
             for j, column in enumerate(self._columns)

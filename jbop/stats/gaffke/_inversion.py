@@ -132,7 +132,7 @@ def _root_jvp(test: MeanTest, primals: tuple, tangents: tuple) -> tuple[jax.Arra
     # A bound that rounds to `worst` moves with it alone.
     is_above = low > worst
     t = jnp.where(is_above, low, _top(values, counts, worst))
-    gradient = jax.grad(lambda *x: test(*x, jnp.ones_like(t))[0].sum(), (0, 1, 2, 3))
+    gradient = jax.grad(lambda v, c, at, w: test(v, c, at, w, jnp.ones_like(t))[0].sum(), (0, 1, 2, 3))
     by_values, by_counts, by_t, by_worst = gradient(values, counts, t, worst)
     is_above &= by_t > 0
     slope = jnp.where(is_above, by_t, 1)

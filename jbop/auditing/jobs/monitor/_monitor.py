@@ -182,7 +182,7 @@ class Monitor(Tabular):
     def _columns(self) -> Columns:
         state = self._state
         cells = [(batch, group) for batch in state.batches for group in range(len(batch.units))]
-        figures = {
+        figures: Columns = {
             "n": [batch.units[group] for batch, group in cells],
             "bop": [batch.bop[group] for batch, group in cells],
             "log_evidence": [batch.log_evidence[group] for batch, group in cells],

@@ -113,7 +113,8 @@ class BundlesByGroup:
         self, plan: RowPlan, fetched: Sequence[nw.DataFrame], served: dict[Subset, list[Subset]]
     ) -> None:
         self.keys: list[Key] = []
-        kept, members, groups, lost = [], [], [], []
+        kept: list[nw.DataFrame] = []
+        members, groups, lost = [], [], []
         for bundles, (block, subsets) in zip(fetched, served.items(), strict=False):
             good, dropped = bundles.filter(nw.col("fault") == 0), bundles.filter(nw.col("fault") != 0)
             for ids, keys in _groupings(plan, good, block, subsets):
