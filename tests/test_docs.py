@@ -16,15 +16,17 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def code_blocks(page):
+    pattern = r"```(python|pycon)\n(.*?)```(?:\s*```text\n(.*?)```)?"
+    return re.findall(pattern, page.read_text("utf-8"), re.DOTALL)
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if code_blocks(page)], ids=lambda page: page.name)
 def test_code_runs(page, tmp_path, monkeypatch, capsys):
     """A ```text block straight after a ```python block is its output."""
     monkeypatch.chdir(tmp_path)
     names = {}
-    blocks = re.findall(
-        r"```(python|pycon)\n(.*?)```(?:\s*```text\n(.*?)```)?", page.read_text("utf-8"), re.DOTALL
-    )
-    for language, code, output in blocks:
+    for language, code, output in code_blocks(page):
         if language == "python":
             exec(code, names)
             printed = capsys.readouterr().out
@@ -37,12 +39,26 @@ def test_code_runs(page, tmp_path, monkeypatch, capsys):
     pyplot.close("all")
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_links_lead_somewhere(page):
-    targets = re.findall(
-        r"\]\((?!https?:|#)([^)#\s]+)", re.sub(r"```.*?```", "", page.read_text("utf-8"), flags=re.S)
-    )
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+def anchors(page):
+    headings = re.findall(r"(?m)^#+ (.+)", page.read_text("utf-8"))
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def test_links_lead_somewhere():
+    links = [
+        (page.name, page.parent / path if path else page, anchor)
+        for page in PAGES
+        for path, anchor in re.findall(
+            r"\]\((?!https?:)([^)#\s]*)#?([^)\s]*)\)",
+            re.sub(r"```.*?```|`.*?`", "", page.read_text("utf-8"), flags=re.S),
+        )
+    ]
+    assert len(links) > len(PAGES)
+    assert [
+        (name, target.name, anchor)
+        for name, target, anchor in links
+        if not target.exists() or (anchor and anchor not in anchors(target))
+    ] == []
 
 
 def test_the_api_page_lists_every_public_name():

@@ -1,128 +1,27 @@
 """Every public pure function lowers for GPUs and TPUs: here, or in a test of its own package."""
 
-import ast
-import inspect
-from functools import partial
-from pathlib import Path
-
 import jax
-import jax.numpy as jnp
 import pytest
 
-from jbop import explain, fair, limits, losses, stats
-from jbop.limits import published
-
-GROUPS = 3
-KEY = jax.random.key(0)
-
-
-def mesh():
-    return jax.make_mesh((2, 2), ("hosts", "chips"), (jax.sharding.AxisType.Auto,) * 2)
-
-
-def moments(x, ids):
-    return stats.group_moments(x, ids, GROUPS)
-
-
-def of_each_shape(loss):
-    return lambda x, ids: (loss(ids, x), loss(ids, jnp.stack([x, x, x], 1)))
-
-
-def local_bound_from_signs(x, ids):
-    signs, hypotheses = jnp.sign(x[None, :20]), fair.LinearClass(fair.L2Ball(1.0))
-    rows = x[:20, None], ids[:20] % 2, ids[:20]
-    return fair.bounds_from_signs(signs, hypotheses, fair.egalitarian(), *rows, GROUPS, delta=0.1).local_bound
-
-
-# Each is called with `[rows]` floats and `[rows]` integers.
-CALLS = {
-    losses.absolute: losses.absolute,
-    losses.squared: losses.squared,
-    losses.brier: of_each_shape(losses.brier),
-    losses.log: of_each_shape(losses.log),
-    losses.zero_one: of_each_shape(losses.zero_one),
-    losses.benefit_extremes: lambda x, _: losses.benefit_extremes(losses.log, x, 1 - x),
-    stats.anytime_bounds: lambda x, ids: stats.anytime_bounds(moments(x, ids), 0.025, worst=-1, best=1),
-    stats.gaffke_bounds: lambda x, ids: stats.gaffke_bounds(x[:5], ids[:5], 0.025, worst=-1, best=1),
-    stats.bernstein_bounds: lambda x, ids: stats.bernstein_bounds(moments(x, ids), 0.025, worst=-1, best=1),
-    stats.guarded_bounds: lambda x, ids: stats.guarded_bounds(moments(x, ids), 0.025, worst=-1, best=1),
-    stats.t_bounds: lambda x, ids: stats.t_bounds(moments(x, ids), 0.025),
-    stats.bootstrap_means: lambda x, ids: stats.bootstrap_means(KEY, x, ids, GROUPS, 8),
-    stats.empty_moments: lambda *_: stats.empty_moments(GROUPS),
-    stats.group_moments: lambda x, ids: stats.group_moments(x, ids, 1000, weights=x),
-    stats.merge: lambda x, ids: stats.merge(moments(x, ids), moments(-x, ids)),
-    stats.individual_bop: stats.individual_bop,
-    stats.overall_bop: stats.overall_bop,
-    stats.group_bop: lambda x, ids: stats.group_bop(x, -x, ids, GROUPS),
-    stats.min_group_bop: lambda x, ids: stats.min_group_bop(x, -x, ids, GROUPS, temperature=0.1),
-    stats.safe_blend: lambda x, ids: stats.safe_blend(ids, x, 1 - x, ids, GROUPS, loss=losses.log).predict(
-        x, x, ids
-    ),
-    stats.threshold_test: lambda x, _: stats.threshold_test(x[0], 0.1),
-    stats.no_harm_penalty: jax.value_and_grad(
-        lambda x, ids: stats.no_harm_penalty(x, -x, ids, GROUPS, temperature=0.1, standard_errors=2.0)
-    ),
-    stats.sharded_group_moments: lambda x, ids: stats.sharded_group_moments(x, ids, GROUPS, mesh=mesh()),
-    stats.sharded_bootstrap_means: lambda x, ids: stats.sharded_bootstrap_means(
-        KEY, x, ids, GROUPS, 8, mesh=mesh()
-    ),
-    limits.error_bound: lambda x, _: limits.error_bound(limits.Gaussian(x[0]), x[1], 100, GROUPS),
-    published.categorical: lambda x, _: published.categorical(x[0], 100, GROUPS),
-    published.gaussian: lambda x, _: published.gaussian(x[0], x[1], 100, GROUPS),
-    published.laplace: lambda x, _: published.laplace(x[0], x[1], 100),
-    published.max_attributes_categorical: lambda x, _: published.max_attributes_categorical(x[0], 100),
-    published.max_attributes_laplace: lambda x, _: published.max_attributes_laplace(x[0], x[1], 100),
-    fair.egalitarian: lambda x, _: fair.egalitarian()(x[:GROUPS]),
-    fair.utilitarian: lambda x, _: fair.utilitarian(x[:GROUPS])(x[-GROUPS:]),
-    fair.bounds_from_signs: local_bound_from_signs,
-    fair.localization_experiment: lambda *_: fair.localization_experiment(KEY, fair.egalitarian(), [20]),
-}
+from jbop import limits, losses, stats
+from tests.lowering import CALLS, code_of, lower, never_lowered
 
 
 @pytest.mark.parametrize("function", CALLS, ids=lambda function: function.__name__)
 def test_it_lowers_for_cuda_and_tpu(function):
     # Enough rows for the paths that work in blocks.
     rows = [jax.ShapeDtypeStruct((1_000_001,), kind) for kind in ("float32", "int32")]
-    exported = jax.export.export(jax.jit(CALLS[function]), platforms=["cuda", "tpu"])(*rows)
-    assert exported.platforms == ("cuda", "tpu")
+    _, called = lower(CALLS[function], *rows)
+    assert code_of(function) in called
 
 
-def names_in_lowering_tests(path):
-    """The names used by the tests that call `export`, and by the definitions that they use in turn."""
-    uses = {}
-    for statement in ast.parse(path.read_text(encoding="utf-8")).body:
-        nodes = list(ast.walk(statement))
-        names = {node.id for node in nodes if isinstance(node, ast.Name)}
-        names -= {node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)}
-        names |= {node.attr for node in nodes if isinstance(node, ast.Attribute)}
-        if isinstance(statement, ast.FunctionDef):
-            uses[statement.name] = names
-        elif isinstance(statement, ast.Assign):
-            uses |= {target.id: names for target in statement.targets if isinstance(target, ast.Name)}
-    reached = set().union(*(names for names in uses.values() if "export" in names))
-    while more := set().union(*(uses[name] for name in reached & uses.keys())) - reached:
-        reached |= more
-    return reached
-
-
-def never_lowered(module):
-    folder = Path(__file__).parent / module.__name__.split(".")[1]
-    elsewhere = set().union(*map(names_in_lowering_tests, folder.glob("test_*.py")))
-    public = {name: getattr(module, name) for name in module.__all__}
-    functions = {
-        name: value for name, value in public.items() if callable(value) and not inspect.isclass(value)
-    }
-    return [name for name, function in functions.items() if function not in CALLS and name not in elsewhere]
-
-
-@pytest.mark.parametrize(
-    "module", [losses, stats, limits, published, explain, fair], ids=lambda m: m.__name__
-)
+@pytest.mark.parametrize("module", [losses, stats], ids=lambda module: module.__name__)
 def test_no_public_pure_function_is_missed(module):
     assert never_lowered(module) == []
 
 
-def test_a_new_function_would_be_noticed(monkeypatch):
-    monkeypatch.setattr(limits, "brand_new", jax.jit(partial(jnp.add, 1)), raising=False)
-    monkeypatch.setattr(limits, "__all__", ["brand_new"])
-    assert never_lowered(limits) == ["brand_new"]
+def test_a_function_that_is_named_but_not_called_is_missed():
+    _, called = lower(lambda x: (limits.tv_bound, limits.min_epsilon)[0](limits.Gaussian(x), x, 9), 0.1)
+    missed = never_lowered(limits, called)
+    assert "min_epsilon" in missed
+    assert "tv_bound" not in missed

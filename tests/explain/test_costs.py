@@ -6,6 +6,7 @@ from scipy import special
 
 from jbop import InputError, explain
 from tests.explain.models import BASELINE, X, masked_rows, score, scores
+from tests.lowering import lower, never_lowered
 
 ATTRIBUTIONS = np.random.default_rng(2).integers(-3, 4, X.shape).astype(np.float32)  # Many ties.
 
@@ -112,10 +113,10 @@ def everything(key, x, r):
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_every_function_lowers_for_accelerators_under_vmap_and_keeps_its_precision(dtype, x64):
-    batched = jax.jit(jax.vmap(everything, in_axes=(None, 0, None)))
+    batched = jax.vmap(everything, in_axes=(None, 0, None))
     with jax.numpy_dtype_promotion("strict"):
-        export = jax.export.export(batched, platforms=["cuda", "tpu"])
-        exported = export(jax.random.key(0), X[None].astype(dtype), np.int64(1))
+        exported, called = lower(batched, jax.random.key(0), X[None].astype(dtype), np.int64(1))
+    assert never_lowered(explain, called) == []
     assert {out.dtype for out in exported.out_avals if out.dtype.kind == "f"} == {np.dtype(dtype)}
 
 

@@ -3,6 +3,7 @@ import numpy as np
 import pytest
 
 from jbop import fair
+from tests.lowering import lower, never_lowered
 
 
 def everything(key, x, y, group_ids, p):
@@ -34,7 +35,8 @@ def test_everything_maps_keeps_float32_under_strict_promotion_and_lowers_for_gpu
     rows = np.zeros((5, 9, 3), "f4"), np.zeros((5, 9), bool), np.zeros((5, 9), "i8"), np.ones(5, "f8")
     keys = jax.random.split(jax.random.key(0), 5)
     with jax.numpy_dtype_promotion("strict"):
-        exported = jax.export.export(jax.jit(jax.vmap(everything)), platforms=["cuda", "tpu"])(keys, *rows)
+        exported, called = lower(jax.vmap(everything), keys, *rows)
+    assert never_lowered(fair, called) == []
     assert {output.shape for output in exported.out_avals} == {(5, 2)}
     assert {output.dtype.name for output in exported.out_avals} == {"float32", "int32", "bool"}
 

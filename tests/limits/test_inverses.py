@@ -6,6 +6,7 @@ import pytest
 from jbop import InputError, limits
 from jbop.limits import Gaussian, Ternary, max_attributes, min_epsilon, min_samples
 from tests.limits.cases import FAMILIES, assert_gradients_match_differences, jit_once
+from tests.lowering import lower, never_lowered
 
 
 def test_gaussian_inverses_have_closed_forms():
@@ -115,8 +116,8 @@ def everything(x):
 
 
 def test_everything_lowers_for_accelerators():
-    exported = jax.export.export(jax.jit(everything), platforms=["cuda", "tpu"])(jnp.float32(0.1))
-    assert exported.platforms == ("cuda", "tpu")
+    _, called = lower(everything, jnp.float32(0.1))
+    assert never_lowered(limits, called) == never_lowered(limits.published, called) == []
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
