@@ -18,7 +18,7 @@ def load(name):
     return json.loads((STORED / name).read_text("utf-8"))
 
 
-@pytest.mark.parametrize("name", ["audit-1.json", "audit-1-hidden.json"])
+@pytest.mark.parametrize("name", ["audit-1.json", "audit-1-hidden.json", "audit-2.json"])
 def test_a_stored_audit_opens_whole(name):
     stored = load(name)
     audit = jbop.Audit.from_dict(stored)
@@ -64,6 +64,20 @@ def test_a_stored_partial_audit_opens_whole_and_gives_todays_bounds(x64):
         assert (group.low, group.high) == pytest.approx(widest, rel=1e-5)
 
 
+def test_a_stored_partial_audit_of_subgroups_gives_the_stored_audit_of_the_same_rows():
+    found = jbop.PartialAudit.load(STORED / "partial-2.json").audit(min_rows=200).to_dict()
+    for name in ("verdict", "gamma", "groups", "too_small", "rows", "settings"):
+        assert_same(found[name], load("audit-2.json")[name])
+
+
+def test_a_stored_gate_opens_whole():
+    stored = load("gate-1.json")
+    gate = jbop.Gate.from_dict(stored)
+    assert gate.verdicts == stored["verdicts"]
+    for metric, audit in stored["audits"]["full"].items():
+        assert gate.audits["full", metric].to_dict() | {"summary": audit["summary"]} == audit
+
+
 def test_a_stored_blend_opens_whole_and_serves_the_same():
     stored = load("blend-1.json")
     blend = jbop.Blend.from_dict(stored)
@@ -96,9 +110,14 @@ def use_audit(data):
     return str(audit), audit.to_csv(), audit.hide_small_groups(10**6).to_dict(), audit.to_html()
 
 
+def use_gate(data):
+    gate = jbop.Gate.from_dict(data)
+    return str(gate), gate.to_csv(), gate.to_html()
+
+
 def use_blend(data):
     blend = jbop.Blend.from_dict(data)
-    return str(blend), blend.to_csv(), blend.shares({name: [1] for name in blend.columns})
+    return str(blend), blend.to_csv(), blend.shares({name: [None] for name in blend.columns})
 
 
 def use_partial(data):
@@ -106,10 +125,11 @@ def use_partial(data):
     return repr(partial), partial.to_json(), json.dumps(partial.audit().to_dict(), allow_nan=False)
 
 
-@pytest.mark.parametrize("path", sorted(STORED.glob("[abp]*.json")), ids=lambda path: path.name)
+@pytest.mark.parametrize("path", sorted(STORED.glob("[abgp]*.json")), ids=lambda path: path.name)
 def test_no_edit_of_one_field_raises_anything_but_input_error(path):
     stored, refused = load(path.name), set()
-    use = {"audit": use_audit, "blend": use_blend, "partial": use_partial}[path.name.partition("-")[0]]
+    uses = {"audit": use_audit, "blend": use_blend, "gate": use_gate, "partial": use_partial}
+    use = uses[path.name.partition("-")[0]]
     use(stored)
     for place, value in edits(stored):
         try:
@@ -120,5 +140,9 @@ def test_no_edit_of_one_field_raises_anything_but_input_error(path):
             error.add_note(f"with {place} = {value!r}")
             raise
     counts = [(("rows", "used"), "0"), (("groups", 0, "n"), "0")]
-    impossible = [(("chunks",), "-1"), (("given",), "0"), (("groups", "worst", 0), "1e+308")]
-    assert {(("settings", "loss"), "'x'"), *(impossible if use is use_partial else counts)} <= refused
+    impossible = [(("chunks",), "-1"), (("given",), "0"), (("groups", "count", 0), "-1")]
+    if path.name == "partial-1.json":  # the other's metric has no use for a worst row
+        impossible.append((("groups", "worst", 0), "1e+308"))
+    expected = {(("settings", "loss"), "'x'"), *(impossible if use is use_partial else counts)}
+    within = ("audits", "full", "brier") if use is use_gate else ()
+    assert {((*within, *place), value) for place, value in expected} <= refused
