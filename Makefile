@@ -2,13 +2,17 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-spark test-lowest lint notebooks bench validity
+.PHONY: demo test test-spark test-lowest test-device lint notebooks bench validity
+
+# Compiled code is kept between runs. It is code that JAX will run, so the folder is private.
+CACHE := $(VENV)/compiled
+CACHED := JAX_COMPILATION_CACHE_DIR="$(abspath $(CACHE))" JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS=0
 
 demo: $(VENV)/with-core
 	@$(BIN)/jbop demo
 
 test: lint notebooks
-	$(BIN)/pytest -q -n 2 --dist loadfile
+	$(CACHED) $(BIN)/pytest -q -n 2 --dist loadfile
 
 # The audits of tables on a local Spark, and through Ibis.
 test-spark:
@@ -30,14 +34,21 @@ test-lowest: | $(BIN)/python
 	$(BIN)/uv pip install --quiet --python $(LOWEST) --constraints $(LOWEST)/floors.txt --editable ".[test]"
 	$(LOWEST)/bin/pytest -q $(QUICK_CORE)
 
+# The pure functions on whatever accelerator JAX finds, then a table of their speed. JAX="jax[cuda13]" is for a GPU.
+JAX ?= jax
+test-device: $(VENV)/with-test
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check "$(JAX)"
+	$(BIN)/pytest -q tests/stats tests/limits tests/explain tests/fair tests/auditing/jobs/test_devices.py
+	$(BIN)/python -m bench.speed.device
+
 lint: $(VENV)/with-test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
 # SAVE=--inplace stores the new outputs in the notebooks.
-notebooks: $(VENV)/with-test
-	ls notebooks/*.ipynb | PATH="$(abspath $(BIN)):$$PATH" xargs -n 1 -P 2 jupyter execute $(SAVE)
+notebooks: $(VENV)/with-test | $(CACHE)
+	ls notebooks/*.ipynb | $(CACHED) PATH="$(abspath $(BIN)):$$PATH" xargs -n 1 -P 2 jupyter execute $(SAVE)
 
 # ONLY="moments bootstrap" runs just those.
 bench: $(VENV)/with-bench
@@ -45,6 +56,9 @@ bench: $(VENV)/with-bench
 
 validity: $(VENV)/with-bench
 	$(BIN)/python -m bench.validity
+
+$(CACHE): | $(BIN)/python
+	mkdir -m 700 $@
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

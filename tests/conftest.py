@@ -7,6 +7,12 @@ jax.config.update("jax_numpy_rank_promotion", "raise")
 
 
 @pytest.fixture
+def four_devices():
+    if jax.device_count() < 4:
+        pytest.skip("this accelerator has fewer than four devices")
+
+
+@pytest.fixture
 def x64():
     with jax.enable_x64(True):
         yield

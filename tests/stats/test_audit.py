@@ -100,7 +100,7 @@ def test_running_moments_in_a_scan_under_vmap():
 
 
 @pytest.mark.parametrize(("loss_range", "axis"), [(None, AxisType.Explicit), (BOUNDED, AxisType.Auto)])
-def test_sharded_rows(loss_range, axis):
+def test_sharded_rows(loss_range, axis, four_devices):
     *rows, weights = sample(0, loss_range)
     sharding = NamedSharding(jax.make_mesh((4,), ("rows",), (axis,)), PartitionSpec("rows"))
     *placed, placed_weights = jax.device_put([*rows, weights], sharding)

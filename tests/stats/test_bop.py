@@ -64,7 +64,7 @@ def test_weights_count_like_repeated_rows():
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
-def test_every_function_keeps_the_datas_precision_under_strict_promotion(dtype, x64):
+def test_every_function_keeps_the_datas_precision_under_strict_promotion(dtype, x64, four_devices):
     setting, mesh = np.float64(0.025), jax.make_mesh((2,), ("rows",), (jax.sharding.AxisType.Auto,))
     ends = {"worst": np.int32(-1), "best": np.float64(1)}
 

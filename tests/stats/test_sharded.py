@@ -9,6 +9,8 @@ from jax.sharding import AxisType, NamedSharding, PartitionSpec
 
 from jbop import InputError, stats
 
+pytestmark = pytest.mark.usefixtures("four_devices")
+
 ROWS, GROUPS = 1003, 5
 AUTO, EXPLICIT = AxisType.Auto, AxisType.Explicit
 MESHES = {
