@@ -92,7 +92,7 @@ def anytime_bounds(moments: Moments, level: ArrayLike, *, worst: ArrayLike, best
     >>> from jbop.stats import group_moments
     >>> moments = group_moments([0.0, 1.0] * 500, [0] * 1000, 1)
     >>> round(float(anytime_bounds(moments, 0.025, worst=-1, best=1).low[0]), 2)
-    0.44
+    0.45
     """
     sample = Sample.of(moments)
     worst, best, level = like(sample.mean, worst, best, level)

@@ -40,7 +40,7 @@ def test_without_the_extra_the_message_says_what_to_install():
 def test_the_program_keeps_compiled_code_and_survives_an_ascii_terminal(tmp_path):
     path = tmp_path / "rows.csv.gz"
     path.write_bytes(gzip.compress("g,y,p0,p1\né,1,0,1\n".encode()))
-    command = ["-m", "jbop", "audit", path, *FLAGS.split(), "--loss", "zero_one", "--require", "all_benefit"]
+    command = ["-m", "jbop", "audit", path, *FLAGS.split(), "--loss", "brier", "--require", "all_benefit"]
     done = python(*command, XDG_CACHE_HOME=str(tmp_path), PYTHONIOENCODING="ascii")
     assert (done.returncode, "\\xe9" in done.stdout) == (1, True)
     assert list((tmp_path / "jbop").iterdir())

@@ -17,15 +17,16 @@ from jbop.stats.gaffke import three_point_table
 def check_new(state: MonitorState, label: str, fingerprint: str) -> None:
     """Rows that count twice raise false alarms."""
     for number, batch in enumerate(state.batches, 1):
-        known = f"batch {number} ({batch.label!r})" + ", which raised an alarm" * any(
-            a.batch == number for a in state.alarms
-        )
+        if batch.fingerprint != fingerprint and batch.label != label:
+            continue
+        known = f"batch {number} ({batch.label!r})"
+        if any(alarm.batch == number for alarm in state.alarms):
+            known += ", which raised an alarm"
         if batch.fingerprint == fingerprint:
             raise InputError(
                 f"these rows are those of {known}, and must not count twice; nothing was changed"
             )
-        if batch.label == label:
-            raise InputError(f"the name is that of {known}; if these rows are new, give them another")
+        raise InputError(f"the name is that of {known}; if these rows are new, give them another")
 
 
 def with_batch(state: MonitorState, summary: Summary, label: str, fingerprint: str) -> MonitorState:

@@ -166,7 +166,7 @@ class TableJob:
         if limits := self.metric.cost_limits:
             low, high, wanted = limits
             for model, cost in zip(self.models, costs, strict=True):
-                what, remedy = f"an impossible {self.metric.title}", Remedy(f"costs must {wanted}")
+                what, remedy = "an impossible loss", Remedy(f"costs must {wanted}")
                 plan.refuse(
                     RowFault(plan.table.models[model][0], what, ~cost.is_between(low, high), cost, remedy)
                 )
