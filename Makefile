@@ -11,8 +11,14 @@ CACHED := JAX_COMPILATION_CACHE_DIR="$(abspath $(CACHE))" JAX_PERSISTENT_CACHE_M
 demo: $(VENV)/with-core
 	@$(BIN)/jbop demo
 
+# These tests spend their time compiling, so they skip the optimizations of machine code. `make test QUICK=` keeps those.
+QUICK ?= --quick-compile
+MOSTLY_COMPILING := tests/fair tests/limits tests/explain tests/stats/test_audit.py tests/stats/test_bounds.py \
+	tests/auditing/test_generalization.py tests/app/test_plots_generalization.py jbop
+PYTEST := $(CACHED) $(BIN)/pytest -q -n 2 --dist loadfile
 test: lint notebooks
-	$(CACHED) $(BIN)/pytest -q -n 2 --dist loadfile
+	$(PYTEST) tests $(addprefix --ignore=,$(MOSTLY_COMPILING))
+	$(PYTEST) $(QUICK) $(MOSTLY_COMPILING)
 
 # The audits of tables on a local Spark, and through Ibis.
 test-spark:

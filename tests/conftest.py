@@ -1,9 +1,25 @@
+import os
+
 import jax
+import jaxlib
 import pytest
 
 # Four virtual devices for the sharding tests, and no silent broadcasting in any test.
 jax.config.update("jax_num_cpu_devices", 4)
 jax.config.update("jax_numpy_rank_promotion", "raise")
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--quick-compile", action="store_true", help="compile in a third of the time, to slower code"
+    )
+
+
+def pytest_configure(config):
+    if config.getoption("quick_compile"):
+        jax.config.update("jax_disable_most_optimizations", True)
+        if jaxlib.__version__.startswith("0.10."):  # a version that lacks the flag would abort
+            os.environ["XLA_FLAGS"] = os.environ.get("XLA_FLAGS", "") + " --xla_cpu_use_fusion_emitters=false"
 
 
 @pytest.fixture
