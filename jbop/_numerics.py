@@ -37,7 +37,7 @@ def as_float(x: ArrayLike) -> jax.Array:
     x = jnp.asarray(x)
     if jnp.issubdtype(x.dtype, jnp.floating):
         return x if x.dtype.itemsize >= 4 else x.astype(jnp.float32)
-    return x.astype(float)
+    return x.astype(jnp.result_type(float))
 
 
 def safe_divide(numerator: ArrayLike, denominator: ArrayLike, otherwise: float = 0.0) -> AnyArray:

@@ -13,7 +13,7 @@ from jbop._checks import as_checkable, is_traced, nan_unless, require
 from jbop._errors import InputError
 from jbop._numerics import as_float, safe_divide
 from jbop._records import record
-from jbop.stats._blocks import checked_ids, fold_blocks, like
+from jbop.stats._blocks import checked_ids, fold_blocks, like, map_blocks
 from jbop.stats._bop import individual_bop
 from jbop.stats._group_moments import group_extremes, group_moments
 from jbop.stats._sharded import gathered, mesh_of_rows
@@ -32,6 +32,7 @@ from jbop.stats.units import (
 Pair = tuple[ArrayLike, ArrayLike]
 
 _BLOCK = 1 << 18
+_LEAST_PART = 1 << 17
 
 
 @record
@@ -166,20 +167,35 @@ def summarize_losses(
     mesh: Any,
 ) -> tuple[Moments, Any, jax.Array]:
     """The benefit's moments, its extremes if there is no range, and the size of each group's costs."""
-    of_rows = partial(_sums_of_rows, num_groups)
-    if mesh is None:
-        moments, extremes, costs = of_rows(loss_range, ids, generic, personalized, weights)
-    else:
-        moments, extremes, costs = gathered(of_rows, mesh, loss_range, ids, generic, personalized, weights)
-        moments = jax.tree.map(lambda leaf: leaf[0], pool(moments))
-        if loss_range is None:
-            extremes, costs = (extremes[0].min(0), extremes[1].max(0)), costs.sum(0)
+    of_rows, rows = partial(_sums_of_rows, num_groups), (loss_range, ids, generic, personalized, weights)
+    moments, extremes, costs = of_rows(*rows) if mesh is None else _joined(*gathered(of_rows, mesh, *rows))
     if loss_range is None:
         return moments, extremes, safe_divide(abs(costs).sum(1), moments.weight)
     return moments, None, sum(map(abs, like(moments.center, *loss_range)), 0 * moments.center)
 
 
+def _joined(moments: Moments, extremes: Any, costs: Any) -> tuple[Moments, Any, Any]:
+    """The sums of all rows, from those of parts that lie along the first axis."""
+    moments = jax.tree.map(lambda leaf: leaf[0], pool(moments))
+    if extremes is None:
+        return moments, None, None
+    return moments, (extremes[0].min(0), extremes[1].max(0)), costs.sum(0)
+
+
 def _sums_of_rows(
+    num_groups: int, loss_range: Any, ids: jax.Array, *columns: Any
+) -> tuple[Moments, Any, Any]:
+    # Writing out all rows' benefits at once would take as long as summing them.
+    def of_part(part: tuple, ids: jax.Array) -> tuple[Moments, Any, Any]:
+        return _sums_of_part(num_groups, loss_range, ids, *part)
+
+    rows = max(_LEAST_PART, 64 * num_groups)
+    if len(ids) <= 4 * rows:
+        return of_part(columns, ids)
+    return _joined(*map_blocks(of_part, columns, ids, num_groups, rows))
+
+
+def _sums_of_part(
     num_groups: int,
     loss_range: Any,
     ids: jax.Array,

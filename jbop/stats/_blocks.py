@@ -14,8 +14,8 @@ from jbop._numerics import AnyArray
 Carry = TypeVar("Carry")
 
 LARGE_BLOCK = 1 << 18
-# A table of four such columns stays in one core's cache, and XLA leaves it to one thread.
-_CACHED_COLUMN_BYTES = 1 << 16
+# Two threads each take half of a block, and a half's table of four columns about fits one core's cache.
+_CACHED_COLUMN_BYTES = 1 << 19
 
 
 def as_floats(xp: Any, *arrays: AnyArray) -> list[AnyArray]:
@@ -76,15 +76,37 @@ def fold_blocks(
         return add_block(initial, columns, bounded_ids(group_ids, num_groups), jnp.int32(0))
 
     def step(carry: Carry, first_new: jax.Array) -> tuple[Carry, None]:
-        # The last block overlaps the one before, and leaves out the rows that they share.
-        start = jnp.minimum(first_new, rows - block)
-        part, ids = jax.tree.map(
-            lambda x: jax.lax.dynamic_slice_in_dim(x, start, block, allow_negative_indices=False),
-            (columns, group_ids),
-        )
-        ids = jnp.where(jnp.arange(block, dtype=jnp.int32) >= first_new - start, ids, -1)
-        return add_block(carry, part, bounded_ids(ids, num_groups), start), None
+        return add_block(carry, *_block_from(first_new, columns, group_ids, num_groups, block)), None
 
     # The checkpoint keeps reverse mode from storing every block's intermediates.
     starts = jnp.arange(0, rows, block, dtype=jnp.int32)
     return jax.lax.scan(jax.checkpoint(step, prevent_cse=False), initial, starts)[0]
+
+
+def map_blocks(
+    function: Callable[[Any, jax.Array], Carry],
+    columns: Any,
+    group_ids: jax.Array,
+    num_groups: int,
+    block: int,
+) -> Carry:
+    """`function(columns, bounded ids)` of each block, stacked along a new first axis. One block must fit."""
+
+    def of_block(first_new: jax.Array) -> Carry:
+        return function(*_block_from(first_new, columns, group_ids, num_groups, block)[:2])
+
+    starts = jnp.arange(0, len(group_ids), block, dtype=jnp.int32)
+    return jax.lax.map(jax.checkpoint(of_block, prevent_cse=False), starts)
+
+
+def _block_from(
+    first_new: jax.Array, columns: Any, group_ids: jax.Array, num_groups: int, block: int
+) -> tuple[Any, jax.Array, jax.Array]:
+    # The last block overlaps the one before, and leaves out the rows that they share.
+    start = jnp.minimum(first_new, len(group_ids) - block)
+    part, ids = jax.tree.map(
+        lambda x: jax.lax.dynamic_slice_in_dim(x, start, block, allow_negative_indices=False),
+        (columns, group_ids),
+    )
+    ids = jnp.where(jnp.arange(block, dtype=jnp.int32) >= first_new - start, ids, -1)
+    return part, bounded_ids(ids, num_groups), start

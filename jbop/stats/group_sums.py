@@ -1,6 +1,6 @@
 """Sums and maxima by group over one block of rows, in the way that suits the platform."""
 
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 import jax
@@ -11,7 +11,7 @@ from jbop._numerics import HIGHEST
 
 # With more groups than this, few rows contend for one address and a one-hot matrix is mostly waste.
 _MOST_GROUPS_FOR_PRODUCT = 128
-_LEAST_ROWS_TO_SPLIT = 1 << 18
+_LEAST_ROWS_TO_SPLIT = 1 << 17
 _IN_BOUNDS: dict[str, Any] = {"mode": "promise_in_bounds", "wrap_negative_indices": False}
 
 
@@ -39,8 +39,15 @@ def group_maxima(columns: list[jax.Array], group_ids: jax.Array, num_groups: int
 def maxima_by_scatter(columns: list[jax.Array], group_ids: jax.Array, num_groups: int) -> jax.Array:
     # Four columns fill a vector register, and two do not.
     table = _side_by_side(columns * 2 if len(columns) == 2 else columns)
-    maxima = jnp.full((num_groups + 1, table.shape[1]), -jnp.inf, table.dtype)
-    return maxima.at[group_ids].max(table, **_IN_BOUNDS)[:num_groups, : len(columns)]
+    # With few groups, one row's maximum would wait for the one before.
+    lanes = 8 if num_groups <= _MOST_GROUPS_FOR_PRODUCT else 1
+
+    def of_part(part: slice) -> jax.Array:
+        maxima = jnp.full((lanes * (num_groups + 1), table.shape[1]), -jnp.inf, table.dtype)
+        maxima = maxima.at[_slots(group_ids[part], num_groups, lanes)].max(table[part], **_IN_BOUNDS)
+        return maxima.reshape(lanes, num_groups + 1, -1).max(0)
+
+    return reduce(jnp.maximum, map(of_part, _parts(len(group_ids))))[:num_groups, : len(columns)]
 
 
 def maxima_by_mask(columns: list[jax.Array], group_ids: jax.Array, num_groups: int) -> jax.Array:
@@ -49,10 +56,8 @@ def maxima_by_mask(columns: list[jax.Array], group_ids: jax.Array, num_groups: i
 
 
 def by_scatter(table: jax.Array, group_ids: jax.Array, num_groups: int) -> jax.Array:
-    """A CPU adds a whole row of columns in one instruction. A scatter has one thread, so large ones are split."""
-    rows = len(group_ids)
-    parts = [slice(rows)] if rows < _LEAST_ROWS_TO_SPLIT else [slice(rows // 2), slice(rows // 2, rows)]
-    first, *rest = (_scatter(table[part], group_ids[part], num_groups) for part in parts)
+    """A CPU adds a whole row of columns in one instruction."""
+    first, *rest = (_scatter(table[part], group_ids[part], num_groups) for part in _parts(len(group_ids)))
     return sum(rest, first)
 
 
@@ -72,10 +77,18 @@ def _scatter(table: jax.Array, group_ids: jax.Array, num_groups: int) -> jax.Arr
     # and spares an addition from waiting for the one before.
     rows_per_lane = min(max(1 << 10, 16 * num_groups), 1 << 16)
     lanes = 1 << (max(0, len(group_ids) - 1) // rows_per_lane).bit_length()
-    slots = (jnp.arange(len(group_ids), dtype=jnp.int32) & (lanes - 1)) * (num_groups + 1) + group_ids
     sums = jnp.zeros((lanes * (num_groups + 1), table.shape[1]), table.dtype)
-    sums = sums.at[slots].add(table, **_IN_BOUNDS)
+    sums = sums.at[_slots(group_ids, num_groups, lanes)].add(table, **_IN_BOUNDS)
     return sums.reshape(lanes, num_groups + 1, -1).sum(0)[:num_groups]
+
+
+def _parts(rows: int) -> list[slice]:
+    """A scatter has one thread, so large ones are split."""
+    return [slice(rows)] if rows < _LEAST_ROWS_TO_SPLIT else [slice(rows // 2), slice(rows // 2, rows)]
+
+
+def _slots(group_ids: jax.Array, num_groups: int, lanes: int) -> jax.Array:
+    return (jnp.arange(len(group_ids), dtype=jnp.int32) & (lanes - 1)) * (num_groups + 1) + group_ids
 
 
 def _side_by_side(columns: list[jax.Array]) -> jax.Array:

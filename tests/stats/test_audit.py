@@ -73,6 +73,29 @@ def test_it_agrees_with_the_host(is_weighted, loss_range, is_double):
         assert (found.count[3], found.low[3], found.high[3], found.p_value[3]) == (0, -np.inf, np.inf, 1)
 
 
+@pytest.mark.parametrize("loss_range", [None, BOUNDED])
+def test_many_rows_are_summed_in_parts(loss_range, x64):
+    """The last part overlaps the one before, and group 7 has rows in the first part alone."""
+    rng, rows = np.random.default_rng(0), 600_001
+    generic, personalized = rng.beta(0.3, 2, (2, rows))
+    ids, weights = rng.integers(-1, 7, rows), rng.integers(3, size=rows).astype(float)
+    ids[:90] = 7
+
+    def in_parts(losses):
+        found = stats.audit(generic, losses, ids, GROUPS, weights=weights, loss_range=loss_range)
+        return found.gamma_low, found
+
+    def at_once(losses):
+        moments = stats.group_moments(generic - losses, ids, GROUPS, weights=weights)
+        extremes = stats.group_extremes(generic - losses, np.where(weights > 0, ids, -1), GROUPS)
+        ends = {"loss_range": loss_range} if loss_range else {"extremes": extremes}
+        return stats.audit_moments(moments, **ends).gamma_low
+
+    gradient, found = jax.jit(jax.grad(in_parts, has_aux=True))(personalized)
+    assert_agrees(found, on_the_host(generic, personalized, ids, weights, loss_range=loss_range), 1e-6)
+    assert_allclose(gradient, jax.jit(jax.grad(at_once))(personalized), rtol=1e-6, atol=1e-12)
+
+
 def test_rounding_is_no_verdict():
     losses = np.random.default_rng(0).uniform(1, 2, ROWS).astype(np.float32)
     nudged = np.where(np.arange(ROWS) % 2, np.nextafter(losses, np.float32(3)), losses)
