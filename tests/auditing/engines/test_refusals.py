@@ -30,7 +30,7 @@ ON_EVERY_ENGINE = [
     (
         {"p0": spoiled("p0", at1=np.inf, at800=-np.inf), "p1": spoiled("p1", at1=np.inf)},
         {"loss": "squared"},
-        "generic: the column 'p0' has 2 rows with an impossible squared error, such as inf; costs must be finite",
+        "generic: the column 'p0' has 2 rows with an impossible loss, such as inf; costs must be finite",
     ),
 ]
 ON_ONE_ENGINE = [
