@@ -22,7 +22,8 @@ BATCHES = {
 @jax.value_and_grad
 def penalty(personalized, ids, margin=0.0, temperature=0.0, standard_errors=0.0):
     options = {"margin": margin, "temperature": temperature, "standard_errors": standard_errors}
-    return stats.no_harm_penalty(jnp.asarray(GENERIC), personalized, ids, GROUPS, **options)
+    generic = GENERIC.astype(personalized.dtype)
+    return stats.no_harm_penalty(generic, personalized, ids, GROUPS, **options)
 
 
 def by_hand(personalized, ids, margin, temperature, standard_errors):
