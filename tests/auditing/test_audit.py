@@ -94,7 +94,10 @@ def test_bootstrap_equals_scipy_and_follows_its_seed():
         jbop.audit_losses(values, 0 * values, ["a"] * 500, method="bootstrap", seed=seed)
         for seed in (0, 0, 1)
     )
-    expected = scipy.stats.bootstrap([values], np.mean, method="percentile", rng=0).confidence_interval
+    peer = scipy.stats.bootstrap(
+        [values], np.mean, method="percentile", random_state=np.random.default_rng(0)
+    )
+    expected = peer.confidence_interval
     assert_allclose([first.gamma.low, first.gamma.high], expected, atol=0.25 * scipy.stats.sem(values))
     assert first == again
     assert first.gamma != other.gamma
