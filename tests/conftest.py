@@ -4,6 +4,8 @@ import jax
 import jaxlib
 import pytest
 
+from jbop import _platform
+
 # Four virtual devices for the sharding tests, and no silent broadcasting in any test.
 jax.config.update("jax_num_cpu_devices", 4)
 jax.config.update("jax_numpy_rank_promotion", "raise")
@@ -32,3 +34,19 @@ def four_devices():
 def x64():
     with jax.enable_x64(True):
         yield
+
+
+@pytest.fixture
+def run_as(monkeypatch):
+    """`run_as(GPU)` makes every platform take that record's branch for the rest of the test.
+
+    `dataclasses.replace` gives a record with blocks that a few rows fill.
+    """
+
+    def run_as(platform):
+        for name in _platform.PLATFORMS:
+            monkeypatch.setitem(_platform.PLATFORMS, name, platform)
+        jax.clear_caches()
+
+    yield run_as
+    jax.clear_caches()

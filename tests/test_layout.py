@@ -8,7 +8,18 @@ from pathlib import Path
 import jbop
 
 PACKAGE = Path(jbop.__file__).parent
-PURE = ["_errors", "_checks", "_numerics", "_records", "losses", "stats", "limits", "explain", "fair"]
+PURE = [
+    "_errors",
+    "_checks",
+    "_numerics",
+    "_records",
+    "_platform",
+    "losses",
+    "stats",
+    "limits",
+    "explain",
+    "fair",
+]
 ROOMS = [
     "json_records",
     "devices",
