@@ -1,6 +1,7 @@
 """Malfare functions, which turn the groups' risks into one number."""
 
 from abc import ABC, abstractmethod
+from functools import partial
 from typing import Any, Self
 
 import jax
@@ -33,7 +34,11 @@ class Malfare(ABC):
         risks = as_float(risks)
         valid &= ~jnp.isnan(risks).any()
         # Spoiling the risks too reaches the gradient where the value does not depend on them.
-        return nan_unless(valid, self._value(nan_unless(valid, risks)))
+        return nan_unless(valid, self._differentiable_value(nan_unless(valid, risks)))
+
+    def _differentiable_value(self, risks: jax.Array) -> jax.Array:
+        """`_value`, with its derivatives in the malfare's own parameters."""
+        return self._value(risks)
 
     def _check_signs(self, risks: Any) -> Any:
         return np.True_
@@ -123,20 +128,6 @@ class PowerMean(Malfare):
             vars(self)["weights"] = as_parameter(self.weights, "weights")
         self._check_parameters()
 
-    def __call__(self, risks: ArrayLike) -> jax.Array:
-        value = super().__call__(risks)
-        if not is_traced(self.p):
-            return value
-        # At p = 1 the value is a plain mean, which hides its derivatives in p. This difference of 0 has them.
-        risks = as_float(risks)
-        p, shares = jnp.asarray(self.p, risks.dtype), self._shares(risks)
-        applies = (p == 1) & (value > 0) & (value < np.inf) & (risks >= 0).all()
-        risks, p = jnp.where(applies, risks, 1), jnp.where(applies, p, 1)
-        curved, flat = jax.vmap(_curved_mean, (None, 0, None))(
-            risks, jnp.stack([p, jnp.ones_like(p)]), shares
-        )
-        return value + (curved - flat)
-
     def _check_signs(self, risks: Any) -> Any:
         p, cause = as_checkable(self.p, "p"), "must not be negative, unless p is 1 or inf"
         return require(~(risks < 0) | (p == 1) | (p == np.inf), "risks", cause)
@@ -152,6 +143,12 @@ class PowerMean(Malfare):
 
     def _value(self, risks: jax.Array) -> jax.Array:
         return _power_mean(risks, jnp.asarray(self.p, risks.dtype), self._shares(risks))
+
+    def _differentiable_value(self, risks: jax.Array) -> jax.Array:
+        if not is_traced(self.p):
+            return self._value(risks)
+        # At p = 1 a plain mean would hide the derivatives in p.
+        return _power_mean(risks, jnp.asarray(self.p, risks.dtype), self._shares(risks), curves_at_one=True)
 
     def _among(self, present: jax.Array) -> Self:
         return self._with_weights(jnp.where(present, 1.0 if self.weights is None else self.weights, 0))
@@ -296,11 +293,12 @@ def _descending(values: jax.Array) -> jax.Array:
     return -jnp.sort(-values)
 
 
-@jax.jit
-def _power_mean(values: jax.Array, p: jax.Array, shares: jax.Array) -> jax.Array:
+@partial(jax.jit, static_argnames="curves_at_one")
+def _power_mean(values: jax.Array, p: jax.Array, shares: jax.Array, curves_at_one: bool = False) -> jax.Array:
     values = jnp.where(shares > 0, values, 0)
     largest = jnp.max(jnp.where(shares > 0, values, -jnp.inf))
-    linear = (p == 1) | (values == 0).all() | (largest == jnp.inf)
+    is_plain = (p == 1) & (values < 0).any() if curves_at_one else p == 1
+    linear = is_plain | (values == 0).all() | (largest == jnp.inf)
     unbounded = p > 100 / jnp.finfo(values.dtype).eps  # from here on, the maximum up to rounding
     curved = _curved_mean(jnp.where(linear | unbounded, 1, values), jnp.where(unbounded, 1, p), shares)
     return jnp.where(linear, jnp.sum(shares * values), jnp.where(unbounded, largest, curved))
@@ -311,6 +309,7 @@ def _curved_mean(values: jax.Array, p: jax.Array, shares: jax.Array) -> jax.Arra
     # which a division does not promise once it is compiled.
     top = jax.lax.stop_gradient(values.max())
     ratios = jnp.where(values > top / 2, 1 + (values - top) / top, values / top)
-    at_zero = jnp.where(p == 2, ratios**2, 0)  # the one power whose curvature at 0 is neither 0 nor infinite
+    # Only these two powers have a slope or a curvature at 0 that is neither 0 nor infinite.
+    at_zero = jnp.where(p == 1, ratios, jnp.where(p == 2, ratios**2, 0))
     terms = jnp.where(ratios > 0, jnp.where(ratios > 0, ratios, 1) ** p, at_zero)
     return top * jnp.sum(shares * terms) ** (1 / p)

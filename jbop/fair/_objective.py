@@ -8,7 +8,8 @@ from jbop._checks import as_checkable, nan_unless
 from jbop._numerics import as_float
 from jbop.fair._checks import checked_groups, require_shape
 from jbop.fair._malfare import Malfare, check_malfare
-from jbop.stats import group_moments
+from jbop.stats.batches.means import batch_means
+from jbop.stats.batches.sums import AxisName
 
 
 def malfare_objective(
@@ -19,6 +20,7 @@ def malfare_objective(
     *,
     weights: ArrayLike | None = None,
     mask: ArrayLike | None = None,
+    axis_name: AxisName = None,
 ) -> jax.Array:
     """The malfare of the groups' mean losses: a scalar to differentiate in place of `losses.mean()`.
 
@@ -33,22 +35,25 @@ def malfare_objective(
         num_groups: Static under `jit`.
         weights: `[rows]` sampling weights, as in `jbop.stats.group_moments`. The malfare's own weigh the groups.
         mask: `[rows]` booleans, false for padding.
+        axis_name: Inside `shard_map`, the axis or axes that split the rows. Every device gets the value for all rows.
 
     >>> from jbop.fair import egalitarian
     >>> float(malfare_objective(egalitarian(), [0.0, 0.5, 0.75], [0, 0, 1], 2))
     0.75
     """
-    losses = as_float(as_checkable(losses, "losses"))
+    losses = as_float(losses if isinstance(losses, jax.Array) else as_checkable(losses, "losses"))
     require_shape(losses, ("rows",), "losses")
     group_ids, _, valid = checked_groups(group_ids, num_groups, mask, len(losses))
+    if axis_name is not None:
+        valid = jax.lax.psum(jnp.int32(~valid), axis_name) == 0
     valid &= check_malfare(malfare, num_groups)
     if weights is not None:
         require_shape(weights, losses.shape, "weights")
-    moments = group_moments(losses, group_ids, num_groups, weights=weights)
-    present = moments.count > 0
-    risks = jnp.where(present, moments.mean, 0)
+    means = batch_means(losses, group_ids, num_groups, weights, axis_name)
+    present = means.present
     # An absent group ranks last, also among negative risks.
-    risks = jnp.where(present, risks, jax.lax.stop_gradient(jnp.where(risks.min() < 0, 2 * risks.min(), 0)))
+    least = jax.lax.stop_gradient(means.mean).min()
+    risks = jnp.where(present, means.mean, 2 * jnp.minimum(least, 0))
     among = malfare._among(present)
     # A batch of padding, or of groups of weight 0, has nothing to teach.
     weighted = among.weights.sum() > 0

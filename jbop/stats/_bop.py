@@ -8,7 +8,8 @@ from jax.typing import ArrayLike
 
 from jbop._numerics import as_float, namespace
 from jbop.stats._blocks import as_floats, like
-from jbop.stats._group_moments import group_moments
+from jbop.stats.batches.means import batch_means
+from jbop.stats.batches.sums import AxisName
 
 
 def individual_bop(generic_loss: ArrayLike, personalized_loss: ArrayLike) -> jax.Array:
@@ -36,18 +37,26 @@ def group_bop(
     num_groups: int,
     *,
     weights: ArrayLike | None = None,
+    axis_name: AxisName = None,
 ) -> jax.Array:
     """`[groups]`: the mean benefit of each group, NaN for a group without rows. `weights` are `group_moments`'.
+
+    The rows may be sharded. Inside `shard_map`, name the axis or axes that split them in `axis_name`.
 
     >>> group_bop([0, 1, 1, 0], [0, 0, 0, 1], [0, 0, 1, 1], 2).tolist()
     [0.5, 0.0]
     """
     benefits = individual_bop(generic_loss, personalized_loss)
-    return group_moments(benefits, group_ids, num_groups, weights=weights).mean
+    means = batch_means(benefits, group_ids, num_groups, weights, axis_name)
+    return jnp.where(means.present, means.mean, jnp.nan)
 
 
 def overall_bop(
-    generic_loss: ArrayLike, personalized_loss: ArrayLike, *, weights: ArrayLike | None = None
+    generic_loss: ArrayLike,
+    personalized_loss: ArrayLike,
+    *,
+    weights: ArrayLike | None = None,
+    axis_name: AxisName = None,
 ) -> jax.Array:
     """The mean benefit over all rows.
 
@@ -55,7 +64,8 @@ def overall_bop(
     0.25
     """
     benefits = individual_bop(generic_loss, personalized_loss)
-    return group_moments(benefits, jnp.zeros(benefits.shape, jnp.int32), 1, weights=weights).mean[0]
+    means = batch_means(benefits, jnp.zeros_like(benefits, jnp.int32), 1, weights, axis_name)
+    return jnp.where(means.present, means.mean, jnp.nan)[0]
 
 
 def min_group_bop(
@@ -66,6 +76,7 @@ def min_group_bop(
     *,
     temperature: ArrayLike = 0.0,
     weights: ArrayLike | None = None,
+    axis_name: AxisName = None,
 ) -> jax.Array:
     """γ, the least BoP of the groups that have rows.
 
@@ -76,20 +87,22 @@ def min_group_bop(
     0.0
     """
     benefits = individual_bop(generic_loss, personalized_loss)
-    moments = group_moments(benefits, group_ids, num_groups, weights=weights)
-    return smooth_minimum(moments.mean, moments.count > 0, temperature)
+    means = batch_means(benefits, group_ids, num_groups, weights, axis_name)
+    return smooth_minimum(means.mean, means.present, temperature)
 
 
 def smooth_minimum(values: jax.Array, present: jax.Array, temperature: ArrayLike) -> jax.Array:
     """`−T·logsumexp(−values/T)` over the entries present; NaN if there is none."""
     (temperature,) = like(values, temperature)
     least = jnp.min(jnp.where(present, values, jnp.inf))
-    is_smooth = jnp.greater(temperature, 0)
+    is_smooth = temperature > 0
     scale = jnp.where(is_smooth, temperature, 1)
-    excess = jnp.where(present, values - least, 0)
-    total = jnp.sum(jnp.where(present, jnp.exp(-excess / scale), 0))
-    smooth = least - jnp.where(is_smooth, scale * jnp.log(jnp.where(present.any(), total, 1)), 0)
-    return jnp.where(present.any() & jnp.greater_equal(temperature, 0), smooth, jnp.nan)
+    # Any shift gives the same smooth minimum, so this one needs no gradient.
+    shift = jax.lax.stop_gradient(least)
+    total = jnp.sum(jnp.exp(jnp.where(present, shift - values, 0) / scale), where=present)
+    has_rows = present.any()
+    smooth = shift - scale * jnp.log(jnp.where(has_rows, total, 1))
+    return jnp.where(has_rows & (temperature >= 0), jnp.where(is_smooth, smooth, least), jnp.nan)
 
 
 def threshold_test(gamma: ArrayLike, epsilon: ArrayLike) -> jax.Array:

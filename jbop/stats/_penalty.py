@@ -2,12 +2,15 @@
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.typing import ArrayLike
 
+from jbop._checks import is_traced
 from jbop._errors import InputError
 from jbop.stats._blocks import like
 from jbop.stats._bop import individual_bop, smooth_minimum
-from jbop.stats._group_moments import group_moments
+from jbop.stats.batches.means import batch_means
+from jbop.stats.batches.sums import AxisName
 
 
 def no_harm_penalty(
@@ -20,6 +23,7 @@ def no_harm_penalty(
     temperature: ArrayLike = 0.0,
     standard_errors: ArrayLike = 0.0,
     weights: ArrayLike | None = None,
+    axis_name: AxisName = None,
 ) -> jax.Array:
     """How far the worst-off group's benefit lies below `−margin`: a scalar to add to a training loss.
 
@@ -37,18 +41,20 @@ def no_harm_penalty(
         temperature: Above 0, the minimum is the smooth one of `min_group_bop`, which can only raise the penalty.
         standard_errors: Above 0, each group's lower bound takes the place of its BoP; 2 is about a 95% interval's.
         weights: `[rows]` sampling weights.
+        axis_name: Inside `shard_map`, the axis or axes that split the rows. Every device gets the value for all rows.
 
     >>> float(no_harm_penalty([1.0, 1.0, 1.0], [0.5, 1.0, 1.25], [0, 0, 1], 3))
     0.25
     """
     benefits = individual_bop(generic_loss, personalized_loss)
-    moments = group_moments(benefits, group_ids, num_groups, weights=weights)
+    with_errors = is_traced(standard_errors) or bool(np.any(standard_errors))
+    means = batch_means(benefits, group_ids, num_groups, weights, axis_name, with_errors=with_errors)
     margin, standard_errors = like(benefits, margin, standard_errors)
     if margin.shape not in ((), (1,), (num_groups,)):
         raise InputError(
             f"must be one number or one for each of {num_groups} groups, not {margin.shape}", "margin"
         )
-    present = (moments.count > 0) & (margin != jnp.inf)
-    lows = moments.mean - standard_errors * jnp.where(moments.count > 1, moments.standard_error, 0)
+    present = means.present & (margin != jnp.inf)
+    lows = means.mean if means.standard_error is None else means.mean - standard_errors * means.standard_error
     least = smooth_minimum(lows + margin, present, temperature)
     return jnp.where(present.any(), jax.nn.relu(-least), 0)
