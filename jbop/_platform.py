@@ -17,6 +17,9 @@ class Platform:
 
     group_kernel: Literal["serial_scatter", "atomic_scatter", "product"]
     rows_per_block: int
+    """At most. Up to 2²⁴, a float32 counts them exactly."""
+    bytes_per_column: int
+    """Of a block, unless so few rows would not repay its work on every group."""
     weights_per_tile: int
     """Of the bootstrap: rows times draws."""
     has_bfloat16_products: bool
@@ -25,10 +28,11 @@ class Platform:
     """Of an explained model."""
 
 
-# A CPU's blocks stay in its cache.
+# Two threads each take half of a block, and a half's table of four columns about fits one core's cache.
 CPU = Platform(
     group_kernel="serial_scatter",
     rows_per_block=1 << 18,
+    bytes_per_column=1 << 19,
     weights_per_tile=1 << 19,
     has_bfloat16_products=False,
     evaluations_at_once=1 << 11,
@@ -37,6 +41,7 @@ CPU = Platform(
 GPU = Platform(
     group_kernel="atomic_scatter",
     rows_per_block=1 << 24,
+    bytes_per_column=1 << 26,
     weights_per_tile=1 << 26,
     has_bfloat16_products=True,
     evaluations_at_once=1 << 18,
@@ -45,6 +50,7 @@ GPU = Platform(
 TPU = Platform(
     group_kernel="product",
     rows_per_block=1 << 18,
+    bytes_per_column=1 << 21,
     weights_per_tile=1 << 26,
     has_bfloat16_products=True,
     evaluations_at_once=1 << 18,

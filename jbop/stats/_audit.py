@@ -1,5 +1,6 @@
 """The whole audit on the device: intervals, p-values, γ and the verdict."""
 
+from collections.abc import Hashable
 from functools import partial
 from typing import Any
 
@@ -13,14 +14,12 @@ from jbop._checks import as_checkable, is_traced, nan_unless, require
 from jbop._errors import InputError
 from jbop._numerics import as_float, safe_divide
 from jbop._records import record
-from jbop.stats._blocks import checked_ids, fold_blocks, like, map_blocks
-from jbop.stats._bop import individual_bop
-from jbop.stats._group_moments import group_extremes, group_moments
-from jbop.stats._sharded import gathered, mesh_of_rows
+from jbop.stats._blocks import as_floats, checked_ids, like
 from jbop.stats.decisions.intervals import Intervals, guarded_intervals
 from jbop.stats.decisions.verdict import conclude, verdict_of
-from jbop.stats.group_sums import group_sums
 from jbop.stats.moments import Moments, pool
+from jbop.stats.rows.mesh import RowSplit, split_of
+from jbop.stats.rows.slots import RowTerms, slot_totals
 from jbop.stats.units import (
     RANGE_ROUNDING,
     group_units,
@@ -30,9 +29,6 @@ from jbop.stats.units import (
 )
 
 Pair = tuple[ArrayLike, ArrayLike]
-
-_BLOCK = 1 << 18
-_LEAST_PART = 1 << 17
 
 
 @record
@@ -69,6 +65,7 @@ def audit(
     loss_range: Pair | None = None,
     weights: ArrayLike | None = None,
     mesh: Mesh | None = None,
+    axis_name: Hashable | None = None,
 ) -> DeviceAudit:
     """`jbop.audit_losses` as a pure function, with the same safeguards. Its bounds are differentiable in the losses.
 
@@ -85,6 +82,7 @@ def audit(
         weights: `[rows]` sampling weights. A zero leaves its row out.
         mesh: Split the rows over these devices, as `sharded_group_moments` does. Rows that are already sharded need
             it only under `jit` on automatic axes, where it keeps them from being gathered.
+        axis_name: Inside `shard_map`, the axis or tuple of axes that the rows are split over. Static under `jit`.
 
     >>> from jbop.stats import VERDICTS
     >>> result = audit([1.0] * 20, [0.0] * 20, [0, 1] * 10, 2, loss_range=(0, 1))
@@ -95,10 +93,10 @@ def audit(
     chex.assert_equal_shape([generic, personalized])
     ids, weights = checked_ids(group_ids, generic), None if weights is None else as_float(weights)
     rounding = max(rounding_of(x.dtype) for x in (generic, personalized))
-    mesh = mesh or mesh_of_rows(generic, personalized, ids, weights)
+    split = split_of((generic, personalized, ids, weights), mesh)
     is_valid = check_settings(alpha, margin, loss_range)
     moments, extremes, scale = summarize_losses(
-        generic, personalized, ids, weights, loss_range, num_groups, mesh
+        generic, personalized, ids, weights, loss_range, num_groups, split, axis_name
     )
     return _decide(
         moments, extremes, rounding * scale, alpha, margin, loss_range, is_valid & check_sound(moments)
@@ -156,7 +154,7 @@ def check_sound(moments: Moments) -> Any:
     return is_sound.all()
 
 
-@partial(jax.jit, static_argnums=(5, 6))
+@partial(jax.jit, static_argnums=(5, 6, 7))
 def summarize_losses(
     generic: jax.Array,
     personalized: jax.Array,
@@ -164,69 +162,37 @@ def summarize_losses(
     weights: jax.Array | None,
     loss_range: Any,
     num_groups: int,
-    mesh: Any,
+    split: RowSplit | None,
+    axis_name: Hashable | None = None,
 ) -> tuple[Moments, Any, jax.Array]:
     """The benefit's moments, its extremes if there is no range, and the size of each group's costs."""
-    of_rows, rows = partial(_sums_of_rows, num_groups), (loss_range, ids, generic, personalized, weights)
-    moments, extremes, costs = of_rows(*rows) if mesh is None else _joined(*gathered(of_rows, mesh, *rows))
+    totals = slot_totals(
+        _terms_of_losses,
+        loss_range,
+        ids,
+        (generic, personalized),
+        num_groups,
+        weights=weights,
+        split=split,
+        axis_name=axis_name,
+    )
+    moments = totals.moments
     if loss_range is None:
-        return moments, extremes, safe_divide(abs(costs).sum(1), moments.weight)
+        costs = jax.lax.stop_gradient(abs(totals.generic) + abs(totals.personalized))
+        return moments, (totals.worst, totals.best), safe_divide(costs, moments.weight)
     return moments, None, sum(map(abs, like(moments.center, *loss_range)), 0 * moments.center)
 
 
-def _joined(moments: Moments, extremes: Any, costs: Any) -> tuple[Moments, Any, Any]:
-    """The sums of all rows, from those of parts that lie along the first axis."""
-    moments = jax.tree.map(lambda leaf: leaf[0], pool(moments))
-    if extremes is None:
-        return moments, None, None
-    return moments, (extremes[0].min(0), extremes[1].max(0)), costs.sum(0)
-
-
-def _sums_of_rows(
-    num_groups: int, loss_range: Any, ids: jax.Array, *columns: Any
-) -> tuple[Moments, Any, Any]:
-    # Writing out all rows' benefits at once would take as long as summing them.
-    def of_part(part: tuple, ids: jax.Array) -> tuple[Moments, Any, Any]:
-        return _sums_of_part(num_groups, loss_range, ids, *part)
-
-    rows = max(_LEAST_PART, 64 * num_groups)
-    if len(ids) <= 4 * rows:
-        return of_part(columns, ids)
-    return _joined(*map_blocks(of_part, columns, ids, num_groups, rows))
-
-
-def _sums_of_part(
-    num_groups: int,
-    loss_range: Any,
-    ids: jax.Array,
-    generic: jax.Array,
-    personalized: jax.Array,
-    weights: Any,
-) -> tuple[Moments, Any, Any]:
-    benefits = individual_bop(generic, personalized)
-    generic, personalized = like(benefits, generic, personalized)
-    if loss_range is not None:
-        low, high = like(benefits, *loss_range)
-        slack = RANGE_ROUNDING * jnp.maximum(abs(low), abs(high))
-        least, greatest = jnp.minimum(generic, personalized), jnp.maximum(generic, personalized)
-        benefits = jnp.where((least >= low - slack) & (greatest <= high + slack), benefits, jnp.nan)
-        return group_moments(benefits, ids, num_groups, weights=weights), None, None
-
-    def add_block(totals: jax.Array, block: tuple, ids: jax.Array, _: jax.Array) -> jax.Array:
-        *costs, w = block
-        return totals + group_sums([x if w is None else x * w for x in costs], ids, num_groups)
-
-    if weights is not None:
-        ids, weights = jnp.where(weights == 0, -1, ids), weights.astype(benefits.dtype)
-    columns = jax.lax.stop_gradient((generic, personalized, weights))
-    costs = fold_blocks(
-        add_block, jnp.zeros_like(benefits, shape=(num_groups, 2)), columns, ids, num_groups, _BLOCK
-    )
-    return (
-        group_moments(benefits, ids, num_groups, weights=weights),
-        group_extremes(benefits, ids, num_groups),
-        costs,
-    )
+def _terms_of_losses(loss_range: Any, ids: jax.Array, costs: tuple[jax.Array, jax.Array]) -> RowTerms:
+    generic, personalized = as_floats(jnp, *costs)
+    if loss_range is None:
+        benefit = generic - personalized
+        return RowTerms(ids, generic, personalized, worst=benefit, best=benefit)
+    low, high = like(generic, *loss_range)
+    slack = RANGE_ROUNDING * jnp.maximum(abs(low), abs(high))
+    least, greatest = jnp.minimum(generic, personalized), jnp.maximum(generic, personalized)
+    is_within = (least >= low - slack) & (greatest <= high + slack)
+    return RowTerms(ids, jnp.where(is_within, generic, jnp.nan), personalized)
 
 
 def device_intervals(

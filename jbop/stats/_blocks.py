@@ -1,7 +1,6 @@
 """The casts, the shape checks and the walk over blocks that the statistics share."""
 
 from collections.abc import Callable
-from functools import partial
 from typing import Any, TypeVar
 
 import chex
@@ -12,10 +11,6 @@ import numpy as np
 from jbop._numerics import AnyArray
 
 Carry = TypeVar("Carry")
-
-LARGE_BLOCK = 1 << 18
-# Two threads each take half of a block, and a half's table of four columns about fits one core's cache.
-_CACHED_COLUMN_BYTES = 1 << 19
 
 
 def as_floats(xp: Any, *arrays: AnyArray) -> list[AnyArray]:
@@ -49,17 +44,14 @@ def bounded_ids(group_ids: jax.Array, num_groups: int) -> jax.Array:
 
 def look_up(table: jax.Array, bounded: jax.Array) -> jax.Array:
     """Each row's entry in a table of groups; 0 for a row in no group."""
-    return jnp.pad(table, (0, 1)).at[bounded].get(mode="promise_in_bounds", wrap_negative_indices=False)
-
-
-def in_best_blocks(walk: Callable[..., Carry], num_groups: int, values: jax.Array, *rest: Any) -> Carry:
-    """`walk(block, num_groups, values, *rest)`, with the number of rows in a block that suits the platform."""
-    # A block must also have enough rows to repay its work on every group.
-    cached = min(max(_CACHED_COLUMN_BYTES // values.dtype.itemsize, 8 * num_groups), LARGE_BLOCK)
-    cpu, default = (partial(walk, block, num_groups) for block in (cached, LARGE_BLOCK))
-    if len(values) <= cached or cached == LARGE_BLOCK:
-        return default(values, *rest)
-    return jax.lax.platform_dependent(values, *rest, cpu=cpu, default=default)
+    # JAX asks how the result is sharded when the ids are, on explicit axes.
+    sharding = jax.typeof(bounded).sharding
+    entries = jnp.pad(table, (0, 1)).at[bounded]
+    return entries.get(
+        mode="promise_in_bounds",
+        wrap_negative_indices=False,
+        out_sharding=sharding if any(sharding.spec) else None,
+    )
 
 
 def fold_blocks(
@@ -71,42 +63,34 @@ def fold_blocks(
     block: int,
 ) -> Carry:
     """Fold `add_block(carry, columns, bounded ids, first row)` over the rows, without a padded copy of them."""
+
+    def add_bounded(carry: Carry, part: Any, ids: jax.Array, start: jax.Array) -> Carry:
+        return add_block(carry, part, bounded_ids(ids, num_groups), start)
+
+    return fold_rows(add_bounded, initial, columns, group_ids, block)
+
+
+def fold_rows(
+    add_block: Callable[[Carry, Any, jax.Array, jax.Array], Carry],
+    initial: Carry,
+    columns: Any,
+    group_ids: jax.Array,
+    block: int,
+) -> Carry:
+    """`fold_blocks` with the ids as they are. The last block overlaps the one before, whose rows get the id −1."""
     rows = len(group_ids)
     if rows <= block:
-        return add_block(initial, columns, bounded_ids(group_ids, num_groups), jnp.int32(0))
+        return add_block(initial, columns, group_ids, jnp.int32(0))
 
     def step(carry: Carry, first_new: jax.Array) -> tuple[Carry, None]:
-        return add_block(carry, *_block_from(first_new, columns, group_ids, num_groups, block)), None
+        start = jnp.minimum(first_new, rows - block)
+        part, ids = jax.tree.map(
+            lambda x: jax.lax.dynamic_slice_in_dim(x, start, block, allow_negative_indices=False),
+            (columns, group_ids),
+        )
+        ids = jnp.where(jnp.arange(block, dtype=jnp.int32) >= first_new - start, ids, -1)
+        return add_block(carry, part, ids, start), None
 
     # The checkpoint keeps reverse mode from storing every block's intermediates.
     starts = jnp.arange(0, rows, block, dtype=jnp.int32)
     return jax.lax.scan(jax.checkpoint(step, prevent_cse=False), initial, starts)[0]
-
-
-def map_blocks(
-    function: Callable[[Any, jax.Array], Carry],
-    columns: Any,
-    group_ids: jax.Array,
-    num_groups: int,
-    block: int,
-) -> Carry:
-    """`function(columns, bounded ids)` of each block, stacked along a new first axis. One block must fit."""
-
-    def of_block(first_new: jax.Array) -> Carry:
-        return function(*_block_from(first_new, columns, group_ids, num_groups, block)[:2])
-
-    starts = jnp.arange(0, len(group_ids), block, dtype=jnp.int32)
-    return jax.lax.map(jax.checkpoint(of_block, prevent_cse=False), starts)
-
-
-def _block_from(
-    first_new: jax.Array, columns: Any, group_ids: jax.Array, num_groups: int, block: int
-) -> tuple[Any, jax.Array, jax.Array]:
-    # The last block overlaps the one before, and leaves out the rows that they share.
-    start = jnp.minimum(first_new, len(group_ids) - block)
-    part, ids = jax.tree.map(
-        lambda x: jax.lax.dynamic_slice_in_dim(x, start, block, allow_negative_indices=False),
-        (columns, group_ids),
-    )
-    ids = jnp.where(jnp.arange(block, dtype=jnp.int32) >= first_new - start, ids, -1)
-    return part, bounded_ids(ids, num_groups), start

@@ -1,27 +1,22 @@
 """Group moments and the bootstrap over the devices of a mesh. Only sums by group pass between devices."""
 
 import zlib
-from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 import chex
 import jax
-import jax.numpy as jnp
 import numpy as np
-from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jax.typing import ArrayLike
 
-from jbop._checks import is_traced
 from jbop._errors import InputError
 from jbop._numerics import as_float
 from jbop.stats._blocks import checked_ids
 from jbop.stats._bootstrap import means_from_sums, resampled_sums
-from jbop.stats._group_moments import group_moments
-from jbop.stats.moments import Moments, pool
+from jbop.stats._group_moments import split_moments
+from jbop.stats.moments import Moments
+from jbop.stats.rows.mesh import RowSplit, on_explicit_axes, padded
 
-# Counts and row positions are 32-bit.
-_MOST_ROWS = 2**31 - 1
 _REPLICATED = PartitionSpec()
 
 
@@ -48,10 +43,10 @@ def sharded_group_moments(
     """
     values = as_float(values)
     if weights is not None:
-        weights = as_float(weights)
+        weights = as_float(weights).astype(values.dtype)
         chex.assert_equal_shape([values, weights])
         weights = _spread(weights, mesh, "weights")
-    return _sharded_moments(*_spread_rows(values, group_ids, mesh), weights, num_groups, mesh)
+    return split_moments(*_spread_rows(values, group_ids, mesh), weights, num_groups, _by_row(mesh), None)
 
 
 def sharded_bootstrap_means(
@@ -71,40 +66,6 @@ def sharded_bootstrap_means(
     )
 
 
-def mesh_of_rows(*columns: jax.Array | None) -> Any:
-    """The mesh over which one of these is split, if that can be seen: under `jit`, only explicit axes show."""
-    for column in jax.tree.leaves(columns):
-        sharding = jax.typeof(column).sharding if is_traced(column) else column.sharding
-        if isinstance(sharding, NamedSharding) and any(sharding.spec):
-            return sharding.mesh
-    return None
-
-
-def gathered(
-    function: Callable[..., Any], mesh: Mesh, settings: Any, group_ids: jax.Array, *columns: Any
-) -> Any:
-    """`function(settings, ids, *columns)` of each device's traced rows, stacked along a new first axis."""
-
-    def on_device(*arguments: Any) -> Any:
-        return jax.lax.all_gather(function(*arguments), mesh.axis_names)
-
-    columns = jax.tree.map(lambda column: _spread(column, mesh, "values"), columns)
-    in_specs = (_REPLICATED, *[_by_row(mesh)] * (1 + len(columns)))
-    # The gather makes the result the same on every device, which the check cannot see.
-    mapped = jax.shard_map(on_device, mesh=mesh, in_specs=in_specs, out_specs=_REPLICATED, check_vma=False)
-    return mapped(settings, _spread(group_ids, mesh, "group_ids", padding=-1), *columns)
-
-
-@partial(jax.jit, static_argnums=(3, 4))
-def _sharded_moments(
-    values: jax.Array, group_ids: jax.Array, weights: jax.Array | None, num_groups: int, mesh: Mesh
-) -> Moments:
-    def local(_: None, group_ids: jax.Array, values: jax.Array, weights: jax.Array | None) -> Moments:
-        return group_moments(values, group_ids, num_groups, weights=weights)
-
-    return jax.tree.map(lambda leaf: leaf[0], pool(gathered(local, mesh, None, group_ids, values, weights)))
-
-
 @partial(jax.jit, static_argnums=(3, 4, 5))
 def _sharded_bootstrap(
     key: jax.Array, values: jax.Array, group_ids: jax.Array, num_groups: int, num_draws: int, mesh: Mesh
@@ -114,14 +75,15 @@ def _sharded_bootstrap(
         sums = resampled_sums(key, values, group_ids, center, num_draws, first_row)
         return means_from_sums(jax.lax.psum(sums, mesh.axis_names), center)
 
-    center = _sharded_moments(jax.lax.stop_gradient(values), group_ids, None, num_groups, mesh).mean
-    in_specs = (_REPLICATED, _REPLICATED, _by_row(mesh), _by_row(mesh))
+    split = _by_row(mesh)
+    center = split_moments(jax.lax.stop_gradient(values), group_ids, None, num_groups, split, None).mean
+    in_specs = (_REPLICATED, _REPLICATED, split.spec, split.spec)
     mapped = jax.shard_map(on_device, mesh=mesh, in_specs=in_specs, out_specs=_REPLICATED, check_vma=False)
     return mapped(key, center, values, group_ids)
 
 
-def _by_row(mesh: Mesh) -> PartitionSpec:
-    return PartitionSpec(mesh.axis_names)
+def _by_row(mesh: Mesh) -> RowSplit:
+    return RowSplit(mesh, mesh.axis_names)
 
 
 def _spread_rows(values: jax.Array, group_ids: ArrayLike, mesh: Mesh) -> tuple[jax.Array, jax.Array]:
@@ -131,18 +93,11 @@ def _spread_rows(values: jax.Array, group_ids: ArrayLike, mesh: Mesh) -> tuple[j
 
 def _spread(column: jax.Array, mesh: Mesh, argument: str, padding: int = 0) -> jax.Array:
     """The column with an equal share of rows, at least one, on each device."""
-    if len(column) > _MOST_ROWS:
-        raise InputError(f"has more than the limit of {_MOST_ROWS:,} rows; split it and merge", argument)
-    if extra := max(-len(column) % mesh.size, mesh.size - len(column)):
-        column = jnp.pad(column, (0, extra), constant_values=padding)
+    split = _by_row(mesh)
+    column = padded(column, split, argument, padding)
     if isinstance(column, jax.core.Tracer):
-        # shard_map itself moves rows along automatic axes, but not along explicit ones.
-        kinds = zip(mesh.axis_names, mesh.axis_types, strict=True)
-        explicit = tuple(name for name, kind in kinds if kind == AxisType.Explicit)
-        return (
-            jax.sharding.reshard(column, NamedSharding(mesh, PartitionSpec(explicit))) if explicit else column
-        )
-    sharding = NamedSharding(mesh, _by_row(mesh))
+        return on_explicit_axes(column, split)
+    sharding = NamedSharding(mesh, split.spec)
     if sharding.is_fully_addressable or not column.is_fully_addressable:
         return jax.device_put(column, sharding)
     whole = np.asarray(column)

@@ -1,5 +1,7 @@
 """Sums and maxima by group over one block of rows, in the way that suits the platform."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial, reduce
 from typing import Any
 
@@ -8,61 +10,103 @@ import jax.numpy as jnp
 import numpy as np
 
 from jbop._numerics import HIGHEST
+from jbop._platform import Platform, by_platform
 
-# With more groups than this, few rows contend for one address and a one-hot matrix is mostly waste.
-_MOST_GROUPS_FOR_PRODUCT = 128
+# A float32 slot that takes this many rows is off by under 2e-6, and one that takes 2¹⁸ by 5e-5.
+MOST_ROWS_PER_SLOT = 1 << 14
+# Four float32 columns of this many slots stay in a GPU's cache.
+_MOST_ATOMIC_SLOTS = 1 << 20
+# With more groups than this, few rows meet at one address and a one-hot matrix is mostly waste.
+_FEW_GROUPS = 128
 _LEAST_ROWS_TO_SPLIT = 1 << 17
 _IN_BOUNDS: dict[str, Any] = {"mode": "promise_in_bounds", "wrap_negative_indices": False}
 
-
-def group_sums(
-    columns: list[jax.Array], group_ids: jax.Array, num_groups: int, weights: jax.Array | None = None
-) -> jax.Array:
-    """`[groups, columns]` sums, weighted or not. Ids run to `num_groups`, which means no group."""
-    table = _side_by_side(columns) if weights is None else _side_by_side(columns) * weights[:, None]
-    scatter = partial(by_scatter, num_groups=num_groups)
-    if num_groups > _MOST_GROUPS_FOR_PRODUCT:
-        return scatter(table, group_ids)
-    product = partial(by_product, num_groups=num_groups)
-    return jax.lax.platform_dependent(table, group_ids, cpu=scatter, default=product)
+_Reduction = Callable[[list[jax.Array], jax.Array, int], jax.Array]
 
 
-def group_maxima(columns: list[jax.Array], group_ids: jax.Array, num_groups: int) -> jax.Array:
-    """`[groups, columns]` maxima, −∞ for a group without rows. Ids are as in `group_sums`."""
-    scatter = partial(maxima_by_scatter, num_groups=num_groups)
-    if num_groups > _MOST_GROUPS_FOR_PRODUCT:
-        return scatter(columns, group_ids)
-    mask = partial(maxima_by_mask, num_groups=num_groups)
-    return jax.lax.platform_dependent(columns, group_ids, cpu=scatter, default=mask)
+@dataclass(frozen=True)
+class Kernel:
+    """One way to reduce a block by group. Ids run to `num_groups`, which means no group."""
+
+    table_sums: Callable[[jax.Array, jax.Array, int], jax.Array]
+    maxima: _Reduction
+    """`[groups, columns]`, −∞ for a group without rows."""
+
+    def sums(
+        self,
+        columns: list[jax.Array],
+        group_ids: jax.Array,
+        num_groups: int,
+        weights: jax.Array | None = None,
+    ) -> jax.Array:
+        """`[groups, columns]`, weighted or not."""
+        table = _side_by_side(columns)
+        return self.table_sums(table if weights is None else table * weights[:, None], group_ids, num_groups)
 
 
-def maxima_by_scatter(columns: list[jax.Array], group_ids: jax.Array, num_groups: int) -> jax.Array:
+def group_sums(columns: list[jax.Array], group_ids: jax.Array, num_groups: int) -> jax.Array:
+    """`[groups, columns]` sums of one block. Ids run to `num_groups`, which means no group."""
+    sums = partial(Kernel.sums, num_groups=num_groups)
+    return by_platform(partial(kernel_for, num_groups=num_groups), sums, columns, group_ids)
+
+
+def kernel_for(platform: Platform, num_groups: int) -> Kernel:
+    if platform.group_kernel == "atomic_scatter":
+        return ATOMIC_SCATTER
+    if platform.group_kernel == "product" and num_groups <= _FEW_GROUPS:
+        return PRODUCT
+    return SERIAL_SCATTER
+
+
+def most_atomic_lanes(num_groups: int) -> int:
+    return max(_MOST_ATOMIC_SLOTS // _power_of_two_from(num_groups), 4)
+
+
+def differentiable_sums(columns: list[jax.Array], group_ids: jax.Array, num_groups: int) -> jax.Array:
+    """The same sums of any number of rows as one scatter, whose transpose is one gather."""
+    rows = len(group_ids)
+    # Runs of rows have slots of their own, for the digits of forward mode. A row adds at most one slot.
+    run = max(_rows_per_serial_lane(num_groups), num_groups + 1)
+    runs = max(-(-rows // run), 1)
+    slots = jnp.arange(rows, dtype=jnp.int32) // run * (num_groups + 1) + group_ids
+    sums = jnp.zeros((runs * (num_groups + 1), len(columns)), columns[0].dtype)
+    sums = sums.at[slots].add(jnp.stack(columns, 1), **_IN_BOUNDS)
+    return sums.reshape(runs, num_groups + 1, -1).sum(0)[:num_groups]
+
+
+def _serial_sums(table: jax.Array, group_ids: jax.Array, num_groups: int) -> jax.Array:
+    """A CPU adds a whole row of columns in one instruction."""
+
+    def of_part(part: slice) -> jax.Array:
+        lanes = _lanes(len(group_ids[part]), _rows_per_serial_lane(num_groups))
+        return _sums_in_lanes(table[part], group_ids[part], num_groups, lanes)
+
+    return reduce(jnp.add, map(of_part, _parts(len(group_ids))))
+
+
+def _serial_maxima(columns: list[jax.Array], group_ids: jax.Array, num_groups: int) -> jax.Array:
     # Four columns fill a vector register, and two do not.
     table = _side_by_side(columns * 2 if len(columns) == 2 else columns)
     # With few groups, one row's maximum would wait for the one before.
-    lanes = 8 if num_groups <= _MOST_GROUPS_FOR_PRODUCT else 1
+    lanes = 8 if num_groups <= _FEW_GROUPS else 1
 
     def of_part(part: slice) -> jax.Array:
-        maxima = jnp.full((lanes * (num_groups + 1), table.shape[1]), -jnp.inf, table.dtype)
-        maxima = maxima.at[_slots(group_ids[part], num_groups, lanes)].max(table[part], **_IN_BOUNDS)
-        return maxima.reshape(lanes, num_groups + 1, -1).max(0)
+        return _maxima_in_lanes(table[part], group_ids[part], num_groups, lanes)
 
-    return reduce(jnp.maximum, map(of_part, _parts(len(group_ids))))[:num_groups, : len(columns)]
+    return reduce(jnp.maximum, map(of_part, _parts(len(group_ids))))[:, : len(columns)]
 
 
-def maxima_by_mask(columns: list[jax.Array], group_ids: jax.Array, num_groups: int) -> jax.Array:
-    members = jax.nn.one_hot(group_ids, num_groups, dtype=bool, axis=0)
-    return jnp.stack([jnp.where(members, x[None], -jnp.inf).max(1, initial=-jnp.inf) for x in columns], 1)
+def _atomic_sums(table: jax.Array, group_ids: jax.Array, num_groups: int) -> jax.Array:
+    """A GPU's atomic additions wait for each other only where they share an address, which lanes make rare."""
+    return _sums_in_lanes(table, group_ids, num_groups, _atomic_lanes(len(group_ids), num_groups))
 
 
-def by_scatter(table: jax.Array, group_ids: jax.Array, num_groups: int) -> jax.Array:
-    """A CPU adds a whole row of columns in one instruction."""
-    first, *rest = (_scatter(table[part], group_ids[part], num_groups) for part in _parts(len(group_ids)))
-    return sum(rest, first)
+def _atomic_maxima(columns: list[jax.Array], group_ids: jax.Array, num_groups: int) -> jax.Array:
+    lanes = _atomic_lanes(len(group_ids), num_groups)
+    return _maxima_in_lanes(_side_by_side(columns), group_ids, num_groups, lanes)
 
 
-def by_product(table: jax.Array, group_ids: jax.Array, num_groups: int) -> jax.Array:
-    """On an accelerator, scatters into a few addresses serialise, and a matrix product does not."""
+def _product_sums(table: jax.Array, group_ids: jax.Array, num_groups: int) -> jax.Array:
     values = table.T
     finite = jnp.isfinite(values)
     # 0 × NaN would spread one bad row to every group, so bad rows are counted apart.
@@ -72,18 +116,50 @@ def by_product(table: jax.Array, group_ids: jax.Array, num_groups: int) -> jax.A
     return jnp.where(bad_rows > 0, jnp.nan, sums).T
 
 
-def _scatter(table: jax.Array, group_ids: jax.Array, num_groups: int) -> jax.Array:
+def _masked_maxima(columns: list[jax.Array], group_ids: jax.Array, num_groups: int) -> jax.Array:
+    members = jax.nn.one_hot(group_ids, num_groups, dtype=bool, axis=0)
+    return jnp.stack([jnp.where(members, x[None], -jnp.inf).max(1, initial=-jnp.inf) for x in columns], 1)
+
+
+SERIAL_SCATTER = Kernel(_serial_sums, _serial_maxima)
+ATOMIC_SCATTER = Kernel(_atomic_sums, _atomic_maxima)
+PRODUCT = Kernel(_product_sums, _masked_maxima)
+
+
+def _sums_in_lanes(table: jax.Array, group_ids: jax.Array, num_groups: int, lanes: int) -> jax.Array:
     # Rows take turns among several sets of accumulators. That keeps each float32 sum short, and so accurate,
     # and spares an addition from waiting for the one before.
-    rows_per_lane = min(max(1 << 10, 16 * num_groups), 1 << 16)
-    lanes = 1 << (max(0, len(group_ids) - 1) // rows_per_lane).bit_length()
     sums = jnp.zeros((lanes * (num_groups + 1), table.shape[1]), table.dtype)
     sums = sums.at[_slots(group_ids, num_groups, lanes)].add(table, **_IN_BOUNDS)
     return sums.reshape(lanes, num_groups + 1, -1).sum(0)[:num_groups]
 
 
+def _maxima_in_lanes(table: jax.Array, group_ids: jax.Array, num_groups: int, lanes: int) -> jax.Array:
+    maxima = jnp.full((lanes * (num_groups + 1), table.shape[1]), -jnp.inf, table.dtype)
+    maxima = maxima.at[_slots(group_ids, num_groups, lanes)].max(table, **_IN_BOUNDS)
+    return maxima.reshape(lanes, num_groups + 1, -1).max(0)[:num_groups]
+
+
+def _rows_per_serial_lane(num_groups: int) -> int:
+    # A lane must have enough rows to repay clearing and reading a slot for every group.
+    return min(max(16 * num_groups, 1 << 10), 1 << 16)
+
+
+def _atomic_lanes(rows: int, num_groups: int) -> int:
+    rows_per_lane = min(max(16 * num_groups, 1 << 8), MOST_ROWS_PER_SLOT)
+    return min(_lanes(rows, rows_per_lane), most_atomic_lanes(num_groups))
+
+
+def _lanes(rows: int, rows_per_lane: int) -> int:
+    return _power_of_two_from(-(-rows // rows_per_lane))
+
+
+def _power_of_two_from(least: int) -> int:
+    return 1 << max(int(least) - 1, 0).bit_length()
+
+
 def _parts(rows: int) -> list[slice]:
-    """A scatter has one thread, so large ones are split."""
+    """A CPU's scatter has one thread, so large ones are split."""
     return [slice(rows)] if rows < _LEAST_ROWS_TO_SPLIT else [slice(rows // 2), slice(rows // 2, rows)]
 
 

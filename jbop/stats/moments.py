@@ -97,6 +97,15 @@ def pool(moments: Moments) -> Moments:
     )
 
 
+def joined(parts: Moments) -> Moments:
+    """The moments of all rows, from those of the devices that lie along the first axis."""
+    whole = pool(parts)
+    # Many devices can hold so many rows that their count wraps around to a plausible number.
+    has_wrapped = parts.count.astype(float).sum(0) > 1.5 * jnp.iinfo(parts.count.dtype).max
+    count = jnp.where(has_wrapped | (parts.count < 0).any(0), -1, whole.count[0])
+    return Moments(count, whole.max_weight[0], whole.center[0], whole.sums[0])
+
+
 def offset(moments: Moments) -> AnyArray:
     """How far the mean lies above the center; 0 for an empty group."""
     return safe_divide(moments.sums[..., 0, 1], moments.weight)

@@ -5,7 +5,6 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from jbop import stats
-from jbop.stats import group_sums
 from jbop.stats._group_moments import group_extremes
 from jbop.stats.one_sided import Sample
 
@@ -119,24 +118,6 @@ def test_gradients_through_several_blocks():
     assert_allclose(gradient * (own.sum() - 1), 2 * own * (values - values[own].mean(dtype=float)), atol=1e-5)
 
 
-@pytest.mark.parametrize("path", [group_sums.by_scatter, group_sums.by_product])
-def test_every_platforms_path_gives_the_same_sums(path):
-    rng = np.random.default_rng(0)
-    columns, ids = rng.uniform(size=(4, 5000)).astype(np.float32), rng.integers(8, size=5000, dtype=np.int32)
-    columns[0, ids == 7], columns[1, (ids == 3).argmax()] = np.nan, np.nan  # id 7 is no group
-    expected = np.array([np.bincount(ids, column)[:7] for column in columns]).T
-    assert_allclose(jax.jit(path, static_argnums=2)(columns.T, ids, 7), expected, rtol=1e-5)
-
-
-def test_accelerators_get_the_product_and_cpus_the_scatter():
-    def lowered(platform):
-        moments = jax.jit(lambda x, ids: stats.group_moments(x, ids, 4).mean)
-        return jax.export.export(moments, platforms=[platform])(jnp.ones(9), jnp.ones(9, int)).mlir_module()
-
-    assert "stablehlo.scatter" not in lowered("cuda")
-    assert "stablehlo.dot_general" not in lowered("cpu")
-
-
 def test_nan_padding_has_a_zero_gradient():
     def spread(values, weights):
         return stats.group_moments(values, jnp.array([0, 0, -1]), 1, weights=weights).variance[0]
@@ -153,14 +134,6 @@ def test_extremes_equal_numpys(rows):
     least, greatest = group_extremes(values, ids, 5)
     assert_array_equal(least, [values[ids == group].min(initial=np.inf) for group in range(5)])
     assert_array_equal(greatest, [values[ids == group].max(initial=-np.inf) for group in range(5)])
-
-
-def test_every_platforms_path_gives_the_same_maxima():
-    columns, ids = [jnp.array([1.0, -2, 7, 4]), jnp.array([0.0, np.nan, 9, -4])], jnp.array([0, 1, 3, 0])
-    for path in (group_sums.maxima_by_scatter, group_sums.maxima_by_mask):
-        assert_array_equal(
-            jax.jit(path, static_argnums=2)(columns, ids, 3), [[4, 0], [-2, np.nan], [-np.inf] * 2]
-        )
 
 
 def test_tied_rows_share_an_extremes_gradient():

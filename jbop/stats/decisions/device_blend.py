@@ -29,6 +29,7 @@ from jbop.stats.decisions.shares import (
     mixed,
 )
 from jbop.stats.moments import Moments, pool
+from jbop.stats.rows.mesh import split_of
 from jbop.stats.units import has_unequal_weights, rounding_of
 
 RowLoss = Callable[[Any, Any], Any]
@@ -146,7 +147,8 @@ def _blend(
     def test(share: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array, Moments]:
         served = mixed(generic, personalized, *like(generic, share)) if mixes else personalized
         (after,) = like(before, loss(y, served))
-        plain, extremes, scale = summarize_losses(before, after, ids, weights, loss_range, num_groups, None)
+        split = split_of((before, after, ids, weights))
+        plain, extremes, scale = summarize_losses(before, after, ids, weights, loss_range, num_groups, split)
         moments, cap = plain, LOG_BENEFIT_CAP * share if loss is losses.log else math.inf
         if loss is losses.log:
             moments = group_moments(jnp.minimum(before - after, cap), ids, num_groups, weights=weights)
