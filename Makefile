@@ -40,12 +40,13 @@ test-lowest: | $(BIN)/python
 	$(BIN)/uv pip install --quiet --python $(LOWEST) --constraints $(LOWEST)/floors.txt --editable ".[test]"
 	$(LOWEST)/bin/pytest -q $(QUICK_CORE)
 
-# The pure functions on whatever accelerator JAX finds, then a table of their speed. JAX="jax[cuda13]" is for a GPU.
+# A table of the pure functions' speed on whatever accelerator JAX finds, then their tests. JAX="jax[cuda13]" is for a GPU.
+# PyTorch is a peer, and needs some of the GPU's memory.
 JAX ?= jax
 test-device: $(VENV)/with-test
-	$(BIN)/python -m pip install --quiet --disable-pip-version-check "$(JAX)"
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check "$(JAX)" torch==2.13.0
+	XLA_PYTHON_CLIENT_PREALLOCATE=false $(BIN)/python -m bench.speed.device
 	$(BIN)/pytest -q tests/stats tests/limits tests/explain tests/fair tests/auditing/jobs/test_devices.py
-	$(BIN)/python -m bench.speed.device
 
 lint: $(VENV)/with-test
 	$(BIN)/ruff check .
