@@ -26,6 +26,10 @@ class Platform:
     """Whether a bfloat16 product with float32 sums is faster than a float32 one."""
     evaluations_at_once: int
     """Of an explained model."""
+    values_at_once: int
+    """That those evaluations make on the way, which bounds the memory of a large model."""
+    has_cheap_loops: bool
+    """Whether a step of a loop costs next to nothing."""
 
 
 # Two threads each take half of a block, and a half's table of four columns about fits one core's cache.
@@ -36,6 +40,8 @@ CPU = Platform(
     weights_per_tile=1 << 19,
     has_bfloat16_products=False,
     evaluations_at_once=1 << 11,
+    values_at_once=1 << 26,
+    has_cheap_loops=True,
 )
 # Each step of a loop costs an accelerator a few kernel launches, so its blocks are large.
 GPU = Platform(
@@ -45,6 +51,8 @@ GPU = Platform(
     weights_per_tile=1 << 26,
     has_bfloat16_products=True,
     evaluations_at_once=1 << 18,
+    values_at_once=1 << 30,
+    has_cheap_loops=False,
 )
 # A TPU has no fast scatter, and the one-hot matrix of a block must fit its memory.
 TPU = Platform(
@@ -54,6 +62,8 @@ TPU = Platform(
     weights_per_tile=1 << 26,
     has_bfloat16_products=True,
     evaluations_at_once=1 << 18,
+    values_at_once=1 << 30,
+    has_cheap_loops=False,
 )
 
 PLATFORMS = {"cpu": CPU, "tpu": TPU, "default": GPU}

@@ -8,7 +8,8 @@ from jax.typing import ArrayLike
 from jbop._checks import check_count
 from jbop._numerics import as_float
 from jbop.explain.baselines import Baseline, check_attributions, rows_and_baselines
-from jbop.explain.evaluation import Model, explained_output, map_rows, resolve_targets
+from jbop.explain.blocks import map_rows, map_rows_with_cases, sum_cases
+from jbop.explain.evaluation import Model, explained_output, resolve_targets
 
 
 def integrated_gradients(
@@ -86,13 +87,14 @@ def _path_gradients(
     x, baselines = rows_and_baselines(x, baseline)
     path = jnp.asarray(positions, x.dtype), jnp.asarray(weights, x.dtype)
 
-    def attribute(row: jax.Array, start: jax.Array, target: jax.Array | None) -> jax.Array:
+    def attribute(at_once: int, row: jax.Array, start: jax.Array, target: jax.Array | None) -> jax.Array:
         gradient = jax.grad(explained_output(model, row, target))
 
-        def add(total: jax.Array, point: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, None]:
+        def term(point: tuple[jax.Array, jax.Array]) -> jax.Array:
             position, weight = point
-            return total + weight * gradient(start + position * (row - start)), None
+            return weight * gradient(start + position * (row - start))
 
-        return (row - start) * jax.lax.scan(add, jnp.zeros_like(row), path)[0]
+        return (row - start) * sum_cases(term, path, at_once, jnp.zeros_like(row))
 
-    return map_rows(attribute, x, baselines, resolve_targets(model, x, target))
+    targets = resolve_targets(model, x, target)
+    return map_rows_with_cases(attribute, x, baselines, targets, cases=len(positions))

@@ -13,7 +13,8 @@ from jbop._errors import InputError
 from jbop._numerics import as_float
 from jbop._records import record
 from jbop.explain.baselines import Baseline, check_attributions, rows_and_baselines
-from jbop.explain.evaluation import Model, as_score, map_rows, output_of
+from jbop.explain.blocks import map_rows_with_cases, stack_cases
+from jbop.explain.evaluation import Model, as_score, output_of
 from jbop.explain.ranking import FeatureIds, as_r, column_ranks, number_features
 
 RowLoss: TypeAlias = Callable[[jax.Array, jax.Array], ArrayLike]
@@ -112,7 +113,7 @@ def cost_curves(
     """Both costs at each of the `[points]` values of `r`: by default, from none to all features.
 
     It equals `vmap` of `sufficiency` and `incomprehensiveness` over `r`, and takes their
-    arguments, but the model's working memory does not grow with the number of points.
+    arguments, but the model's working memory is bounded, however many points there are.
 
     >>> x = jnp.array([[1.0, -3.0]])
     >>> cost_curves(jnp.sum, x, x, baseline="zero", loss="squared").sufficiency.tolist()
@@ -177,7 +178,7 @@ def _masked_losses(
     features = number_features(feature_ids, x.shape[1])
     cases = jnp.repeat(jnp.array(keep_top), len(r)), jnp.tile(r, len(keep_top))
 
-    def losses(row: jax.Array, start: jax.Array, attributions: jax.Array) -> jax.Array:
+    def losses(at_once: int, row: jax.Array, start: jax.Array, attributions: jax.Array) -> jax.Array:
         full, ranks = output_of(model, row), column_ranks(attributions, features)
 
         def loss(case: tuple[jax.Array, jax.Array]) -> ArrayLike:
@@ -188,6 +189,7 @@ def _masked_losses(
             masked = jnp.where(unchanged, full, output_of(model, jnp.where(kept, row, start)))
             return jnp.where(size < 0, jnp.nan, cost(full, masked))
 
-        return jnp.where(jnp.isnan(attributions).any(), jnp.nan, jax.lax.map(loss, cases))
+        return jnp.where(jnp.isnan(attributions).any(), jnp.nan, stack_cases(loss, cases, at_once))
 
-    return map_rows(losses, x, baselines, attributions).T.reshape(len(keep_top), len(r), len(x))
+    by_row = map_rows_with_cases(losses, x, baselines, attributions, cases=len(keep_top) * len(r))
+    return by_row.T.reshape(len(keep_top), len(r), len(x))

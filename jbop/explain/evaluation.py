@@ -1,7 +1,7 @@
-"""Calling a model: its output for one row, the output to explain, and the loop over blocks of rows."""
+"""Calling a model: its output for one row, and the output to explain."""
 
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import jax
 import jax.numpy as jnp
@@ -12,11 +12,6 @@ from jbop._errors import InputError
 from jbop._numerics import as_float
 
 Model: TypeAlias = Callable[[jax.Array], ArrayLike]
-
-# Model evaluations made at once. On a CPU the activations of a block should stay in the cache.
-_EVALUATIONS_PER_BLOCK = 2048
-# Fewer for wide rows, such as images.
-_VALUES_PER_BLOCK = 1 << 22
 
 
 def as_score(value: ArrayLike, dtype: jnp.dtype) -> jax.Array:
@@ -56,22 +51,3 @@ def explained_output(
     index = jnp.argmax(full) if target is None else target
     exists = (index >= 0) & (index < full.size)
     return lambda point: nan_unless(exists, jnp.atleast_1d(output_of(model, point)))[index]
-
-
-def map_rows(function: Callable[..., Any], *arrays: Any, evaluations: int = 1) -> Any:
-    """`vmap(function)(*arrays)` in bounded memory, where one row costs `evaluations` model calls."""
-    rows = len(arrays[0])
-    at_once = min(_EVALUATIONS_PER_BLOCK, _VALUES_PER_BLOCK // arrays[0].shape[1])
-    blocks = -(-rows // max(1, at_once // evaluations))
-    size = -(-rows // blocks)
-
-    def split(array: jax.Array) -> jax.Array:
-        # A short last block would be compiled apart. Real rows as padding keep gradients finite.
-        padding = [(0, blocks * size - rows)] + [(0, 0)] * (array.ndim - 1)
-        return jnp.pad(array, padding, mode="edge").reshape(blocks, size, *array.shape[1:])
-
-    def run(*arrays: Any) -> Any:
-        results = jax.lax.map(lambda block: jax.vmap(function)(*block), jax.tree.map(split, arrays))
-        return jax.tree.map(lambda result: result.reshape(blocks * size, *result.shape[2:])[:rows], results)
-
-    return jax.jit(run)(*arrays)

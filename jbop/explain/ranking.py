@@ -12,11 +12,12 @@ from jax.typing import ArrayLike
 from jbop._checks import as_checkable, is_traced
 from jbop._errors import InputError
 from jbop._numerics import as_float
-from jbop.explain.evaluation import map_rows
+from jbop._platform import by_platform
+from jbop.explain.blocks import map_rows
 
 FeatureIds: TypeAlias = Sequence[Hashable] | np.ndarray | jax.Array | None
 
-# Up to here, comparing every pair of features is faster than two sorts.
+# Up to here, a loop that compares every pair of features is faster than two sorts, if loops are cheap.
 _MOST_FEATURES_TO_COMPARE = 256
 
 
@@ -94,9 +95,21 @@ def _rank_rows(attributions: jax.Array, features: tuple[int, ...]) -> jax.Array:
 
 def _ranks(attributions: jax.Array) -> jax.Array:
     size = jnp.where(jnp.isnan(attributions), -1, jnp.abs(attributions))
+    are_few = size.shape[-1] <= _MOST_FEATURES_TO_COMPARE
+    return by_platform(
+        lambda platform: _by_comparing if are_few and platform.has_cheap_loops else _by_sorting,
+        lambda rank, size: rank(size),
+        size,
+    )
+
+
+def _by_sorting(size: jax.Array) -> jax.Array:
+    size = jax.lax.optimization_barrier(size)  # XLA would sort a constant while compiling, and slowly.
+    return jnp.argsort(jnp.argsort(-size, stable=True)).astype(jnp.int32)
+
+
+def _by_comparing(size: jax.Array) -> jax.Array:
     count = size.shape[-1]
-    if count > _MOST_FEATURES_TO_COMPARE:
-        return jnp.argsort(jnp.argsort(-size, stable=True)).astype(jnp.int32)
 
     def count_if_ahead(other: jax.Array, ranks: jax.Array) -> jax.Array:
         rival = jax.lax.dynamic_index_in_dim(size, other, axis=-1)

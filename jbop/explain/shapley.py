@@ -10,7 +10,8 @@ from jax.typing import ArrayLike
 from jbop._checks import check_count
 from jbop._numerics import AnyArray, namespace
 from jbop.explain.baselines import Baseline, rows_and_baselines
-from jbop.explain.evaluation import Model, explained_output, map_rows, resolve_targets
+from jbop.explain.blocks import map_rows_with_cases, sum_cases
+from jbop.explain.evaluation import Model, explained_output, resolve_targets
 from jbop.explain.ranking import FeatureIds, number_features
 
 
@@ -50,26 +51,23 @@ def shapley_values(
     features = number_features(feature_ids, x.shape[1])
     count = int(features.max()) + 1
 
-    def attribute(row: jax.Array, start: jax.Array, target: jax.Array | None, key: jax.Array) -> jax.Array:
+    def attribute(
+        at_once: int, row: jax.Array, start: jax.Array, target: jax.Array | None, index: jax.Array
+    ) -> jax.Array:
         output = explained_output(model, row, target)
+        row_key = jax.random.fold_in(key, index)
 
         def outputs(kept: jax.Array) -> jax.Array:
             return jax.vmap(output)(jnp.where(kept, row[None], start[None]))
 
-        def add(total: jax.Array, order: jax.Array) -> tuple[jax.Array, None]:
-            drawn = jax.random.permutation(jax.random.fold_in(key, order // 2), count)
-            return total + changes_in_order(outputs, drawn, order, features).astype(row.dtype), None
+        def changes(order: jax.Array) -> jax.Array:
+            drawn = jax.random.permutation(jax.random.fold_in(row_key, order // 2), count)
+            return changes_in_order(outputs, drawn, order, features).astype(row.dtype)
 
-        return jax.lax.scan(add, jnp.zeros_like(row), jnp.arange(num_orders))[0] / num_orders
+        return sum_cases(changes, jnp.arange(num_orders), at_once, jnp.zeros_like(row)) / num_orders
 
-    return map_rows(
-        lambda row, start, target, index: attribute(row, start, target, jax.random.fold_in(key, index)),
-        x,
-        baselines,
-        resolve_targets(model, x, target),
-        jnp.arange(len(x)),
-        evaluations=count + 1,
-    )
+    by_row = x, baselines, resolve_targets(model, x, target), jnp.arange(len(x))
+    return map_rows_with_cases(attribute, *by_row, cases=num_orders, evaluations=count + 1)
 
 
 def changes_in_order(

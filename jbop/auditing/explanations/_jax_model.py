@@ -13,7 +13,8 @@ from jbop._checks import refuse_tracers
 from jbop._errors import InputError, Option, Remedy
 from jbop.auditing.explanations._layout import InputLayout
 from jbop.auditing.explanations._model import ExplainedModel, ModelInput, Predict
-from jbop.explain.evaluation import map_rows, output_of
+from jbop.explain.blocks import map_rows
+from jbop.explain.evaluation import output_of
 
 HOST_AND_PURE = "jbop.audit_explanations", "jbop.explain.cost_curves and jbop.stats.audit"
 USE_SHAPLEY = Remedy("use {}, which needs no gradient", Option("attributions", "shapley"))
