@@ -15,16 +15,13 @@ from .auditing.generalization import GeneralizationAudit as GeneralizationAudit
 from .auditing.generalization import audit_generalization as audit_generalization
 from .auditing.jobs.audit import audit as audit
 from .auditing.jobs.audit import audit_losses as audit_losses
-from .auditing.jobs.audit_result import Audit as Audit
 from .auditing.jobs.blend import Blend as Blend
 from .auditing.jobs.blend import safe_blend as safe_blend
 from .auditing.jobs.estimator import EstimatorAudit as EstimatorAudit
 from .auditing.jobs.estimator import audit_estimator as audit_estimator
 from .auditing.jobs.gate import gate as gate
-from .auditing.jobs.gate_result import Gate as Gate
 from .auditing.jobs.monitor import Monitor as Monitor
 from .auditing.jobs.processes import merge_across_processes as merge_across_processes
-from .auditing.jobs.risk import RiskAudit as RiskAudit
 from .auditing.jobs.risk import audit_risk as audit_risk
 from .auditing.jobs.streams import PartialAudit as PartialAudit
 from .auditing.jobs.streams import audit_chunks as audit_chunks
@@ -33,5 +30,8 @@ from .auditing.jobs.tables import audit_table as audit_table
 from .auditing.jobs.tables import partial_audit_table as partial_audit_table
 from .auditing.planning import Plan as Plan
 from .auditing.planning import plan as plan
+from .auditing.results.audit import Audit as Audit
+from .auditing.results.gate import Gate as Gate
+from .auditing.results.risk import RiskAudit as RiskAudit
 
 __version__: str

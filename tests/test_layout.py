@@ -27,8 +27,9 @@ ROOMS = [
     "summaries",
     "inference",
     "results",
-    "presentation",
+    "views",
     "planning",
+    "views.audit",  # Its page asks the planner what more data is needed.
     "jobs",
 ]
 LAYERS = [
@@ -65,7 +66,8 @@ def own_imports():
 
 
 def layer(module):
-    return next(rank for rank, name in enumerate(LAYERS) if f"{module}.".startswith(f"jbop.{name}."))
+    holders = [name for name in LAYERS if f"{module}.".startswith(f"jbop.{name}.")]
+    return LAYERS.index(max(holders, key=len))
 
 
 def test_imports_point_up_the_layers():

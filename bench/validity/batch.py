@@ -17,10 +17,10 @@ from jbop.auditing.inference.options import Inference
 from jbop.auditing.inputs.groups import GroupingOptions
 from jbop.auditing.inputs.scored_rows import MODELS, read_models, score_rows
 from jbop.auditing.metrics import choose_metric
-from jbop.auditing.presentation.notes import is_too_skewed
 from jbop.auditing.results.settings import AuditSettings
 from jbop.auditing.summaries.summarize import summarize
 from jbop.auditing.summaries.summary import Summary
+from jbop.auditing.views.notes import is_too_skewed
 from jbop.stats.decisions.intervals import GUARANTEES
 from jbop.stats.units import GroupUnits, with_borrowed_tails
 

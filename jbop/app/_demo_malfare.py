@@ -4,7 +4,7 @@ import numpy as np
 
 from jbop import datasets, fair
 from jbop.auditing.generalization import GeneralizationAudit, audit_generalization
-from jbop.auditing.presentation.text import group_name, text_table, wrapped
+from jbop.auditing.views.text import group_name, text_table, wrapped
 
 
 def run(malfare: str = "utilitarian", group_weights: str | None = "size") -> GeneralizationAudit:

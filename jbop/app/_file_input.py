@@ -16,10 +16,10 @@ from jbop.app._output import progress
 from jbop.app.files import Part, ReadOptions, Table, shown
 from jbop.auditing.inference.methods import METHODS
 from jbop.auditing.jobs.audit import audit
-from jbop.auditing.jobs.audit_result import Audit
 from jbop.auditing.jobs.streams import audit_chunks
 from jbop.auditing.metrics import choose_metric
 from jbop.auditing.metrics.metric import Metric
+from jbop.auditing.results.audit import Audit
 
 KEYWORDS = (
     "alpha",

@@ -11,7 +11,7 @@ from jbop.app import _demo_malfare
 from jbop.auditing.jobs.audit import audit
 from jbop.auditing.jobs.blend import Blend, safe_blend
 from jbop.auditing.planning import plan
-from jbop.auditing.presentation.text import text_table, wrapped
+from jbop.auditing.views.text import text_table, wrapped
 
 
 def run(*, as_json: bool) -> None:

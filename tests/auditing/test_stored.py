@@ -22,7 +22,7 @@ def load(name):
 def test_a_stored_audit_opens_whole(name):
     stored = load(name)
     audit = jbop.Audit.from_dict(stored)
-    assert audit.to_dict() | {"summary": stored["summary"]} == stored
+    assert audit.to_dict() == {"too_small": []} | stored | {"schema": 2, "summary": audit.summary}
     assert "personalization" in str(audit)
     assert "personalization" in audit.to_html()
 

@@ -34,7 +34,6 @@ def add_flags(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> int:
     from jbop.app._file_input import audit_files, column_roles, describe_source, sha256
     from jbop.app.files import find_parts
-    from jbop.auditing.jobs.audit_result import audit_page
 
     roles, parts = column_roles(args), find_parts(args.files)
     check_outputs(args, [part.path for part in parts])
@@ -42,7 +41,7 @@ def run(args: Namespace) -> int:
 
     def page() -> str:
         input_hash, source = f"SHA-256 {sha256(parts)}", describe_source(parts, roles, args)
-        return audit_page(result, title=args.title, names=args.names, input_hash=input_hash, source=source)
+        return result.to_html(title=args.title, names=args.names, input_hash=input_hash, source=source)
 
     deliver(result, args, page)
     if args.require and result.verdict not in VERDICTS_THAT_MEET[args.require]:

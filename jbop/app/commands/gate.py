@@ -77,7 +77,6 @@ def run(args: Namespace) -> int:
     from jbop.app.files import find_parts
     from jbop.auditing.inputs.options import check_choice
     from jbop.auditing.jobs.gate import candidate_argument, gate_rows
-    from jbop.auditing.jobs.gate_result import gate_page
     from jbop.auditing.metrics import METRICS
 
     _flags.check_given(args, ("label", "group"))
@@ -99,7 +98,7 @@ def run(args: Namespace) -> int:
 
     def page() -> str:
         facts = {"input_hash": f"SHA-256 {sha256(parts)}", "generic_name": ", ".join(args.generic)}
-        return gate_page(result, title=args.title, source=describe_source(parts, roles, args), **facts)
+        return result.to_html(title=args.title, source=describe_source(parts, roles, args), **facts)
 
     deliver(result, args, page)
     failed = {

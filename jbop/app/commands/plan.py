@@ -86,7 +86,7 @@ def _refuse_all_but(args: Namespace, allowed: Collection[str], when: str) -> Non
 
 
 def _saved_audit(path: Path) -> Any:
-    from jbop.auditing.jobs.audit_result import Audit
+    from jbop.auditing.results.audit import Audit
 
     cause = "is not the output of jbop audit --json"
     try:

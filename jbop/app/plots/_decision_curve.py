@@ -13,7 +13,7 @@ from jbop.auditing.inputs.columns import as_numbers, check_flat
 from jbop.auditing.inputs.groups import GroupingOptions, named_key
 from jbop.auditing.inputs.reading import Reading, Reads
 from jbop.auditing.inputs.scored_rows import MODELS, read_models, score_rows
-from jbop.auditing.presentation.text import model_names
+from jbop.auditing.views.text import model_names
 
 _THRESHOLDS = np.arange(100) / 100
 

@@ -8,13 +8,12 @@ from collections.abc import Sequence
 from matplotlib import pyplot
 from matplotlib.axes import Axes
 
-from jbop.auditing.jobs.audit_result import Audit
-from jbop.auditing.presentation.findings import groups_to_show
-from jbop.auditing.presentation.forest import COLOURS, VERDICTS, Scale
-from jbop.auditing.presentation.measure import Measure
-from jbop.auditing.presentation.text import group_name
-from jbop.auditing.presentation.wording import confidence
-from jbop.auditing.results.audit import GroupResult
+from jbop.auditing.results.audit import Audit, GroupResult
+from jbop.auditing.views.findings import groups_to_show
+from jbop.auditing.views.forest import COLOURS, VERDICTS, Scale
+from jbop.auditing.views.measure import Measure
+from jbop.auditing.views.text import group_name
+from jbop.auditing.views.wording import confidence
 
 _MOST_GROUPS = 250
 _LABEL_WIDTH = 44

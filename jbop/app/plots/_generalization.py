@@ -10,7 +10,7 @@ from matplotlib.lines import Line2D
 
 from jbop._errors import InputError
 from jbop.auditing.generalization import GeneralizationAudit, GroupBound
-from jbop.auditing.presentation.text import group_name
+from jbop.auditing.views.text import group_name
 from jbop.fair import Trial
 
 _CURVES: tuple[tuple[str, Literal["--", "-", ":"]], ...] = (

@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 
 from jbop._errors import InputError
 from jbop.auditing.inputs.labels import Label
-from jbop.auditing.presentation.text import group_name
+from jbop.auditing.views.text import group_name
 
 _MOST_PANELS = 64
 _PANELS_ACROSS = 4

@@ -13,22 +13,21 @@ import numpy as np
 
 from jbop._checks import refuse_tracers
 from jbop._errors import InputError
-from jbop.auditing.explanations._curves import CurveBand, GroupCurves
 from jbop.auditing.explanations._faithfulness import SIGNS, Faithfulness
 from jbop.auditing.explanations._fit import ExplainedFit
 from jbop.auditing.explanations._jax_model import HOST_AND_PURE, USE_SHAPLEY, JaxModel
 from jbop.auditing.explanations._model import ExplainedModel, ModelInput
 from jbop.auditing.explanations._noise import group_means
-from jbop.auditing.explanations._notes import explanation_notes
 from jbop.auditing.explanations._python_model import PythonModel
-from jbop.auditing.explanations._result import ExplanationAudit
 from jbop.auditing.inference.options import Inference
 from jbop.auditing.inputs.bins import Bins
 from jbop.auditing.inputs.checked_rows import CheckedRows, check_rows, rows_counted_from
 from jbop.auditing.inputs.columns import any_in_row
 from jbop.auditing.inputs.scored_rows import MODELS
 from jbop.auditing.metrics import choose_metric
-from jbop.auditing.presentation.text import counted
+from jbop.auditing.results.explanations import CurveBand, ExplanationAudit, GroupCurves
+from jbop.auditing.views.explanations import explanation_notes
+from jbop.auditing.views.text import counted
 from jbop.explain.costs import Loss, row_loss
 from jbop.explain.ranking import as_r
 
@@ -133,7 +132,7 @@ class _ExplainedPair:
     def result(self, r: int, points: np.ndarray) -> ExplanationAudit:
         costs, audits, benefits = self._costs(r), {}, {}
         settings = self._settings(r)
-        notes = explanation_notes(r, self.fits, costs[:, 0])
+        notes = explanation_notes(r, {name: fit.ignored for name, fit in self.fits.items()}, costs[:, 0])
         for metric, (values, errors) in zip(self.metrics, costs, strict=True):
             audit = metric.audit(self.inference, values, errors)
             options = msgspec.structs.replace(audit.options, measure=metric.name, **settings)

@@ -11,8 +11,8 @@ from jbop.auditing.inputs.checked_rows import CheckedRows
 from jbop.auditing.inputs.reading import Reads
 from jbop.auditing.inputs.scored_rows import MODELS, ScoredRows
 from jbop.auditing.jobs.audit import audit_rows
-from jbop.auditing.jobs.audit_result import Audit
 from jbop.auditing.metrics.metric import Metric
+from jbop.auditing.results.audit import Audit
 
 SIGNS = {"sufficiency": 1, "incomprehensiveness": -1}
 """Each metric's cost is the loss times this."""

@@ -10,12 +10,11 @@ from jbop.auditing.inference.options import Inference
 from jbop.auditing.inputs.groups import check_group_sizes, key_order, named_key, unobserved
 from jbop.auditing.inputs.labels import Label
 from jbop.auditing.inputs.scored_rows import MODELS
-from jbop.auditing.jobs.audit_result import Audit
 from jbop.auditing.planning import limits_at
-from jbop.auditing.presentation.notes import audit_notes, binning_notes, class_notes, lost_group_notes
-from jbop.auditing.results.audit import GroupResult, Interval, SmallGroup
+from jbop.auditing.results.audit import Audit, GroupResult, Interval, SmallGroup
 from jbop.auditing.results.settings import AuditSettings
 from jbop.auditing.summaries.summary import GroupSums, Summary
+from jbop.auditing.views.notes import audit_notes, binning_notes, class_notes, lost_group_notes
 from jbop.stats.decisions.intervals import GUARANTEES
 from jbop.stats.decisions.verdict import GROUP_VERDICTS, VERDICTS, Conclusion, conclude, verdict_of
 

@@ -15,9 +15,9 @@ from jbop.auditing.inputs.options import check_choice
 from jbop.auditing.inputs.reading import Reading, Reads
 from jbop.auditing.inputs.scored_rows import MODELS
 from jbop.auditing.jobs.conclusion import audit_summary
-from jbop.auditing.jobs.gate_result import Gate
 from jbop.auditing.metrics import METRICS, Loss, choose_metric, metric_named
 from jbop.auditing.metrics.metric import Metric
+from jbop.auditing.results.gate import Gate
 from jbop.auditing.summaries.chunks import Chunk, summarize_chunks
 from jbop.auditing.summaries.summary import Summary
 from jbop.auditing.summaries.tables import NamedTable, listed_names, summarize_table

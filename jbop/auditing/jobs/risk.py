@@ -1,7 +1,6 @@
 """Each group's risk under one model."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -14,46 +13,10 @@ from jbop.auditing.inputs.options import check_range
 from jbop.auditing.inputs.reading import Reading
 from jbop.auditing.inputs.scored_rows import ScoredRows, read_models
 from jbop.auditing.jobs.audit import audit_rows
-from jbop.auditing.json_records import to_plain
 from jbop.auditing.metrics import GIVEN
 from jbop.auditing.metrics.losses import GivenCosts
-from jbop.auditing.presentation import risk_table
-from jbop.auditing.presentation.frames import Columns, Tabular, fields_of, group_table
 from jbop.auditing.results.audit import GroupResult, Interval
-from jbop.auditing.results.risks import GroupRisk, RiskRecord
-
-SCHEMA = 1
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class RiskAudit(RiskRecord, Tabular):
-    """Each group's risk, which is its mean loss. Print it, or show it in a notebook.
-
-    Attributes:
-        groups: Each with its `key`, `n`, `risk`, `low`, `high` and `guarantee`. The intervals hold all at once.
-        overall: All rows as one group, with a plain `1 − alpha` interval.
-        worst: The highest risk of any group, with its interval.
-        too_small, unobserved, unobserved_count, rows: As in `Audit`.
-    """
-
-    @property
-    def summary(self) -> str:
-        return risk_table.risk_sentence(self)
-
-    def to_dict(self) -> dict[str, Any]:
-        """Plain JSON data, in which an absent bound is None."""
-        fields = {"settings" if name == "options" else name: value for name, value in vars(self).items()}
-        return to_plain({"schema": SCHEMA, "summary": self.summary} | fields)
-
-    def _columns(self) -> Columns:
-        figures = fields_of(self.groups, ("n", "risk", "low", "high", "guarantee"))
-        return group_table([group.key for group in self.groups], figures)
-
-    def __repr__(self) -> str:
-        return risk_table.as_text(self)
-
-    def _repr_html_(self) -> str:
-        return risk_table.as_html(self)
+from jbop.auditing.results.risk import GroupRisk, RiskAudit
 
 
 class CostsAgainstMiddle(GivenCosts):

@@ -13,11 +13,11 @@ from jbop.auditing.inference.options import Inference
 from jbop.auditing.inputs.bins import Bins
 from jbop.auditing.inputs.groups import ANY, GroupingOptions
 from jbop.auditing.inputs.scored_rows import MODELS
-from jbop.auditing.jobs.audit_result import Audit
 from jbop.auditing.jobs.conclusion import audit_summary
 from jbop.auditing.metrics import Loss, choose_metric
 from jbop.auditing.metrics.metric import Metric
 from jbop.auditing.results.atomic_write import write_whole
+from jbop.auditing.results.audit import Audit
 from jbop.auditing.summaries import storage
 from jbop.auditing.summaries.chunks import Chunk, summarize_chunks
 from jbop.auditing.summaries.summary import Summary

@@ -7,10 +7,10 @@ from jbop.auditing.inference.options import Inference
 from jbop.auditing.inputs.bins import Bins
 from jbop.auditing.inputs.groups import GroupingOptions
 from jbop.auditing.inputs.scored_rows import MODELS
-from jbop.auditing.jobs.audit_result import Audit
 from jbop.auditing.jobs.conclusion import audit_summary
 from jbop.auditing.jobs.streams import PartialAudit, partial_of
 from jbop.auditing.metrics import Loss, choose_metric
+from jbop.auditing.results.audit import Audit
 from jbop.auditing.summaries.tables import NamedTable, summarize_table
 
 

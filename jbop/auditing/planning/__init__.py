@@ -2,6 +2,6 @@
 
 from jbop.auditing.planning._epsilon import limits_at
 from jbop.auditing.planning._plan import plan, plan_for_report
-from jbop.auditing.planning._result import Plan
+from jbop.auditing.results.plan import Plan
 
 __all__ = ["Plan", "limits_at", "plan", "plan_for_report"]

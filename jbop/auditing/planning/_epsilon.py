@@ -5,11 +5,11 @@ import numpy as np
 from jbop.auditing.planning._figures import family_name, in_rows, least_error, needed_units
 from jbop.auditing.planning._pilot import measured
 from jbop.auditing.planning._plan import DEFAULT_POWER
-from jbop.auditing.presentation.plan_table import limits_sentences, shortfall_clause
-from jbop.auditing.results.audit import AuditRecord, EpsilonLimits
+from jbop.auditing.results.audit import Audit, EpsilonLimits
+from jbop.auditing.views.plan import limits_sentences, shortfall_clause
 
 
-def limits_at(audit: AuditRecord, epsilon: float) -> EpsilonLimits:
+def limits_at(audit: Audit, epsilon: float) -> EpsilonLimits:
     pilot, passed, shortfall = measured(audit), audit.gamma.estimate >= epsilon, None
     (error, reason), family = least_error(pilot, epsilon), family_name(pilot.rules)
     if audit.verdict == "undecided":

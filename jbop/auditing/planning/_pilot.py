@@ -17,7 +17,7 @@ from jbop.auditing.inputs.options import check_choice, check_number
 from jbop.auditing.metrics import choose_metric
 from jbop.auditing.planning._population import Population, gaussian_extreme
 from jbop.auditing.planning._rules import Rules
-from jbop.auditing.results.audit import AuditRecord
+from jbop.auditing.results.audit import Audit
 from jbop.stats.decisions.intervals import MIN_UNITS
 
 # Between a Gaussian tail, which is 1, and an exponential one, which is about 1.6.
@@ -41,7 +41,7 @@ class Pilot:
         return self.rules.inference.num_groups or len(self.keys)
 
 
-def measured(audit: AuditRecord, margin: float = 0.0) -> Pilot:
+def measured(audit: Audit, margin: float = 0.0) -> Pilot:
     def column(name: str) -> np.ndarray:
         return np.array([getattr(group, name) for group in audit.groups], float)
 

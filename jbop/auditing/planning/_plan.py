@@ -10,16 +10,15 @@ from jbop._errors import InputError, Option, Remedy
 from jbop.auditing.inputs.options import check_number
 from jbop.auditing.planning import _figures
 from jbop.auditing.planning._pilot import Pilot, assumed, measured
-from jbop.auditing.planning._result import Plan
-from jbop.auditing.presentation.plan_table import assumptions_of
-from jbop.auditing.results.audit import AuditRecord
-from jbop.auditing.results.plan import GroupPlan
+from jbop.auditing.results.audit import Audit
+from jbop.auditing.results.plan import GroupPlan, Plan
+from jbop.auditing.views.plan import assumptions_of
 
 DEFAULT_POWER = 0.8
 
 
 def plan(
-    audit: AuditRecord | None = None,
+    audit: Audit | None = None,
     *,
     epsilon: float,
     power: float = DEFAULT_POWER,
@@ -61,7 +60,7 @@ def plan(
     power = check_number(power, "power", "from 0.01 to 0.9999, such as 0.8", lambda x: 0.01 <= x <= 0.9999)
     assumptions: dict[str, Any] = {"sigma": sigma, "disagreement": disagreement, "group_sizes": group_sizes}
     assumptions |= {"num_groups": num_groups, "alpha": alpha, "method": method, "loss_range": loss_range}
-    if audit is not None and not isinstance(audit, AuditRecord):
+    if audit is not None and not isinstance(audit, Audit):
         fault = f"must be an Audit, not {type(audit).__name__}; Audit.from_dict reads a saved one"
         raise InputError(fault, "audit")
     if margin is None:
@@ -78,14 +77,14 @@ def plan(
     return _plan(measured(audit, margin), epsilon, power, audit)
 
 
-def plan_for_report(audit: AuditRecord) -> Plan | None:
+def plan_for_report(audit: Audit) -> Plan | None:
     """If the question is still open: for the gain that was declared to matter, or else for the one seen in all rows."""
     epsilon = audit.options.epsilon or float(f"{audit.overall.bop:.2g}")
     is_open = audit.verdict not in ("all_benefit", "some_harmed")
     return plan(audit, epsilon=epsilon) if is_open and epsilon > 0 else None
 
 
-def _plan(pilot: Pilot, epsilon: float, power: float, audit: AuditRecord | None) -> Plan:
+def _plan(pilot: Pilot, epsilon: float, power: float, audit: Audit | None) -> Plan:
     units, why_no_units = _figures.needed_units(pilot, epsilon, power)
     gains, why_no_gain = _figures.detectable_gains(pilot, power)
     columns = (

@@ -1,1 +1,1 @@
-"""Plain records of results, and their JSON."""
+"""What each job returns: one class with its figures and its stored form."""

@@ -1,11 +1,33 @@
-"""The figures of an audit."""
+"""An audit: its figures, their stored form, and the hiding of groups small enough to identify someone."""
 
-from dataclasses import dataclass, fields
+import math
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields, replace
 from typing import Any, TypedDict
 
+import msgspec
+import numpy as np
+
 from jbop.auditing.inputs.labels import Label
-from jbop.auditing.json_records import Count, to_plain
+from jbop.auditing.inputs.options import MISSING, check_number
+from jbop.auditing.json_records import Count, check_stored, check_version, from_plain, reading, to_plain
+from jbop.auditing.results.result import Destination, Result
 from jbop.auditing.results.settings import AuditSettings
+from jbop.stats.decisions.intervals import GUARANTEES
+from jbop.stats.decisions.verdict import GROUP_VERDICTS, VERDICTS, verdict_of
+
+SCHEMA = 2
+"""Schema 1 lacks `too_small` and some settings, which are read as their defaults."""
+
+_GREATEST_FIGURE = 1e60
+# The least error and the missing rows are mostly those of the smallest group.
+_HIDDEN_LIMITS: Any = {
+    "least_error": None,
+    "shortfall": None,
+    "reason": "it would give away the size of a hidden group",
+    "summary": "The least error of any test is hidden, since it would give away the size of a hidden group.",
+}
 
 
 @dataclass(frozen=True)
@@ -89,8 +111,24 @@ class EpsilonLimits(TypedDict):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class AuditRecord:
-    """The fields of `jbop.Audit`, which describes them."""
+class Audit(Result):
+    """Whether every group gains. Print it, or show it in a notebook.
+
+    Attributes:
+        verdict: `all_benefit`, `some_harmed`, `none_harmed` or `undecided`.
+        gamma: The least BoP of any group.
+        overall: All rows as one group, with a plain `1 − alpha` interval.
+        groups: Sorted by key. Bins and ordered categories keep their own order.
+        unobserved: Combinations of labels that have no rows, up to the first 10,000 of `unobserved_count`.
+        too_small: The groups under `min_rows`, which the verdict does not cover.
+        rows: How many were `given`, `used` and `dropped`.
+        clipped: Rows in which log loss raised a probability to `jbop.losses.LOG_CLIP`.
+        notes: The assumptions that the verdict rests on, and anything odd about the input.
+        settings: The options, and what kind of input was audited.
+        limits: With `epsilon`: the threshold test, and the least error that any test could have.
+    """
+
+    _job = "audit"
 
     verdict: str
     gamma: Interval
@@ -119,3 +157,178 @@ class AuditRecord:
     def columns(self) -> list[str]:
         """The names of the group columns."""
         return list(dict.fromkeys(name for group in self.every_group for name in group.key))
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain JSON data, in which an absent bound or an undefined figure is None."""
+        data = {"schema": SCHEMA, "verdict": self.verdict, "summary": self.summary}
+        for field in fields(Audit):  # A subclass may also hold single rows, which are never stored.
+            data["settings" if field.name == "options" else field.name] = getattr(self, field.name)
+        return to_plain(data)
+
+    @classmethod
+    def from_dict(cls, data: dict[str, Any]) -> "Audit":
+        """Read back what `to_dict` gave, in this release or an earlier one."""
+        check_version(data, "schema", SCHEMA, "audit", "data")
+        with reading("audit", "data"):
+            check_stored({"verdict", "limits"} <= data.keys(), "it has no 'verdict' or no 'limits'")
+            groups = from_plain(data.get("groups"), list[dict])
+            settings = from_plain(data.get("settings"), dict)
+            restored = {
+                "gamma": _with_figures(data.get("gamma"), "min_cell" in settings),
+                "overall": _with_figures(data.get("overall")),
+                "groups": [_with_figures(group) for group in groups],
+                "options": settings,
+            }
+            audit = from_plain(data | restored, cls)
+            _check_audit(audit)
+        return audit
+
+    def hide_small_groups(self, min_cell: int) -> "Audit":
+        """A copy without the figures of groups that have fewer than `min_cell` rows.
+
+        They keep their names and verdicts, and still count in the audit's. γ, the overall figures and the limits
+        are hidden too where they would give a hidden figure away.
+        """
+        return _with_small_groups_hidden(self, min_cell)
+
+    def to_html(
+        self,
+        path: Destination = None,
+        *,
+        title: str | None = None,
+        names: Sequence[str] | None = None,
+        input_hash: str | None = None,
+        source: Mapping[str, str] | None = None,
+    ) -> str:
+        """A self-contained report, also written to `path` if one is given. It needs the `cli` extra.
+
+        Args:
+            title: The page's heading.
+            names: What to call the generic and the personalized model, as in `("champion", "challenger")`.
+            input_hash: It is printed in the report, to tie it to its data.
+            source: Named facts about the input, which are printed beside it.
+        """
+        return self._to_page(path, title=title, names=names, input_hash=input_hash, source=source)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Audit) and self.to_dict() == other.to_dict()
+
+
+def _with_figures(stored: Any, is_hidden: bool = False) -> dict[str, Any]:
+    """Null is an absent bound, or else a hidden or undefined figure."""
+    stored = from_plain(stored, dict)
+    absent = {} if is_hidden or stored.get("hidden") else {"low": -math.inf, "high": math.inf}
+    nulls = [name for name in ("estimate", *FIGURES) if stored.get(name, 0) is None]
+    return stored | {name: absent.get(name, math.nan) for name in nulls}
+
+
+def _check_audit(audit: Audit) -> None:
+    options, rows, gamma = audit.options, audit.rows, audit.gamma
+    options.bounded_by.check_suits(options.measured, has_design=options.has_design)
+    check_stored((options.loss is None) != (options.metric is None), "it must name one loss or one metric")
+    check_stored(options.missing in MISSING and options.min_rows >= 0, "its settings are impossible")
+    check_stored(audit.groups and audit.verdict in VERDICTS, "it has no groups, or an unknown verdict")
+    for group in (*audit.groups, audit.overall):
+        _check_group(group, options.min_cell is not None)
+
+    columns, keys = audit.columns, [group.key for group in audit.every_group]
+    for key in (*keys, *audit.unobserved):
+        check_stored(list(key) == columns or 0 < len(key) <= (options.depth or 0), "its keys do not match")
+    is_distinct = len({tuple(key.items()) for key in keys}) == len(keys)
+    check_stored(columns and is_distinct and not audit.overall.key, "its keys repeat")
+    sizes: Counter[tuple[str, ...]] = Counter()
+    for each in audit.every_group:
+        sizes[tuple(each.key)] += each.n or 0
+    adds_up = all(n == rows["used"] or (options.min_cell and n < rows["used"]) for n in sizes.values())
+    adds_up &= rows["given"] == rows["used"] + rows["dropped"] and audit.overall.n in (None, rows["used"])
+    adds_up &= audit.clipped <= rows["used"] and len(audit.unobserved) <= audit.unobserved_count
+    check_stored(adds_up, "its counts do not add up")
+
+    check_stored(not any(_is_impossible(x) for x in vars(gamma).values()), "a figure is impossible")
+    if options.min_cell is None:
+        low, high = np.array([(group.low, group.high) for group in audit.groups]).T
+        verdicts = [
+            GROUP_VERDICTS[code] for code in verdict_of(np.maximum(low, gamma.low), high, options.margin)
+        ]
+        agrees = gamma.high == high.min() and verdicts == [group.verdict for group in audit.groups]
+        agrees &= audit.verdict == VERDICTS[verdict_of(np.float64(gamma.low), gamma.high, options.margin)]
+        check_stored(agrees, "its verdicts do not follow from its bounds")
+    found = Counter(group.verdict for group in audit.groups)
+    follows = {
+        "all_benefit": found.keys() == {"benefits"} and not gamma.low <= 0,
+        "some_harmed": found["harmed"],
+        "none_harmed": options.margin and found.keys() <= {"benefits", "not_harmed"},
+        "undecided": (found["undecided"] or len(audit.groups) < (options.num_groups or 0))
+        and not found["harmed"],
+    }
+    check_stored(follows[audit.verdict], "its verdict does not follow from those of its groups")
+
+
+def _check_group(group: GroupResult, may_hide: bool) -> None:
+    check_stored(
+        group.verdict in GROUP_VERDICTS and group.guarantee in GUARANTEES, "a group's verdict is unknown"
+    )
+    figures = [getattr(group, name) for name in FIGURES]
+    if group.hidden:
+        is_empty = group.n is group.units is None and all(map(math.isnan, figures))
+        check_stored(may_hide and is_empty, "a hidden group has figures")
+        return
+    has_counts = group.n is not None and group.units is not None and group.n >= max(1, group.units)
+    has_signs = 0 <= group.p_value <= 1 and not (group.std < 0 or group.standard_error < 0)
+    is_ordered = group.low <= group.high and group.low < math.inf and group.high > -math.inf
+    is_possible = not any(map(_is_impossible, figures)) and not any(
+        math.isinf(x) for x in (group.bop, group.std)
+    )
+    if math.isnan(group.bop):
+        is_possible &= group.high >= 0
+    else:
+        is_possible &= math.isfinite(group.generic + group.personalized)
+    check_stored(has_counts and has_signs and is_ordered and is_possible, "a group's figures are impossible")
+
+
+def _is_impossible(figure: float) -> bool:
+    return _GREATEST_FIGURE < abs(figure) < math.inf
+
+
+def _with_small_groups_hidden(audit: Audit, min_cell: int) -> Audit:
+    check_number(min_cell, "min_cell", "of rows, 0 or more", lambda x: x >= 0 and x.is_integer())
+
+    def is_small(group: Any) -> bool:
+        return group.n is not None and group.n < min_cell
+
+    small = list(filter(is_small, audit.groups))
+    options = msgspec.structs.replace(audit.options, min_cell=int(min_cell))
+    if not small and not any(map(is_small, audit.too_small)):
+        # The setting also keeps counts of events, which can be small in a large group, out of the tables.
+        return replace(audit, options=options) if min_cell and options.measured.row_that_counts else audit
+    groups = tuple(_hidden(group) if is_small(group) else group for group in audit.groups)
+    too_small = tuple(replace(group, n=None) if is_small(group) else group for group in audit.too_small)
+    shown, gamma = [group for group in groups if not group.hidden], audit.gamma
+    # γ's bounds come from one group each. The lower one is at another level than the groups', so it
+    # is known to come from a shown group only if it lies below every hidden group's simultaneous bound.
+    gamma = Interval(
+        gamma.estimate if any(group.bop == gamma.estimate for group in shown) else math.nan,
+        gamma.low if all(gamma.low < group.low for group in small) and math.isfinite(gamma.low) else math.nan,
+        gamma.high if any(group.high == gamma.high < math.inf for group in shown) else math.nan,
+    )
+    # Subtraction would give the hidden rows away: those of all columns, or of any one set where groups overlap.
+    shown_rows: dict[tuple[str, ...], int] = {}
+    for group in replace(audit, groups=groups, too_small=too_small).every_group:
+        shown_rows[tuple(group.key)] = shown_rows.get(tuple(group.key), 0) + (group.n or 0)
+    hides_enough = all(not 0 < audit.rows["used"] - rows < min_cell for rows in shown_rows.values())
+    # The extremes of all rows may each be one row of a hidden group.
+    overall = replace(audit.overall, worst=math.nan, best=math.nan)
+    return replace(
+        audit,
+        gamma=gamma,
+        overall=overall if hides_enough and not (too_small and small) else _hidden(audit.overall),
+        groups=groups,
+        too_small=too_small,
+        options=options,
+        limits=audit.limits and audit.limits | _HIDDEN_LIMITS,
+    )
+
+
+def _hidden(group: GroupResult) -> GroupResult:
+    figures: dict[str, Any] = dict.fromkeys(FIGURES, math.nan)
+    return replace(group, n=None, units=None, hidden=True, **figures)

@@ -1,21 +1,40 @@
-"""The figures of a blend, and their stored form."""
+"""A blend: each group's share, its stored form, and how it serves new rows."""
 
 import math
+import warnings
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
 import msgspec
+import numpy as np
 
-from jbop.auditing.inputs.bins import bin_labels, check_bins
-from jbop.auditing.inputs.labels import Label
+from jbop._checks import refuse_tracers
+from jbop._errors import InputError
+from jbop.auditing.inputs.bins import bin_labels, binned, check_bins
+from jbop.auditing.inputs.columns import (
+    as_array,
+    as_frame,
+    as_numbers,
+    check_flat,
+    check_same_index,
+    check_same_length,
+    first_row,
+)
+from jbop.auditing.inputs.groups import group_argument, group_columns
+from jbop.auditing.inputs.labels import Label, Labels, compact, encode_labels, spelling
 from jbop.auditing.inputs.options import MISSING
+from jbop.auditing.inputs.predictions import check_column_order
+from jbop.auditing.inputs.reading import Reads
+from jbop.auditing.inputs.scored_rows import MODELS
 from jbop.auditing.json_records import Count, check_stored, check_version, from_plain, reading, to_plain
 from jbop.auditing.results.audit import RowCounts
+from jbop.auditing.results.result import Destination, Result
 from jbop.auditing.results.settings import AuditSettings
-from jbop.stats.decisions.shares import ALL_OR_NOTHING, SHARES
+from jbop.stats.decisions.shares import ALL_OR_NOTHING, SHARES, mixed
 
 SCHEMA = 1
-_NOUN = "blend"
+_UNNAMED = "group"
 _Figure = Annotated[float, msgspec.Meta(ge=-1e60, le=1e60)]
 
 
@@ -47,8 +66,16 @@ class GroupShare:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class BlendRecord:
-    """The fields of `jbop.Blend`, which describes them."""
+class Blend(Result):
+    """Each group's share of the personalized model. Print it, or show it in a notebook.
+
+    Attributes:
+        groups: Each with its `key`, `n`, `share`, `bop`, `low`, `full_bop`, `people` and `verdict`.
+        rows: How many were `given`, `used` and `dropped`.
+        notes: The assumptions that the guarantee rests on, and anything odd about the input.
+    """
+
+    _job = "blend"
 
     groups: tuple[GroupShare, ...]
     rows: RowCounts
@@ -85,32 +112,76 @@ class BlendRecord:
         """`bop / full_bop`, which can exceed 1. None if the personalized model alone gains nothing."""
         return self.bop / self.full_bop if self.full_bop > 0 else None
 
+    def predict(self, generic: Any, personalized: Any, groups: Any) -> np.ndarray:
+        """The predictions to serve: `(1 − share)·generic + share·personalized`.
 
-def blend_to_dict(blend: BlendRecord, summary: str) -> dict[str, Any]:
-    figures = {name: getattr(blend, name) for name in ("people_gaining", "bop", "full_bop", "gain_kept")}
-    return to_plain(
-        {"schema": SCHEMA, "summary": summary, **_how_to_group(blend), "groups": blend.groups}
-        | figures
-        | {"rows": blend.rows, "notes": blend.notes, "settings": blend.options}
-    )
+        Give them in the form that the blend was made from. A missing prediction stays missing, unless its
+        model has no part in that row. `groups` is as in `shares`.
+        """
+        refuse_tracers((generic, personalized, groups), "Blend.predict", "jbop.stats.safe_blend")
+        return _served(self, generic, personalized, groups)
 
+    def shares(self, groups: Any) -> np.ndarray:
+        """Each row's share of the personalized model. A group that was never seen gets 0.
 
-def blend_from_dict(data: Any) -> BlendRecord:
-    check_version(data, "schema", SCHEMA, _NOUN, "data")
-    with reading(_NOUN, "data"):
-        blend = from_plain(data | {"options": data.get("settings")}, BlendRecord)
-        check_stored(blend.groups and blend.columns, "it has no groups")
-        _check_settings(blend.options)
-        _check_keys(blend)
-        expected = _how_to_group(blend)
-        check_stored(
-            {name: data.get(name) for name in expected} == expected, "its columns or bins do not match"
+        `groups` holds the blend's columns, and may hold others. Give a binned column as numbers. A missing label
+        gets 0 too, unless `missing="group"` made it a group.
+        """
+        return _row_shares(self, groups)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain JSON data. Its `columns`, `bins` and each group's `key` and `share` are enough to serve it."""
+        return to_plain(
+            {
+                "schema": SCHEMA,
+                "summary": self.summary,
+                **_how_to_group(self),
+                "groups": self.groups,
+                "people_gaining": self.people_gaining,
+                "bop": self.bop,
+                "full_bop": self.full_bop,
+                "gain_kept": self.gain_kept,
+                "rows": self.rows,
+                "notes": self.notes,
+                "settings": self.options,
+            }
         )
-        _check_figures(blend)
-    return blend
+
+    @classmethod
+    def from_dict(cls, data: dict[str, Any]) -> "Blend":
+        """Read back what `to_dict` gave, in this release or an earlier one."""
+        check_version(data, "schema", SCHEMA, "blend", "data")
+        with reading("blend", "data"):
+            blend = from_plain(data | {"options": data.get("settings")}, cls)
+            check_stored(blend.groups and blend.columns, "it has no groups")
+            _check_settings(blend.options)
+            _check_keys(blend)
+            expected = _how_to_group(blend)
+            check_stored(
+                {name: data.get(name) for name in expected} == expected, "its columns or bins do not match"
+            )
+            _check_figures(blend)
+        return blend
+
+    def to_html(
+        self,
+        path: Destination = None,
+        *,
+        title: str | None = None,
+        input_hash: str | None = None,
+        source: Mapping[str, str] | None = None,
+    ) -> str:
+        """A self-contained report, also written to `path` if one is given. It needs the `cli` extra.
+
+        `input_hash` and the named facts in `source` are printed in it, to tie the report to its data.
+        """
+        return self._to_page(path, title=title, input_hash=input_hash, source=source)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Blend) and self.to_dict() == other.to_dict()
 
 
-def _how_to_group(blend: BlendRecord) -> dict[str, Any]:
+def _how_to_group(blend: Blend) -> dict[str, Any]:
     """With the groups' keys and shares, this is all that a service needs."""
     bins = blend.options.bins or {}
     return {
@@ -126,7 +197,7 @@ def _check_settings(options: AuditSettings) -> None:
     check_stored(options.missing in MISSING and options.min_rows >= 0, "its settings are impossible")
 
 
-def _check_keys(blend: BlendRecord) -> None:
+def _check_keys(blend: Blend) -> None:
     columns, keys = blend.columns, [group.key for group in blend.groups]
     check_stored(all(key.keys() == set(columns) for key in keys), "its keys do not match")
     labels = [tuple(key[name] for name in columns) for key in keys]
@@ -137,7 +208,7 @@ def _check_keys(blend: BlendRecord) -> None:
         check_stored(has_ranges, "its keys do not match its bins")
 
 
-def _check_figures(blend: BlendRecord) -> None:
+def _check_figures(blend: Blend) -> None:
     rows, groups, margin = blend.rows, blend.groups, blend.options.margin
     adds_up = sum(group.n for group in groups) == rows["used"] == rows["given"] - rows["dropped"]
     adds_up &= all(group.n for group in groups) and math.isclose(sum(group.people for group in groups), 1)
@@ -151,3 +222,103 @@ def _check_figures(blend: BlendRecord) -> None:
             follows = group.share in shares and group.bop > 0 and group.low > floor
             follows &= group.verdict == "benefits" or margin > 0
         check_stored(follows, "a share does not follow from its figures")
+
+
+def _served(blend: Blend, generic: Any, personalized: Any, groups: Any) -> np.ndarray:
+    metric, columns = blend.options.measured, _needed_columns(blend, groups)
+    models = dict(zip(MODELS, (generic, personalized), strict=True))
+    check_same_index(models | {group_argument(name): column for name, column in columns.items()})
+    if metric.reads.has_classes:
+        check_column_order(models, metric.reading)
+    is_mixture = any(0 < group.share < 1 for group in blend.groups)
+    may_be_labels = (metric.reads.are_decided or metric.reads is Reads.ANYTHING) and not is_mixture
+    arrays = {name: (as_array if may_be_labels else as_numbers)(x, name) for name, x in models.items()}
+    generic, personalized = arrays.values()
+    shares = _row_shares(blend, columns)
+    check_same_length(arrays | {"groups": shares})
+    if generic.shape != personalized.shape:
+        raise InputError(f"has shape {personalized.shape}, but generic has {generic.shape}", MODELS[1])
+    if metric.reads in (Reads.PROBABILITIES, Reads.CHANCES):
+        for name, values in arrays.items():
+            if (is_outside := (values < 0) | (values > 1)).any():
+                raise InputError("must be probabilities from 0 to 1", name, first_row(is_outside))
+
+    shares = np.expand_dims(shares, tuple(range(1, generic.ndim)))
+    if may_be_labels:
+        return np.where(shares == 1, personalized, generic)
+    with np.errstate(invalid="ignore"):  # an infinite prediction of the model that is not served
+        return mixed(generic.astype(float, copy=False), personalized.astype(float, copy=False), shares)
+
+
+def _row_shares(blend: Blend, groups: Any) -> np.ndarray:
+    """The blend's keys are numbered together with the rows, so that equal labels get equal numbers."""
+    bins, known = blend.options.bins or {}, len(blend.groups)
+    labels = {
+        name: _labels_of(column, group_argument(name), bins.get(name))
+        for name, column in _needed_columns(blend, groups).items()
+    }
+    rows = check_same_length({group_argument(name): column for name, column in labels.items()})
+    ids, size = np.zeros(known + rows, np.int64), 1
+    for name, column in labels.items():
+        code_of: dict[Label, int] = {}
+        of_keys = [code_of.setdefault(group.key[name], len(code_of)) for group in blend.groups]
+        codes = np.concatenate([of_keys, _matched(column, code_of, name)]) + 1
+        radix = len(code_of) + 1
+        ids, used = compact(ids.astype(np.int64) * radix + codes, size * radix)
+        size = len(used)
+    shares = np.zeros(size)
+    shares[ids[:known]] = [group.share for group in blend.groups]
+    return shares[ids[known:]]
+
+
+def _needed_columns(blend: Blend, groups: Any) -> dict[str, Any]:
+    """A table may have other columns too. One column needs no name."""
+    wanted = blend.columns
+    if (frame := as_frame(groups, "groups")) is not None:
+        names = {str(name): name for name in frame.columns}
+        given = {name: frame.get_column(names[name]).to_native() for name in wanted if name in names}
+    elif isinstance(groups, Mapping):
+        names = {str(name): name for name in groups}
+        given = {name: groups[names[name]] for name in wanted if name in names}
+    else:
+        given = group_columns(groups)
+        names = dict(zip(given, given, strict=True))
+    if given.keys() >= set(wanted):
+        return {name: given[name] for name in wanted}
+    if len(wanted) == len(names) == 1 and _UNNAMED in (*wanted, *names):
+        return dict(zip(wanted, group_columns(groups).values(), strict=True))
+    absent = next(name for name in wanted if name not in given)
+    raise InputError(f"has no column {absent!r}; this blend needs {wanted}", "groups")
+
+
+def _labels_of(column: Any, argument: str, cuts: list[float] | None) -> Labels:
+    if cuts is None:
+        return encode_labels(column, argument)
+    return binned(check_flat(as_numbers(column, argument), argument), tuple(cuts))
+
+
+def _matched(column: Labels, code_of: dict[Label, int], name: str) -> np.ndarray:
+    """Each row's code, or −1. A blend made from a text file has `"1"` where a dataframe has 1, and these match."""
+    alike: dict[str, list[Label]] = {}
+    if unknown := [label for label in column.used() if label is not None and label not in code_of]:
+        for label in code_of.keys() - {None}:
+            alike.setdefault(spelling(label), []).append(label)
+    retyped = {}
+    for label in unknown:
+        twins = alike.get(spelling(label), [])
+        if len(twins) == 1 and isinstance(label, str) != isinstance(twins[0], str):
+            retyped[label] = code_of[twins[0]]
+        elif twins:
+            _warn(name, f"{label!r} is not the blend's {twins[0]!r}, so it gets the generic model")
+    # Codes in place of names, or 1 for "01", would otherwise switch the whole blend off without a word.
+    has_only_text = all(isinstance(label, str | None) for label in code_of)
+    if unknown and has_only_text and not retyped and not any(isinstance(x, str) for x in column.used()):
+        _warn(
+            name,
+            f"has numbers such as {unknown[0]!r} where the blend has text, so they get the generic model",
+        )
+    return column.mapped(code_of | retyped)
+
+
+def _warn(column: str, fault: str) -> None:
+    warnings.warn(f"{group_argument(column)}: {fault}", stacklevel=2)

@@ -1,16 +1,31 @@
-"""The figures of a gate: one audit for each candidate and metric, with one error rate."""
+"""A gate: one audit for each candidate and metric, with one error rate."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
-from jbop.auditing.results.audit import AuditRecord
+from jbop.auditing.json_records import check_stored, check_version, from_plain, reading
+from jbop.auditing.results.audit import Audit
+from jbop.auditing.results.result import Destination, Result
+
+SCHEMA = 1
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class GateRecord:
-    """The fields of `jbop.Gate`, which describes them."""
+@dataclass(frozen=True, repr=False)
+class Gate(Result):
+    """Which candidates may replace the generic model. Print it, or show it in a notebook.
 
-    audits: Mapping[tuple[str, str], AuditRecord]
+    The candidates' verdicts share one error rate, as do all the groups' intervals. A single metric's verdict does not.
+
+    Attributes:
+        verdicts: Under each candidate's name: `some_harmed` if any metric is, `all_benefit` if every metric is,
+            `none_harmed` if every metric is that or better, and else `undecided`.
+        audits: Under `(candidate, metric)`, the `Audit` with the gate's wider intervals.
+    """
+
+    _job = "gate"
+
+    audits: Mapping[tuple[str, str], Audit]
 
     @property
     def candidates(self) -> list[str]:
@@ -30,3 +45,44 @@ class GateRecord:
             )
             for candidate in self.candidates
         }
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain JSON data, with the audits under their candidate and then their metric."""
+        audits = {
+            name: {metric: self.audits[name, metric].to_dict() for metric in self.metrics}
+            for name in self.candidates
+        }
+        return {"schema": SCHEMA, "verdicts": self.verdicts, "summary": self.summary, "audits": audits}
+
+    @classmethod
+    def from_dict(cls, data: dict[str, Any]) -> "Gate":
+        """Read back what `to_dict` gave."""
+        check_version(data, "schema", SCHEMA, "gate", "data")
+        with reading("gate", "data"):
+            stored = from_plain(data.get("audits"), dict[str, dict[str, dict]])
+            gate = cls(
+                {(name, metric): Audit.from_dict(x) for name in stored for metric, x in stored[name].items()}
+            )
+            shape = len(stored), len(stored) * len(gate.metrics)
+            shapes = {(audit.options.candidates, audit.options.comparisons) for audit in gate.audits.values()}
+            check_stored(shapes == {shape} and len(gate.audits) == shape[1], "an audit is missing")
+            check_stored(gate.verdicts == data.get("verdicts"), "its verdicts do not follow from its audits")
+        return gate
+
+    def hide_small_groups(self, min_cell: int) -> "Gate":
+        """A copy in which each audit has been through `Audit.hide_small_groups`."""
+        return Gate({names: audit.hide_small_groups(min_cell) for names, audit in self.audits.items()})
+
+    def to_html(
+        self,
+        path: Destination = None,
+        *,
+        title: str | None = None,
+        generic_name: str | None = None,
+        input_hash: str | None = None,
+        source: Mapping[str, str] | None = None,
+    ) -> str:
+        """One self-contained report of the whole gate, like `Audit.to_html`. The candidates have their own names."""
+        return self._to_page(
+            path, title=title, generic_name=generic_name, input_hash=input_hash, source=source
+        )

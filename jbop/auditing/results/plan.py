@@ -1,10 +1,14 @@
-"""The figures of a plan."""
+"""A plan: the rows that each group needs."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
 from jbop.auditing.inputs.labels import Label
+from jbop.auditing.json_records import to_plain
+from jbop.auditing.results.result import Result
+
+SCHEMA = 1
 
 
 @dataclass(frozen=True)
@@ -36,8 +40,23 @@ class GroupPlan:
 
 
 @dataclass(frozen=True, repr=False)
-class PlanRecord:
-    """The fields of `jbop.Plan`, which describes them."""
+class Plan(Result):
+    """What it takes for an audit to say `all_benefit` with probability `power`, if every group gains `epsilon`.
+
+    Attributes:
+        margin: If it is above 0, the verdict `none_harmed` will do too.
+        groups: In the pilot's order.
+        least_error: In telling "no group gains or loses" from "one group loses `epsilon + margin`" with today's
+            rows, any test's chances of a false alarm and of a miss add up to at least this.
+        family: The family of `jbop.limits` for which that bound holds: `"Ternary"` or `"Gaussian"`.
+        max_attributes: The most binary attributes for which today's rows, split evenly, give the audit this power.
+        max_attributes_any_test: With more than these, every test has an error over ½.
+        reasons: For each of those three figures that is None, why.
+        notes: The assumptions.
+        settings: Those of the audit that is planned.
+    """
+
+    _job = "plan"
 
     epsilon: float
     power: float
@@ -50,6 +69,11 @@ class PlanRecord:
     notes: tuple[str, ...]
     settings: dict[str, Any]
     margin: float = 0.0
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain JSON data."""
+        groups = [vars(group) | {"n_more": group.n_more} for group in self.groups]
+        return to_plain({"schema": SCHEMA, "summary": self.summary} | vars(self) | {"groups": groups})
 
 
 def overlap(keys: Iterable[dict[str, Label]]) -> bool:

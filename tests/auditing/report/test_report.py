@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import jbop
-from jbop.auditing.presentation import forest
+from jbop.auditing.views import forest
 
 LABELS = ["<script>x</script>", "{{ 7 * 7 }}", '"$a_1$" & [red]', "=1+1"]
 

@@ -11,9 +11,9 @@ import pandas as pd
 import pytest
 
 import jbop
-from jbop.auditing.presentation.measure import Measure
-from jbop.auditing.presentation.wording import confidence_at
 from jbop.auditing.results.audit import Interval
+from jbop.auditing.views.measure import Measure
+from jbop.auditing.views.wording import confidence_at
 from jbop.stats.decisions.verdict import GROUP_VERDICTS, VERDICTS, verdict_of
 
 MARGIN = 0.05

@@ -15,11 +15,10 @@ from jbop.auditing.inputs.bins import Bins
 from jbop.auditing.inputs.groups import GroupingOptions, named_key
 from jbop.auditing.inputs.reading import Reads
 from jbop.auditing.inputs.scored_rows import MODELS, ScoredRows, read_models, score_rows
-from jbop.auditing.jobs.blend._result import Blend
 from jbop.auditing.jobs.conclusion import audit_summary
 from jbop.auditing.metrics import Loss, choose_metric
 from jbop.auditing.metrics.metric import Metric
-from jbop.auditing.results.blend import GroupShare
+from jbop.auditing.results.blend import Blend, GroupShare
 from jbop.auditing.results.settings import AuditSettings
 from jbop.auditing.summaries.summarize import Pending, start_summaries
 from jbop.auditing.summaries.summary import Summary

@@ -23,9 +23,6 @@ from jbop.auditing.json_records import parse_json
 from jbop.auditing.metrics import METRICS, Loss, choose_metric
 from jbop.auditing.metrics.losses import FunctionLoss
 from jbop.auditing.metrics.metric import Metric
-from jbop.auditing.presentation import monitor_table
-from jbop.auditing.presentation.frames import Columns, Tabular, group_table
-from jbop.auditing.presentation.report import monitor_report
 from jbop.auditing.results.atomic_write import write_whole
 from jbop.auditing.results.monitor import (
     Alarm,
@@ -34,10 +31,11 @@ from jbop.auditing.results.monitor import (
     monitor_from_dict,
     monitor_to_dict,
 )
+from jbop.auditing.results.result import Destination, Result
 from jbop.auditing.summaries.summarize import summarize
 
 
-class Monitor(Tabular):
+class Monitor(Result):
     """Watches a deployed model, and raises an alarm once it is shown to harm a group.
 
     If no group loses more than `margin` in any batch, the chance of ever raising an alarm is at most `alpha`. That
@@ -56,6 +54,8 @@ class Monitor(Tabular):
     >>> monitor.alarms
     (Alarm(key={'group': 'b'}, label='week 1', batch=1),)
     """
+
+    _job = "monitor"
 
     def __init__(
         self,
@@ -143,11 +143,6 @@ class Monitor(Tabular):
     def settings(self) -> dict[str, Any]:
         return msgspec.to_builtins(self._state.settings)
 
-    @property
-    def summary(self) -> str:
-        """Whether there is an alarm, in plain words."""
-        return monitor_table.monitor_sentence(self._state)
-
     def to_dict(self) -> dict[str, Any]:
         """The whole state, as plain JSON data."""
         return monitor_to_dict(self._state)
@@ -172,33 +167,16 @@ class Monitor(Tabular):
     def load(cls, path: str | os.PathLike[str], *, loss: Loss | None = None) -> "Monitor":
         return cls.from_dict(parse_json(Path(path).read_bytes(), "monitor"), loss=loss)
 
-    def to_html(self, path: str | os.PathLike[str] | None = None, *, title: str | None = None) -> str:
+    def to_html(self, path: Destination = None, *, title: str | None = None) -> str:
         """A report that plots each group's gain and evidence over time. It needs the `cli` extra."""
-        page = monitor_report(self._state, title)
-        if path is not None:
-            write_whole(path, page)
-        return page
+        return self._to_page(path, title=title)
 
-    def _columns(self) -> Columns:
-        state = self._state
-        cells = [(batch, group) for batch in state.batches for group in range(len(batch.units))]
-        figures: Columns = {
-            "n": [batch.units[group] for batch, group in cells],
-            "bop": [batch.bop[group] for batch, group in cells],
-            "log_evidence": [batch.log_evidence[group] for batch, group in cells],
-        }
-        return group_table(
-            [state.keys[group] for _, group in cells], figures, {"batch": [batch.label for batch, _ in cells]}
-        )
+    @property
+    def _figures(self) -> MonitorState:
+        return self._state
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Monitor) and self._state == other._state
-
-    def __repr__(self) -> str:
-        return monitor_table.as_text(self._state)
-
-    def _repr_html_(self) -> str:
-        return monitor_table.as_html(self._state)
 
 
 def _check_watchable(metric: Metric, out_of_fold: bool) -> None:

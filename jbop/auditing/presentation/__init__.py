@@ -1,1 +1,0 @@
-"""Sentences, tables and pages, made from the plain records."""

@@ -1,0 +1,85 @@
+"""What an audit measures, in its own words."""
+
+import math
+from dataclasses import dataclass
+
+from jbop.auditing.inputs.reading import Reads
+from jbop.auditing.results.audit import GroupResult
+from jbop.auditing.results.settings import AuditSettings
+from jbop.auditing.views.text import counted
+
+_OF_EXPLANATIONS = {
+    "sufficiency": "how much a prediction changes when only its top {} kept",
+    "incomprehensiveness": "how much a prediction changes when its top {} removed, with a minus sign",
+}
+_MOST_DIGITS = 10
+
+
+@dataclass(frozen=True)
+class Measure:
+    """`definition` is a sentence that every verdict repeats. `meaning` is one that only a report needs."""
+
+    name: str
+    higher_is_better: bool
+    at_threshold: str = ""
+    undefined_when: str = ""
+    definition: str = ""
+    meaning: str = ""
+    unit: str = ""
+    """What a group's `units` are called, where they are worth showing beside its rows."""
+
+    @classmethod
+    def of(cls, options: AuditSettings) -> "Measure":
+        unit = "cluster" * options.clustered
+        if options.measure is not None:
+            features = "feature is" if options.r == 1 else f"{counted(options.r or 0, 'feature')} are"
+            meaning = _OF_EXPLANATIONS.get(options.measure, "a cost of explanations").format(features)
+            # Without the word "cost", a rise in sufficiency would read as good news.
+            name = f"{options.measure} cost"
+            definition = f"{capitalized(name)} is {meaning}; lower means a more faithful explanation."
+            return cls(name, False, definition=definition, unit=unit)
+        metric, at = options.measured, options.threshold
+        if at is None and metric.reads is Reads.DECISIONS:
+            at = metric.reading.thresholds[0]
+        if isinstance(at, list):
+            at_threshold = f" at thresholds of {at[0]:g} and {at[1]:g}"
+        else:
+            at_threshold = "" if at is None else f" at a threshold of {at:g}"
+        return cls(
+            metric.title,
+            metric.higher_is_better,
+            at_threshold,
+            metric.undefined_when,
+            meaning=f"{capitalized(metric.title)} is {metric.meaning}." if metric.meaning else "",
+            # A count of events can be a small cell in a large group.
+            unit=unit or ("" if options.min_cell else metric.row_that_counts),
+        )
+
+    @property
+    def described(self) -> str:
+        return f"{self.name}{self.at_threshold}, where {'higher' if self.higher_is_better else 'lower'} is better"
+
+    @property
+    def improvement(self) -> str:
+        """Such as "the rise in recall": what a positive benefit is."""
+        return f"the {'rise' if self.higher_is_better else 'fall'} in {self.name}"
+
+    def size(self, group: GroupResult) -> str:
+        """Such as "646 rows with 8 events"."""
+        rows = counted(group.n or 0, "row")
+        return f"{rows} with {counted(group.units or 0, self.unit)}" if self.unit else rows
+
+    def change(self, group: GroupResult) -> str:
+        """Such as "sensitivity rose from 0.61 to 0.66", with as many digits as it takes to see the change."""
+        before, after = group.generic, group.personalized
+        size, step = max(abs(before), abs(after)), abs(after - before)
+        if step <= size * 10.0**-_MOST_DIGITS:
+            return f"{self.name} stayed at {before:.3g}"
+        first = math.floor(math.log10(size))
+        last = min(first - 1, math.floor(math.log10(step / 2)))
+        form = f",.{max(0, -last)}f" if -5 < first < 7 else f".{first - last}e"
+        return f"{self.name} {'rose' if after > before else 'fell'} from {before:{form}} to {after:{form}}"
+
+
+def capitalized(text: str) -> str:
+    return text[:1].upper() + text[1:]

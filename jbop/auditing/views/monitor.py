@@ -1,0 +1,185 @@
+"""How a monitor reads: its alarms, and each group's gain and evidence over time."""
+
+import math
+from dataclasses import dataclass
+
+from jbop.auditing.json_records import to_plain
+from jbop.auditing.results.monitor import MonitorState, monitor_to_dict
+from jbop.auditing.views.forest import Scale
+from jbop.auditing.views.frames import Columns, group_table
+from jbop.auditing.views.report import page_record, render_page
+from jbop.auditing.views.text import (
+    counted,
+    group_name,
+    number,
+    printable,
+)
+from jbop.auditing.views.view import Table, View
+
+_MOST_NAMED, _MOST_SHOWN = 5, 250
+HEADER = ("group", "rows", "gain so far", "gain in last batch", "evidence", "alarm")
+
+
+def monitor_sentence(state: MonitorState) -> str:
+    settings, alarms = state.settings, state.alarms
+    if not state.batches:
+        return "No batch has been seen yet."
+    amount = f", by more than {settings.margin:g}," if settings.margin else ""
+    worse = (
+        f"a worse {settings.measured().title}{amount} from the personalized model than from the generic one"
+    )
+    if not alarms:
+        batches = "1 batch" if len(state.batches) == 1 else f"{len(state.batches):,} batches"
+        return f"No alarm after {batches}: no group has been shown to get {worse}. That does not rule out a harm."
+    named = [f"{group_name(alarm.key)}, raised by {printable(alarm.label)}" for alarm in alarms[:_MOST_NAMED]]
+    more = f"; and {len(alarms) - len(named):,} more" * (len(alarms) > len(named))
+    who = "that group" if len(alarms) == 1 else "each of these groups"
+    return f"Alarm for {'; '.join(named)}{more}. At some time up to then, {who} got {worse}."
+
+
+def groups_by_urgency(state: MonitorState, most: int = _MOST_SHOWN) -> list[int]:
+    """Those with an alarm first, then by their evidence."""
+    alarmed = {frozenset(alarm.key.items()) for alarm in state.alarms}
+
+    def urgency(group: int) -> tuple[bool, float]:
+        return frozenset(state.keys[group].items()) in alarmed, state.batches[-1].log_evidence[group]
+
+    return sorted(range(len(state.keys)), key=urgency, reverse=True)[:most]
+
+
+def table_rows(state: MonitorState, groups: list[int]) -> list[list[str]]:
+    raised_by, rows = {frozenset(alarm.key.items()): alarm.label for alarm in state.alarms}, []
+    for group in groups:
+        _, units, gains, evidence = zip(*state.history(group), strict=True)
+        total = sum(count * (gain or 0) for count, gain in zip(units, gains, strict=True))
+        so_far, latest = (
+            number(x, signed=True) for x in (total / sum(units) if any(units) else None, gains[-1])
+        )
+        label = printable(raised_by.get(frozenset(state.keys[group].items()), "none"))
+        rows.append(
+            [group_name(state.keys[group]), f"{sum(units):,}", so_far, latest, _evidence(evidence[-1]), label]
+        )
+    return rows
+
+
+def _notes(state: MonitorState) -> list[str]:
+    settings, metric = state.settings, state.settings.measured()
+    used, dropped = (sum(getattr(batch, name) for batch in state.batches) for name in ("rows", "dropped"))
+    loss = f"loses more than {settings.margin:g}" if settings.margin else "loses"
+    lines = [
+        f"A gain is positive when the personalized model has the better {metric.title}. Evidence grows while a group "
+        f"{loss}, and the alarm comes when it reaches {state.alarm_level:,.4g}.",
+        f"If no group {loss} in any batch, the chance of ever raising an alarm is at most {100 * settings.alpha:.3g}%. "
+        "That is proven for independent rows that each occur in one batch only.",
+        f"Seen: {len(state.keys):,} of the {counted(settings.num_groups, 'group')} declared. "
+        f"Rows: {used:,} used, {dropped:,} dropped.",
+    ]
+    if metric.undefined_when:
+        lines.append(f"The table counts only the rows that {metric.title} uses.")
+    if len(state.keys) > _MOST_SHOWN:
+        lines.append(f"Shown: the {_MOST_SHOWN:,} groups with the most evidence; the saved state has all.")
+    return lines
+
+
+def _evidence(log_evidence: float) -> str:
+    if log_evidence > math.log(1e6):
+        return "over 1,000,000"
+    return (
+        "under 0.01"
+        if log_evidence < math.log(0.01)
+        else f"{math.floor(100 * math.exp(log_evidence)) / 100:,.2f}"
+    )
+
+
+def _table(state: MonitorState) -> Table:
+    return Table(HEADER, table_rows(state, groups_by_urgency(state)), text_columns=(0, 5))
+
+
+def _columns(state: MonitorState) -> Columns:
+    cells = [(batch, group) for batch in state.batches for group in range(len(batch.units))]
+    figures: Columns = {
+        "n": [batch.units[group] for batch, group in cells],
+        "bop": [batch.bop[group] for batch, group in cells],
+        "log_evidence": [batch.log_evidence[group] for batch, group in cells],
+    }
+    leading = {"batch": [batch.label for batch, _ in cells]}
+    return group_table([state.keys[group] for _, group in cells], figures, leading)
+
+
+_MOST_PLOTTED = 24
+
+
+@dataclass(frozen=True)
+class TimePlot:
+    """Positions are SVG percentages: `points` along the batches, and `lines` across with their names and styles."""
+
+    title: str
+    points: list[tuple[str, str]]
+    lines: list[tuple[str, str, str]]
+
+
+def _page(state: MonitorState, title: str | None = None) -> str:
+    groups = groups_by_urgency(state)
+    alarm_of = {frozenset(alarm.key.items()): alarm.batch for alarm in state.alarms}
+    panels = []
+    for group in groups[:_MOST_PLOTTED]:
+        key = state.keys[group]
+        alarm = alarm_of.get(frozenset(key.items()))
+        panels.append((group_name(key), alarm and _across(state, alarm), _plots(state, group)))
+    settings = to_plain(state.settings) | {"threshold": state.settings.measured().threshold}
+    headline = "At least one group is harmed" if state.alarms else "No alarm"
+    return render_page(
+        "monitor.html",
+        title=title or "Has the personalized model begun to harm a group?",
+        headline=headline,
+        tone="harmed" if state.alarms else "undecided",
+        summary=monitor_sentence(state),
+        record=page_record({name: x for name, x in settings.items() if x != {}}, monitor_to_dict(state)),
+        header=HEADER,
+        rows=table_rows(state, groups),
+        notes=_notes(state),
+        panels=panels,
+        ends=[printable(batch.label) for batch in state.batches[:1] + state.batches[1:][-1:]],
+    )
+
+
+def _plots(state: MonitorState, group: int) -> list[TimePlot]:
+    history, margin, level = state.history(group), state.settings.margin, math.log(state.alarm_level)
+    gains = [(number, gain) for number, _, gain, _ in history if gain is not None]
+    reach = [0, -margin, *(gain for _, gain in gains)]
+    padding = 0.1 * (max(reach) - min(reach)) or 1.0
+    # The axes are mirrored, since an SVG counts downwards.
+    by_gain, by_evidence = Scale(-max(reach) - padding, padding - min(reach)), Scale(-2 * level, 2 * level)
+    gain_lines = [
+        (by_gain.percent(tick), f"{0 - tick:.3g}", "grid" if tick else "zero") for tick in by_gain.ticks()
+    ]
+    gain_lines += [(by_gain.percent(margin), "", "margin")] * bool(margin)
+    evidence_lines = [
+        (
+            by_evidence.percent(-power * level),
+            f"{state.alarm_level**power:,.3g}" if power < 1 else f"{state.alarm_level:,.0f}",
+            style,
+        )
+        for power, style in ((-1, "grid"), (0, "zero"), (1, "margin"))
+    ]
+    return [
+        TimePlot(
+            "Gain in each batch",
+            [(_across(state, k), by_gain.percent(-gain)) for k, gain in gains],
+            gain_lines,
+        ),
+        TimePlot(
+            "Evidence of harm",
+            [(_across(state, k), by_evidence.percent(-e)) for k, _, _, e in history],
+            evidence_lines,
+        ),
+    ]
+
+
+def _across(state: MonitorState, number: int) -> str:
+    return Scale(0.5, len(state.batches) + 0.5).percent(number)
+
+
+VIEW = View(
+    headline=lambda state: [monitor_sentence(state)], table=_table, notes=_notes, columns=_columns, page=_page
+)

@@ -1,0 +1,194 @@
+"""The assumptions that a verdict rests on, and what was odd about its input."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.special import ndtri
+
+from jbop.auditing.inference.estimates import MOST_FOLDS
+from jbop.auditing.inference.method import Method
+from jbop.auditing.inputs.classes import ClassesSeen, listed
+from jbop.auditing.inputs.groups import ANY, Key, lookalikes
+from jbop.auditing.inputs.labels import Label
+from jbop.auditing.inputs.marks import mark_among
+from jbop.auditing.inputs.reading import Reading, Reads
+from jbop.auditing.metrics.metric import Metric
+from jbop.auditing.results.audit import GroupResult
+from jbop.auditing.results.settings import AuditSettings
+from jbop.auditing.views.findings import is_undefined
+from jbop.auditing.views.text import counted, group_names
+from jbop.losses import LOG_CLIP
+from jbop.stats.decisions.intervals import GUARANTEES, MIN_UNITS
+
+NO_BOUND, ASYMPTOTIC, SMALL_SAMPLE, PROVEN = GUARANTEES
+_MOST_NAMED = 8
+_MOST_NUMBERS = 20
+_UNITS_PER_SQUARED_SKEWNESS = 25  # Cochran's rule
+
+
+def audit_notes(groups: tuple[GroupResult, ...], settings: AuditSettings, clipped: int) -> list[str]:
+    guarantees = Counter(group.guarantee for group in groups)
+    units = "clusters" if settings.clustered else "rows"
+    metric, method = settings.measured, settings.bounded_by
+
+    def scope(guarantee: str) -> str:
+        return (
+            "" if guarantees[guarantee] == len(groups) else f" for {counted(guarantees[guarantee], 'group')}"
+        )
+
+    notes = _sampling_notes(settings, method, units)
+    if guarantees[PROVEN]:
+        source = "; it rests on Gaffke's bound, whose proof is a 2026 preprint" * method.guards
+        notes.append(f"The guarantee{scope(PROVEN)} is proven for any sample size{source}.")
+    if guarantees[SMALL_SAMPLE]:
+        notes.append(
+            f"The guarantee{scope(SMALL_SAMPLE)} is small-sample: it rests on the known range of the "
+            f"{'loss' if metric.takes_range else 'predictions'}, and was checked by simulation, not proven."
+        )
+    if guarantees[ASYMPTOTIC]:
+        notes.append(
+            f"The guarantee{scope(ASYMPTOTIC)} is asymptotic, an approximation that improves with more {units}"
+            f"{_asymptotic_assumption(settings, metric, method)}."
+        )
+        notes += _skew_notes(groups, settings, metric, units)
+    if guarantees[NO_BOUND] and (unbounded := guarantees[NO_BOUND] - sum(map(is_undefined, groups))):
+        notes.append(
+            f"There is no bound for {counted(unbounded, 'group')}: {_needs(settings, metric, method, units)}."
+        )
+    notes += filter(None, [metric.caveat])
+    if settings.margin >= metric.width:
+        notes.append(
+            f"The margin of {settings.margin:g} tolerates any model, since {metric.title} cannot worsen by more than "
+            f"{metric.width:g}. A margin is in the figure's own units, and not in percent."
+        )
+    if clipped:
+        notes.append(
+            f"In {counted(clipped, 'row')} a model gave the true label no chance; it was clipped to {LOG_CLIP:g}."
+        )
+    columns = dict.fromkeys(name for group in groups for name in group.key)
+    if pair := lookalikes([tuple(group.key.get(name, ANY) for name in columns) for group in groups]):
+        notes.append(f"The labels {pair[0]!r} and {pair[1]!r} look alike, but were kept as different groups.")
+    for name in columns:
+        if (mark := mark_among({group.key.get(name) for group in groups})) is not None:
+            notes.append(
+                f"The label {mark!r} in {name!r} looks like a missing value, but was kept as a group."
+            )
+    return notes
+
+
+def lost_group_notes(keys: list[dict[str, Label]]) -> list[str]:
+    """A model that fails on a whole group, and so predicts nothing for it, must not make that group vanish."""
+    names = group_names(keys[:_MOST_NAMED], len(keys))
+    note = f"The verdict does not cover {counted(len(keys), 'group')} whose rows were all dropped: {names}."
+    return [note] if keys else []
+
+
+def binning_notes(columns: Sequence[str], keys: Sequence[Key]) -> list[str]:
+    if len(keys) <= _MOST_NUMBERS:
+        return []
+    counts = (sum(type(x) in (int, float) for x in {key[i] for key in keys}) for i in range(len(columns)))
+    return [
+        f"The column {name!r} holds {count:,} different numbers, and each makes groups of its own. If it is a "
+        f"measurement, bin it to get fewer and larger groups, as with bins={{{name!r}: 4}} for its quartiles."
+        for name, count in zip(columns, counts, strict=True)
+        if count > _MOST_NUMBERS
+    ]
+
+
+def _sampling_notes(settings: AuditSettings, method: Method, units: str) -> list[str]:
+    if settings.out_of_fold:
+        return [
+            f"Assumes independent {units}, each predicted by models that were not trained or selected on it.",
+            "Out-of-fold predictions share training rows, so each bound was moved away from its estimate by a "
+            "factor of 1.41, the square root of 2. That rule comes from simulation, "
+            f"and holds for at most {MOST_FOLDS} folds.",
+        ]
+    notes = [f"Assumes independent {units} that neither model was trained or selected on."]
+    if method.allows_looks:
+        notes.append(
+            "You may audit again whenever rows are added, and stop at any time: the confidence covers all looks "
+            "together, provided that no row is counted twice "
+            f"and there are never over {counted(settings.num_groups or 0, 'group')}."
+        )
+    return notes
+
+
+def _skew_notes(
+    groups: tuple[GroupResult, ...], settings: AuditSettings, metric: Metric, units: str
+) -> list[str]:
+    figures = ([getattr(group, name) for group in groups] for name in ("skewness", "units", "guarantee"))
+    skewness, counts, guarantee = map(np.array, figures)
+    skewed = int(is_too_skewed(skewness, counts, guarantee, settings).sum())
+    note = (
+        f"The benefit is very skewed in {counted(skewed, 'group')} for the number of {units}, so the bounds "
+        f"may be too narrow: add {units}"
+    )
+    note += ", or declare a loss range (cap the loss if it has none)." if metric.takes_range else "."
+    if metric.reads is Reads.COSTS:
+        note += " If these are log losses or Brier scores, audit the predictions instead."
+    return [note] if skewed else []
+
+
+def is_too_skewed(
+    skewness: np.ndarray, units: np.ndarray, guarantee: np.ndarray, settings: AuditSettings
+) -> np.ndarray:
+    """Which of `[..., groups]` bounds lean on the worst unit seen, in a sample that says worse are likely."""
+    # Log loss and Brier are guarded by every label of every row, but not against a whole cluster.
+    leans_on_worst_seen = settings.measured.leans_on_worst_seen or (
+        settings.clustered and settings.loss_range is None
+    )
+    # Among many groups, some look skewed by chance: a Gaussian sample's skewness has a variance near 6/units.
+    by_chance = 6 * ndtri(0.01 / (2 * skewness.shape[-1])) ** 2
+    is_skewed = skewness**2 > np.maximum(
+        units / _UNITS_PER_SQUARED_SKEWNESS, by_chance / np.maximum(units, 1)
+    )
+    return is_skewed & (guarantee == ASYMPTOTIC) & leans_on_worst_seen & settings.bounded_by.guards
+
+
+def _asymptotic_assumption(settings: AuditSettings, metric: Metric, method: Method) -> str:
+    if method.needs_range:
+        return ""
+    if not method.guards:
+        return (
+            f". The {settings.method} method assumes that no rare row is far worse than those seen, and is "
+            "overconfident for small groups and rare events"
+        )
+    assumptions = []
+    if settings.loss_range is None and (settings.clustered or not metric.rests_on_range):
+        unseen = " or ".join(
+            ["rare row"] * (not metric.rests_on_range) + ["unseen cluster"] * settings.clustered
+        )
+        remedy = " (declaring a loss range removes this assumption)" * metric.takes_range
+        assumptions.append(f"no {unseen} is far worse than those seen{remedy}")
+    if settings.has_design:
+        assumptions.append(f"no unseen {'cluster' if settings.clustered else 'row'} far outweighs those seen")
+    approximation = f": {metric.approximation}" if metric.approximation else ""
+    return approximation + (". It assumes that " + ", and that ".join(assumptions) if assumptions else "")
+
+
+def _needs(settings: AuditSettings, metric: Metric, method: Method, units: str) -> str:
+    if metric.denominators:
+        needs = f"{metric.title} needs {method.least_in_denominator} {metric.denominators}"
+        needs += f", and {MIN_UNITS} {units} in all" * (method.guards and settings.has_design)
+        return needs if method.guards else f"{needs}, and models that differ on them"
+    if metric.undefined_when:
+        units += f" that count for {metric.title}"
+    if method.needs_range:
+        return f"it takes two {units}"
+    if method.guards and settings.has_design:
+        return f"it takes {MIN_UNITS} {units}" + ", and a benefit that varies" * (metric.width == np.inf)
+    if method.guards:
+        return f"it takes {MIN_UNITS} {units} and a benefit that varies, or a declared loss range"
+    return f"it takes {units} whose benefit varies"
+
+
+def class_notes(seen: ClassesSeen, reading: Reading) -> list[str]:
+    notes = []
+    if seen.is_binary and reading.positive is not None and reading.positive not in seen.actual:
+        notes.append(f"No row has the positive label {reading.positive!r}.")
+    if unknown := seen.unknown(reading):
+        notes.append(
+            f"A model predicts {listed(unknown)}, which no row has as its true label; such predictions count as errors."
+        )
+    return notes

@@ -1,0 +1,84 @@
+"""How one model's risks read."""
+
+import math
+from collections import Counter
+from decimal import ROUND_CEILING, Context
+
+from jbop.auditing.inputs.groups import ANY, lookalikes
+from jbop.auditing.results.risk import RiskAudit
+from jbop.auditing.views.frames import Columns, fields_of, group_table
+from jbop.auditing.views.text import counted, group_name, number
+from jbop.auditing.views.view import Table, View
+from jbop.auditing.views.wording import confidence_at
+from jbop.stats.decisions.intervals import MIN_UNITS
+
+_MOST_SHOWN = 250
+
+
+def _sentence(risks: RiskAudit) -> str:
+    highest = max(risks.groups, key=lambda group: group.risk)
+    seen = f"The highest risk seen is {number(highest.risk)}, for {group_name(highest.key)}"
+    if math.isfinite(risks.worst.high):
+        bound = Context(4, ROUND_CEILING).create_decimal_from_float(risks.worst.high)
+        shown = (
+            f"with {confidence_at(risks.options.alpha)} confidence, no group's true risk is above {bound:g}"
+        )
+    else:
+        unbounded = sum(not math.isfinite(group.high) for group in risks.groups)
+        shown = f"no limit can be put on the true risk of {counted(unbounded, 'group')}"
+    left_out = [
+        f"{counted(len(risks.too_small), 'group')} under {counted(risks.options.min_rows, 'row')}"
+    ] * bool(risks.too_small)
+    left_out += [f"{counted(risks.unobserved_count, 'combination')} of labels with no rows"] * bool(
+        risks.unobserved_count
+    )
+    return f"{seen}; {shown}." + f" This does not cover {' or '.join(left_out)}." * bool(left_out)
+
+
+def _table(risks: RiskAudit) -> Table:
+    groups = list(risks.groups)
+    if len(groups) > _MOST_SHOWN or risks.options.depth:
+        groups.sort(key=lambda group: (-group.low, -group.risk))
+    rows = [
+        [
+            group_name(group.key) if group.key else "all rows",
+            f"{group.n:,}",
+            *map(number, (group.risk, group.low, group.high)),
+        ]
+        for group in (*groups[:_MOST_SHOWN], risks.overall)
+    ]
+    return Table(("group", "n", "risk", "low", "high"), rows, text_columns=[0])
+
+
+def _notes(risks: RiskAudit) -> list[str]:
+    options, rows = risks.options, risks.rows
+    units = "clusters" if options.clustered else "rows"
+    meanings = {
+        "proven": "are proven for any sample size",
+        "small-sample": "rest on the declared range of the loss, and were checked by simulation in small samples",
+        "asymptotic": f"assume that no unseen {units} are far worse, or far heavier, than those seen",
+        "none": f"are absent: it takes {MIN_UNITS} {units} and a loss that varies"
+        + ", or a declared loss range" * (not options.has_design),
+    }
+    lines = [
+        "Risk is the mean loss. The groups' intervals allow for the number of groups. "
+        "The limit on the worst group needs no such allowance, so it can be tighter.",
+        f"Rows: {rows['given']:,} given, {rows['used']:,} used, {rows['dropped']:,} dropped.",
+        f"This assumes independent {units} that the model was not trained or selected on.",
+    ]
+    counts = Counter(group.guarantee for group in risks.groups)
+    lines += [f"The bounds of {counted(count, 'group')} {meanings[kind]}." for kind, count in counts.items()]
+    if len(risks.groups) > _MOST_SHOWN:
+        lines.append(f"Shown: the {_MOST_SHOWN} groups whose risk is shown to be highest; the JSON has all.")
+    columns = dict.fromkeys(name for group in risks.groups for name in group.key)
+    if pair := lookalikes([tuple(group.key.get(name, ANY) for name in columns) for group in risks.groups]):
+        lines.append(f"The labels {pair[0]!r} and {pair[1]!r} look alike, but were kept as different groups.")
+    return lines
+
+
+def _columns(risks: RiskAudit) -> Columns:
+    figures = fields_of(risks.groups, ("n", "risk", "low", "high", "guarantee"))
+    return group_table([group.key for group in risks.groups], figures)
+
+
+VIEW = View(headline=lambda risks: [_sentence(risks)], table=_table, notes=_notes, columns=_columns)

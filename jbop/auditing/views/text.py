@@ -1,0 +1,97 @@
+"""Labels, numbers and tables as text. Users' text stays text."""
+
+import math
+import textwrap
+import unicodedata
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from jbop._errors import InputError
+from jbop.auditing.inputs.labels import Label
+
+_LINE_WIDTH = 110
+# Control codes could move the cursor, and the direction overrides could reorder a line.
+_UNSAFE_CATEGORIES = ("Cc", "Cs", "Zl", "Zp")
+_DIRECTION_OVERRIDES = "\u202a\u202b\u202c\u202d\u202e\u2066\u2067\u2068\u2069"
+
+
+def printable(text: str) -> str:
+    """`text` as typed, with the characters that a terminal would obey written as escapes."""
+    if text.isprintable():
+        return text
+    return "".join(
+        ascii(c)[1:-1] if unicodedata.category(c) in _UNSAFE_CATEGORIES or c in _DIRECTION_OVERRIDES else c
+        for c in text
+    )
+
+
+def check_text(text: Any, argument: str) -> str:
+    if not isinstance(text, str) or not text.strip():
+        raise InputError(f"must be some text, not {text!r}", argument)
+    return printable(text)
+
+
+def model_names(names: Any) -> list[str]:
+    if not isinstance(names, tuple | list) or len(names) != 2:
+        raise InputError(f'must be a pair, as in ("champion", "challenger"), not {names!r}', "names")
+    return [check_text(name, "names") for name in names]
+
+
+def wrapped(text: str) -> str:
+    return textwrap.fill(printable(text), _LINE_WIDTH, break_long_words=False, break_on_hyphens=False)
+
+
+def label_text(label: Label) -> str:
+    if label is None:
+        return "(missing)"
+    text = printable(str(label))
+    return f'"{text}"' if text != text.strip() else text or "(empty)"
+
+
+def group_name(key: Mapping[str, Label], separator: str = ", ") -> str:
+    """Such as `sex=Female, smoker=no`. A word in the one column that has no name of its own stands alone."""
+    if len(key) == 1 and isinstance(label := key.get("group"), str) and any(c.isalpha() for c in label):
+        return label_text(label)
+    return separator.join(f"{printable(column)}={label_text(label)}" for column, label in key.items())
+
+
+def group_names(keys: Sequence[Mapping[str, Label]], total: int) -> str:
+    """`keys` are the first of `total` groups."""
+    return "; ".join([*map(group_name, keys), *[f"and {total - len(keys):,} more"] * (total > len(keys))])
+
+
+def joined(words: Sequence[str]) -> str:
+    return " and ".join(filter(None, (", ".join(words[:-1]), words[-1])))
+
+
+def number(value: float | None, *, signed: bool = False) -> str:
+    """Four decimals where they show the value, else three digits and an exponent. Undefined is a dash."""
+    if value is None or math.isnan(value):
+        return "-"
+    sign = "+" if signed and value != 0 else ""
+    if value != 0 and not 1e-4 <= abs(value) < 1e7:
+        return f"{value:{sign}.2e}"
+    return f"{value + 0.0:{sign},.{4 if abs(value) < 10 else 2}f}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def text_table(header: Sequence[str], rows: Sequence[Sequence[str]], *, text_columns: Sequence[int]) -> str:
+    """Columns padded to line up: those in `text_columns` on the left, and the numbers on the right."""
+    table = [[printable(cell) for cell in row] for row in (header, *rows)]
+    widths = [max(map(_width, column)) for column in zip(*table, strict=True)]
+    table.insert(1, ["-" * width for width in widths])
+
+    def padded(position: int, cell: str) -> str:
+        space = " " * (widths[position] - _width(cell))
+        return cell + space if position in text_columns else space + cell
+
+    return "\n".join("  ".join(padded(*cell) for cell in enumerate(row)).rstrip() for row in table)
+
+
+def _width(text: str) -> int:
+    if text.isascii():
+        return len(text)
+    return sum(0 if unicodedata.combining(c) else 1 + (unicodedata.east_asian_width(c) in "WF") for c in text)

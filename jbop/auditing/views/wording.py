@@ -1,0 +1,229 @@
+"""The verdict in a few sentences for a reader who is no statistician."""
+
+import decimal
+import math
+from collections.abc import Sequence
+
+from jbop.auditing.inputs.reading import Reads
+from jbop.auditing.results.audit import Audit, GroupResult
+from jbop.auditing.views.findings import (
+    has_loss,
+    is_undefined,
+    only_all_rows_lose,
+    shows_loss,
+    worst_first,
+)
+from jbop.auditing.views.measure import Measure, capitalized
+from jbop.auditing.views.text import counted, group_names
+
+MOST_NAMED = 3
+
+
+def confidence(audit: Audit) -> str:
+    return confidence_at(audit.options.alpha)
+
+
+def confidence_at(alpha: float) -> str:
+    """With three digits of `alpha`, rounded so as not to overstate the confidence."""
+    risk = decimal.Context(3, decimal.ROUND_CEILING).create_decimal(f"{alpha:.12g}")
+    return f"{(100 - 100 * risk).normalize():f}%"
+
+
+def verdict_sentence(audit: Audit, challenger: str | None = None) -> str:
+    """`challenger` is the personalized model's own name."""
+    return " ".join([what_is_shown(audit, challenger), *not_covered(audit), *training_noise(audit)])
+
+
+def what_is_shown(audit: Audit, challenger: str | None = None) -> str:
+    measure, options = Measure.of(audit.options), audit.options
+    change = "personalization" if challenger is None else f"switching to {challenger}"
+    if options.measure is not None and options.refits is None and challenger is None:
+        change = "switching to this personalized model"
+    sentences = [
+        measure.definition,
+        *_verdict_and_losses(audit, measure, change),
+        _what_is_open(audit),
+        _what_is_undefined(audit, measure),
+        _all_rows(audit, measure),
+    ]
+    return " ".join(filter(None, sentences))
+
+
+def training_noise(audit: Audit) -> list[str]:
+    """Whether an audit of explanations allows for it."""
+    if refits := audit.options.refits:
+        return [f"The result allows for the noise of training, as seen in {refits:,} fits of each model."]
+    caveat = (
+        "The result describes these two fits, and not the effect of the group attributes: training one model twice "
+        "can give such differences too."
+    )
+    return [caveat] if audit.options.measure else []
+
+
+def not_covered(audit: Audit) -> list[str]:
+    """A sentence for each kind of group about which the verdict says nothing."""
+    sentences = []
+    if small := audit.too_small:
+        if any(group.n is None for group in small):
+            held = "whose rows are not counted here because some are hidden"
+        else:
+            rows = sum(group.n or 0 for group in small)
+            may_overlap = len({tuple(group.key) for group in small}) > 1
+            amount = f"at most {min(rows, audit.rows['used']):,}" if may_overlap else f"{rows:,}"
+            held = f"which hold{'s' * (len(small) == 1)} {amount} of the {audit.rows['used']:,} rows"
+        least = counted(audit.options.min_rows, "row")
+        names = group_names([group.key for group in small[:MOST_NAMED]], len(small))
+        sentences.append(
+            f"The verdict does not cover {counted(len(small), 'group')} of under {least} ({names}), {held}."
+        )
+    if audit.unobserved_count:
+        combinations = counted(audit.unobserved_count, "combination")
+        sentences.append(
+            f"{'It' if small else 'The verdict'} does not cover {combinations} of labels with no rows."
+        )
+    return sentences
+
+
+def still_to_come(audit: Audit) -> str:
+    """Why an audit that declared more groups than it has seen cannot pass."""
+    seen, declared = len(audit.groups), audit.options.num_groups or 0
+    if seen >= declared:
+        return ""
+    return (
+        f"Only {seen:,} of the {declared:,} declared groups {'has' if seen == 1 else 'have'} rows so far, and a "
+        "group that is still to come may be harmed."
+    )
+
+
+def blend_advice(audit: Audit) -> str:
+    """A blend serves one column of predictions, for groups that share no rows and one model chosen beforehand."""
+    options = audit.options
+    if (
+        audit.verdict not in ("undecided", "some_harmed")
+        or options.measure
+        or options.depth
+        or options.num_groups
+    ):
+        return ""
+    if options.measured.reads is Reads.COSTS or isinstance(options.threshold, list) or options.candidates > 1:
+        return ""
+    return (
+        "To ship a model from these rows, use jbop.safe_blend or `jbop blend`: it gives each group only as much of "
+        "the personalized model as is shown to be safe for it."
+        + " Tell it too that the predictions are out of fold, as the blend() of an estimator's audit does."
+        * options.out_of_fold
+    )
+
+
+def some_of(groups: Sequence[GroupResult], total: int) -> str:
+    """Such as "2 of 5 groups (a; b)", with the worst named first."""
+    keys = [group.key for group in worst_first(groups, MOST_NAMED)]
+    return f"{_share(len(groups), total)} ({group_names(keys, len(groups))})"
+
+
+def _share(count: int, total: int) -> str:
+    if count == total:
+        return {1: "the only group", 2: "both groups"}.get(total, f"all {total:,} groups")
+    return f"{count:,} of {total:,} groups"
+
+
+def _verdict_and_losses(audit: Audit, measure: Measure, change: str) -> list[str]:
+    total, margin, sure = len(audit.groups), audit.options.margin, f"With {confidence(audit)} confidence"
+    beyond = f"by more than the margin of {margin:g}"
+    harmed = [group for group in audit.groups if group.verdict == "harmed"]
+    losing = list(filter(has_loss, audit.groups))
+    if audit.verdict == "all_benefit":
+        opening = f"{sure}, {_share(total, total)} gain{'s' * (total == 1)} from {change}"
+        if audit.gamma.low > 0:
+            moves = "rises" if measure.higher_is_better else "falls"
+            opening += f": {measure.name} {moves} by at least {_rounded_down(audit.gamma.low)}"
+            opening += " in each" * (total > 1)
+    elif audit.verdict == "some_harmed":
+        opening = f"{sure}, {change} harms {some_of(harmed, total)}{f' {beyond}' * (margin > 0)}"
+    elif audit.verdict == "none_harmed":
+        opening = f"{sure}, {change} worsens no group's {measure.name} {beyond}"
+    elif losing:
+        opening = f"{sure}, not every group gains from {change}"
+    elif margin:
+        opening = f"These data cannot tell whether {change} worsens any group's {measure.name} {beyond}"
+    elif audit.overall.high < 0:
+        opening = f"These data cannot tell which groups {change} harms"
+    else:
+        opening = f"These data cannot tell whether every group gains from {change}"
+    return [opening + ".", worst_change(harmed, measure), *smaller_losses(audit, measure, "A loss")]
+
+
+def smaller_losses(audit: Audit, measure: Measure, subject: str) -> list[str]:
+    """On the losses that are not shown to exceed the margin. Only the worst group of all gets its figures."""
+    sentences: list[str] = []
+    for verdict, extent in ("undecided", "and it may exceed"), ("not_harmed", "but it is within"):
+        if groups := [group for group in audit.groups if group.verdict == verdict and has_loss(group)]:
+            is_worst = not sentences and audit.verdict != "some_harmed"
+            where = some_of(groups, len(audit.groups))
+            sentences.append(
+                f"{subject} is shown for {where}, {extent} the margin of {audit.options.margin:g}."
+            )
+            sentences.append(worst_change(groups, measure) if is_worst else "")
+    return sentences
+
+
+def worst_change(groups: list[GroupResult], measure: Measure) -> str:
+    if not groups or (worst := worst_first(groups, 1)[0]).hidden:
+        return ""
+    return f"In {'that group' if len(groups) == 1 else 'the first of them'}, {measure.change(worst)}."
+
+
+def _what_is_open(audit: Audit) -> str:
+    total, margin = len(audit.groups), audit.options.margin
+    rest = [group for group in audit.groups if group.verdict != "benefits" and not has_loss(group)]
+    if audit.verdict == "none_harmed" and rest:
+        return f"A gain is not shown for {some_of(rest, total)}."
+    if audit.verdict != "undecided":
+        return ""
+    gaining = sum(group.verdict == "benefits" for group in audit.groups)
+    sentence = f"A gain is shown for {_share(gaining, total)}" if gaining else "No group is shown to gain"
+    if undecided := [group for group in rest if group.verdict == "undecided"]:
+        harm = "harm beyond the margin" if margin else "harm"
+        also = "also " * any(has_loss(group) and group.verdict == "undecided" for group in audit.groups)
+        sentence += f", and {harm} is {also}neither shown nor ruled out for {some_of(undecided, total)}"
+        sentence += _what_is_missing(audit, undecided)
+    elif not gaining:
+        return still_to_come(audit)
+    return f"{sentence}. {still_to_come(audit)}".strip()
+
+
+def _what_is_missing(audit: Audit, undecided: list[GroupResult]) -> str:
+    those = "that group" if len(undecided) == 1 else "those groups"
+    if not audit.options.margin and all(group.bop == group.std == 0 for group in undecided):
+        return f"; the models do equally well on every row of {those}, and if that is enough, set a margin"
+    # The rows that would show a gain in every group are beside the point once a loss is shown.
+    if audit.limits and audit.limits["shortfall"] and not shows_loss(audit):
+        return f"; {audit.limits['shortfall']}"
+    units = "clusters" if audit.options.clustered else "rows"
+    if unbounded := sum(group.guarantee == "none" and not is_undefined(group) for group in undecided):
+        return f"; {counted(unbounded, 'group')} cannot be judged at all, for want of {units} or of variation in them"
+    if audit.options.refits:
+        return f"; it would take more refits or more {units} to decide"
+    return f"; it would take more {units} from {those} to decide"
+
+
+def _what_is_undefined(audit: Audit, measure: Measure) -> str:
+    if not (undefined := list(filter(is_undefined, audit.groups))):
+        return ""
+    where = some_of(undefined, len(audit.groups))
+    return f"{capitalized(measure.name)} is undefined for {where}, as it is for any group {measure.undefined_when}."
+
+
+def _all_rows(audit: Audit, measure: Measure) -> str:
+    overall = audit.overall
+    if math.isnan(overall.bop):
+        return ""
+    if only_all_rows_lose(audit):
+        return f"A loss is shown for all rows together: {measure.change(overall)}."
+    is_repeated = len(audit.groups) == 1 and audit.groups[0].high < 0
+    return "" if is_repeated else f"Over all rows, {measure.change(overall)}."
+
+
+def _rounded_down(bound: float) -> str:
+    """Three digits of a lower bound, without overstating it."""
+    return f"{float(decimal.Context(3, decimal.ROUND_FLOOR).create_decimal(bound)):g}"
