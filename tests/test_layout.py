@@ -23,6 +23,7 @@ ROOMS = [
     "json_records",
     "devices",
     "inputs",
+    "options",
     "metrics",
     "summaries",
     "inference",

@@ -17,6 +17,7 @@ from jbop.auditing.inference.options import Inference
 from jbop.auditing.inputs.groups import GroupingOptions
 from jbop.auditing.inputs.scored_rows import MODELS, read_models, score_rows
 from jbop.auditing.metrics import choose_metric
+from jbop.auditing.options import Options
 from jbop.auditing.results.settings import AuditSettings
 from jbop.auditing.summaries.summarize import summarize
 from jbop.auditing.summaries.summary import Summary
@@ -95,7 +96,7 @@ def estimates_of(
 ) -> tuple[GroupEstimates, AuditSettings]:
     """Each run of `groups` groups is one audit, and borrows only from itself."""
     declared = (groups or 1) if method == "anytime" else None
-    inference = Inference.checked(ALPHA, method=method, out_of_fold=out_of_fold, num_groups=declared)
+    inference = Inference(Options(alpha=ALPHA, method=method, out_of_fold=out_of_fold, num_groups=declared))
     sums = summary.groups_and_overall()[0]
     groups = groups or len(sums.keys)
     with mock.patch.object(evidence, "with_borrowed_tails", partial(_borrowing_within, groups)):

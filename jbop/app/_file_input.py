@@ -3,7 +3,7 @@
 import hashlib
 from argparse import Namespace
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import fields
 from itertools import chain
@@ -11,38 +11,28 @@ from typing import Any
 
 from jbop._errors import InputError
 from jbop.app._chunks import ColumnRoles, FileChunks
-from jbop.app._flags import check_given, flags, given
+from jbop.app._flags import check_given, flags, given, given_options
 from jbop.app._output import progress
 from jbop.app.files import Part, ReadOptions, Table, shown
-from jbop.auditing.inference.methods import METHODS
+from jbop.auditing.inference.options import method_of, metric_of
 from jbop.auditing.jobs.audit import audit
 from jbop.auditing.jobs.streams import audit_chunks
-from jbop.auditing.metrics import choose_metric
 from jbop.auditing.metrics.metric import Metric
+from jbop.auditing.options import Options
 from jbop.auditing.results.audit import Audit
-
-KEYWORDS = (
-    "alpha",
-    "margin",
-    "loss_range",
-    "missing",
-    "method",
-    "seed",
-    "threshold",
-    "depth",
-    "min_rows",
-    "out_of_fold",
-)
 
 
 def column_roles(args: Namespace) -> ColumnRoles:
     """For the commands that compare `--generic` with `--personalized`."""
-    return roles_of(args, _two_models(args), [type(choose_metric(args.loss, args.metric))])
+    return roles_of(args, _two_models(args), [_named_metric(args)])
 
 
-def roles_of(
-    args: Namespace, models: Mapping[str, Sequence[str]], metrics: Sequence[type[Metric]]
-) -> ColumnRoles:
+def _named_metric(args: Namespace) -> Metric:
+    """Without its other options, some of which cannot be read before the file is open."""
+    return metric_of(Options(loss=args.loss, metric=args.metric))
+
+
+def roles_of(args: Namespace, models: Mapping[str, Sequence[str]], metrics: Sequence[Metric]) -> ColumnRoles:
     # A slip that compares a model with itself, or with the truth, could pass a gate.
     for names in [args.label, *chain(*models.values())], [name for name, _ in args.group]:
         name, uses = Counter(names).most_common(1)[0]
@@ -77,16 +67,16 @@ def _two_models(args: Namespace) -> dict[str, Sequence[str]]:
 
 @contextmanager
 def open_chunks(
-    parts: Sequence[Part], roles: ColumnRoles, args: Namespace
+    parts: Sequence[Part], roles: ColumnRoles, args: Namespace, names: Collection[str]
 ) -> Iterator[tuple[FileChunks, dict[str, Any]]]:
-    """The chunks, and the keywords that say how to read them: `bins`, `positive` and `classes`.
+    """The chunks, and as keywords for the library, those of the options `names` that the user set.
 
     Inside the block, progress is shown, and the library's errors come to name the file's line and column.
     """
     options = ReadOptions(**given(args, [field.name for field in fields(ReadOptions)]))
     chunks = FileChunks(parts, roles, options)
     with closing(chunks.table) as table, progress(lambda: table.share_read):
-        keywords: dict[str, Any] = {}
+        keywords = given_options(args, names)
         if bins := {name: cuts for name, cuts in roles.groups.items() if cuts}:
             keywords["bins"] = bins
         if args.positive is not None:
@@ -106,20 +96,20 @@ def _class_named(table: Table, text: str, argument: str) -> Any:
         raise InputError(f"is {shown(text)}, but the labels are numbers", argument) from None
 
 
-def audit_files(parts: Sequence[Part], roles: ColumnRoles, args: Namespace, **more: Any) -> Audit:
-    """The audit that the flags ask for, with small groups already hidden."""
-    with open_chunks(parts, roles, args) as (chunks, keywords):
-        keywords |= given(args, ("loss", "metric", *KEYWORDS)) | more
-        if needs_all_rows(roles, [type(choose_metric(args.loss, args.metric))], args):
+def audit_files(parts: Sequence[Part], roles: ColumnRoles, args: Namespace, names: Collection[str]) -> Audit:
+    """The audit that the flags of the options `names` ask for, with small groups already hidden."""
+    with open_chunks(parts, roles, args, names) as (chunks, keywords):
+        if needs_all_rows(roles, [_named_metric(args)], args):
             result = audit(**chunks.whole(), **keywords)
         else:
             result = audit_chunks(chunks, **keywords)
     return result.hide_small_groups(args.min_cell or 0)
 
 
-def needs_all_rows(roles: ColumnRoles, metrics: Sequence[type[Metric]], args: Namespace) -> bool:
+def needs_all_rows(roles: ColumnRoles, metrics: Sequence[Metric], args: Namespace) -> bool:
     has_quantiles = any(isinstance(cuts, int) for cuts in roles.groups.values())
-    return has_quantiles or any(kind and kind.needs_all_rows for kind in (*metrics, METHODS.get(args.method)))
+    method = method_of(Options(**given(args, ["method"])))
+    return has_quantiles or method.needs_all_rows or any(metric.needs_all_rows for metric in metrics)
 
 
 def describe_source(parts: Sequence[Part], roles: ColumnRoles, args: Namespace) -> dict[str, str]:

@@ -4,26 +4,57 @@ import argparse
 import io
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from itertools import pairwise
 from typing import Any
 
 from jbop._errors import InputError, Option
+from jbop.auditing.options import DECLARED, GROUPING, MEASURE, VERDICT
 
 FILES_HELP = (
     "CSV, JSON Lines, Parquet, Feather or Excel; a folder or pattern of parts; or - for standard input"
 )
+_SECTIONS = {"what is measured": MEASURE, "which rows and groups count": GROUPING, "the verdict": VERDICT}
 
 
-def add_audit_flags(parser: argparse.ArgumentParser) -> None:
-    """All that it takes to audit two models from a file."""
+def add_options(parser: argparse.ArgumentParser, names: Collection[str]) -> None:
+    """A flag for each of these `Options` that has one. `given_options` reads them back."""
+    sections = {title: parser.add_argument_group(title) for title in _SECTIONS}
+    for name in _with_flags(names):
+        section = next((sections[title] for title, members in _SECTIONS.items() if name in members), parser)
+        section.add_argument(flags([name]), help=_flag_help(name), **_flag_form(name))
+
+
+def given_options(args: argparse.Namespace, names: Collection[str]) -> dict[str, Any]:
+    return given(args, _with_flags(names))
+
+
+def _with_flags(names: Collection[str]) -> list[str]:
+    return [name for name, declared in DECLARED.items() if name in names and declared.flag is not None]
+
+
+def _flag_form(name: str) -> dict[str, Any]:
+    """The library checks the value, so that a flag takes whatever its keyword does."""
+    declared = DECLARED[name]
+    if declared.default is False:
+        return {"action": "store_true", "default": None}
+    if name == "threshold":
+        return vars(declared.flag) | {"type": _threshold}
+    return vars(declared.flag)
+
+
+def _flag_help(name: str) -> str:
+    """The option's help in argparse's style: no markup, no capital and no final stop."""
+    declared = DECLARED[name]
+    text = re.sub('[`"]', "", declared.help).removesuffix(".").replace("%", "%%")
+    text = text[0].lower() + text[1:]
+    if declared.default is None or declared.default is False:
+        return text
+    return f"{text} (default: {declared.default})"
+
+
+def add_min_cell(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--min-cell", type=count, metavar="N", help="hide the figures of smaller groups")
-    add_model_columns(parser)
-    add_row_columns(parser)
-    add_measure(parser)
-    add_scoring(parser)
-    add_inference(parser)
-    add_reading(parser)
 
 
 def add_model_columns(parser: argparse.ArgumentParser, *, has_losses: bool = True) -> None:
@@ -42,7 +73,7 @@ def add_model_columns(parser: argparse.ArgumentParser, *, has_losses: bool = Tru
         add(f"--{model}-loss", metavar="COLUMN", help=f"its loss, in place of --label, --{model} and --loss")
 
 
-def add_row_columns(parser: argparse.ArgumentParser, *, has_depth: bool = True) -> None:
+def add_row_columns(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("other columns").add_argument
     add("--label", metavar="COLUMN", help="the true outcome")
     add(
@@ -53,65 +84,8 @@ def add_row_columns(parser: argparse.ArgumentParser, *, has_depth: bool = True) 
         help="a group attribute; repeat it to intersect. "
         "age:30,50 bins a number at 30 and 50, and age:25%% at its quartiles",
     )
-    if has_depth:
-        add(
-            "--depth",
-            type=count,
-            metavar="N",
-            help="1 takes each attribute alone, 2 also every pair (default: all at once)",
-        )
-    add("--weights", "--weight", metavar="COLUMN", help="sampling weights")
-    add("--clusters", "--cluster", metavar="COLUMN", help="the unit that rows share, such as a patient")
-
-
-def add_measure(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument_group("what is measured").add_argument
-    add("--loss", help="lower is better: zero_one, log, brier, squared or absolute")
-    add(
-        "--metric",
-        help="or accuracy, recall (sensitivity), specificity, precision (ppv), npv, f1, "
-        "balanced_accuracy, net_benefit, auc or calibration",
-    )
-    add("--margin", type=float, help="a harm up to this size is tolerated (default: 0)")
-
-
-def add_scoring(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument_group("how it is measured").add_argument
-    add(
-        "--threshold",
-        type=_threshold,
-        metavar="SCORE[,SCORE]",
-        help="the least positive score, or one for each model (default: 0.5)",
-    )
-    add("--positive", metavar="LABEL", help="the class whose probability the predictions give")
-    add("--classes", nargs="+", metavar="LABEL", help="the class of each probability, unless 0, 1, 2, ...")
-    add("--alpha", type=float, help="the error rate allowed (default: 0.05)")
-    add("--loss-range", type=float, nargs=2, metavar=("LOW", "HIGH"), help="what any row's loss can be")
-    add(
-        "--missing",
-        choices=("raise", "drop", "group"),
-        help="on a missing cell: stop (default), drop and count its row, or make a missing label a group",
-    )
-
-
-def add_inference(parser: argparse.ArgumentParser, *, has_methods: bool = True) -> None:
-    add = parser.add_argument_group("intervals").add_argument
-    if has_methods:
-        add("--method", help="guarded (default), t, bootstrap, bernstein or anytime")
-        add("--seed", type=int, help="for the bootstrap (default: 0)")
-    add("--min-rows", type=int, metavar="N", help="leave smaller groups untested, and list them")
-    add(
-        "--out-of-fold",
-        action="store_true",
-        default=None,
-        help="the predictions come from cross-validation, of up to 5 folds",
-    )
-
-
-def add_looks(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--num-groups", type=count, metavar="N", help="for repeated looks: how many groups there will ever be"
-    )
+    add("--weights", metavar="COLUMN", help="sampling weights")
+    add("--clusters", metavar="COLUMN", help="the unit that rows share, such as a patient")
 
 
 def add_reading(parser: argparse.ArgumentParser) -> None:

@@ -5,6 +5,7 @@ from argparse import ArgumentParser, Namespace
 from jbop.app import _flags
 from jbop.app._output import tell
 from jbop.app._results import VERDICTS_THAT_MEET, add_output_flags, check_outputs, deliver, margin_hint
+from jbop.auditing.options import AUDIT
 
 USAGE = """FILE --label COLUMN --generic COLUMN --personalized COLUMN
                   --group COLUMN --loss LOSS [options]"""
@@ -21,14 +22,21 @@ exit status:
 
 
 def add_flags(parser: ArgumentParser) -> None:
-    add = parser.add_argument
-    add("files", metavar="FILE", nargs="+", help=_flags.FILES_HELP)
+    parser.add_argument("files", metavar="FILE", nargs="+", help=_flags.FILES_HELP)
+    add_result_flags(parser)
+    _flags.add_model_columns(parser)
+    _flags.add_row_columns(parser)
+    _flags.add_options(parser, AUDIT)
+    _flags.add_reading(parser)
+
+
+def add_result_flags(parser: ArgumentParser) -> None:
+    """For any command whose result is an audit."""
     add_output_flags(parser)
+    add = parser.add_argument
     add("--names", nargs=2, metavar=("GENERIC", "PERSONALIZED"), help="what the report calls the models")
     add("--require", choices=list(VERDICTS_THAT_MEET), help="exit with status 1 unless this is shown")
-    add("--epsilon", type=float, metavar="GAIN", help="the smallest gain that matters")
-    _flags.add_looks(parser)
-    _flags.add_audit_flags(parser)
+    _flags.add_min_cell(parser)
 
 
 def run(args: Namespace) -> int:
@@ -37,14 +45,18 @@ def run(args: Namespace) -> int:
 
     roles, parts = column_roles(args), find_parts(args.files)
     check_outputs(args, [part.path for part in parts])
-    result = audit_files(parts, roles, args, epsilon=args.epsilon, num_groups=args.num_groups)
+    result = audit_files(parts, roles, args, AUDIT)
 
     def page() -> str:
         input_hash, source = f"SHA-256 {sha256(parts)}", describe_source(parts, roles, args)
         return result.to_html(title=args.title, names=args.names, input_hash=input_hash, source=source)
 
     deliver(result, args, page)
-    if args.require and result.verdict not in VERDICTS_THAT_MEET[args.require]:
-        tell(f"--require {args.require} is not met: the verdict is {result.verdict}{margin_hint(args)}")
+    return exit_status(result.verdict, args)
+
+
+def exit_status(verdict: str, args: Namespace) -> int:
+    if args.require and verdict not in VERDICTS_THAT_MEET[args.require]:
+        tell(f"--require {args.require} is not met: the verdict is {verdict}{margin_hint(args)}")
         return 1
     return 0

@@ -4,6 +4,7 @@ from argparse import ArgumentParser, Namespace
 
 from jbop.app import _flags
 from jbop.app._results import add_output_flags, check_outputs, deliver
+from jbop.auditing.options import BLEND
 
 USAGE = """FILE --label COLUMN --generic COLUMN --personalized COLUMN
                   --group COLUMN --loss LOSS [options]"""
@@ -18,27 +19,14 @@ examples:
 exit status:
   0 finished, 2 bad input, 70 a bug in jbop
 """
-_SETTINGS = (
-    "loss",
-    "metric",
-    "threshold",
-    "alpha",
-    "margin",
-    "loss_range",
-    "missing",
-    "min_rows",
-    "out_of_fold",
-)
 
 
 def add_flags(parser: ArgumentParser) -> None:
     parser.add_argument("files", metavar="FILE", nargs="+", help=_flags.FILES_HELP)
     add_output_flags(parser)
     _flags.add_model_columns(parser, has_losses=False)
-    _flags.add_row_columns(parser, has_depth=False)
-    _flags.add_measure(parser)
-    _flags.add_scoring(parser)
-    _flags.add_inference(parser, has_methods=False)
+    _flags.add_row_columns(parser)
+    _flags.add_options(parser, BLEND)
     _flags.add_reading(parser)
 
 
@@ -49,8 +37,8 @@ def run(args: Namespace) -> int:
 
     roles, parts = column_roles(args), find_parts(args.files)
     check_outputs(args, [part.path for part in parts])
-    with open_chunks(parts, roles, args) as (chunks, keywords):
-        blend = safe_blend(**chunks.whole(), **keywords, **_flags.given(args, _SETTINGS))
+    with open_chunks(parts, roles, args, BLEND) as (chunks, keywords):
+        blend = safe_blend(**chunks.whole(), **keywords)
 
     def page() -> str:
         input_hash, source = f"SHA-256 {sha256(parts)}", describe_source(parts, roles, args)

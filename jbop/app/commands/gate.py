@@ -7,6 +7,7 @@ from jbop._errors import InputError
 from jbop.app import _flags
 from jbop.app._output import tell
 from jbop.app._results import VERDICTS_THAT_MEET, add_output_flags, check_outputs, deliver, margin_hint
+from jbop.auditing.options import GATE, Options
 
 USAGE = """FILE --label COLUMN --generic COLUMN --candidate COLUMN ...
                  --group COLUMN --metric NAME ... [options]"""
@@ -19,6 +20,7 @@ examples:
 exit status:
   0 finished, 1 --require not met, 2 bad input, 70 a bug in jbop
 """
+_OPTIONS = GATE - {"margin"}  # its flag here can name a metric
 
 
 def add_flags(parser: ArgumentParser) -> None:
@@ -30,7 +32,7 @@ def add_flags(parser: ArgumentParser) -> None:
         help="exit with status 1 unless every candidate shows this",
     )
     add("--any", action="store_true", help="one candidate is enough for --require")
-    add("--min-cell", type=_flags.count, metavar="N", help="hide the figures of smaller groups")
+    _flags.add_min_cell(parser)
     add_output_flags(parser)
     add = parser.add_argument_group("what is compared").add_argument
     add(
@@ -50,13 +52,12 @@ def add_flags(parser: ArgumentParser) -> None:
     )
     add(
         "--metric",
-        "--metrics",
         "--loss",
         action="extend",
         nargs="+",
         required=True,
         metavar="NAME",
-        help="each loss or metric",
+        help="each loss or metric, named as for jbop audit",
     )
     add(
         "--margin",
@@ -66,34 +67,37 @@ def add_flags(parser: ArgumentParser) -> None:
         help="the harm tolerated, in all metrics or in one",
     )
     _flags.add_row_columns(parser)
-    _flags.add_scoring(parser)
-    _flags.add_inference(parser)
-    _flags.add_looks(parser)
+    _flags.add_options(parser, _OPTIONS)
     _flags.add_reading(parser)
 
 
 def run(args: Namespace) -> int:
-    from jbop.app._file_input import KEYWORDS, describe_source, needs_all_rows, open_chunks, roles_of, sha256
+    from jbop.app._file_input import describe_source, needs_all_rows, open_chunks, roles_of, sha256
     from jbop.app.files import find_parts
-    from jbop.auditing.inputs.options import check_choice
-    from jbop.auditing.jobs.gate import candidate_argument, gate_rows
-    from jbop.auditing.metrics import METRICS
+    from jbop.auditing.jobs.gate import candidate_argument, gate_rows, listed_metric
 
     _flags.check_given(args, ("label", "group"))
     candidates: dict[str, list[str]] = {}
     for text in args.candidate:
         name, _, column = text.partition("=")
         candidates.setdefault(name, []).append(column or name)
-    kinds = [METRICS[check_choice(name, METRICS, "metric")] for name in args.metric]
+    metrics = [listed_metric(name, "metric") for name in args.metric]
     models = {"generic": args.generic} | {
         candidate_argument(name): columns for name, columns in candidates.items()
     }
-    roles, parts = roles_of(args, models, kinds), find_parts(args.files)
+    roles, parts = roles_of(args, models, metrics), find_parts(args.files)
     check_outputs(args, [part.path for part in parts])
-    with open_chunks(parts, roles, args) as (chunks, keywords):
-        keywords |= _flags.given(args, (*KEYWORDS, "num_groups")) | {"margin": _margins(args)}
-        rows = [chunks.whole()] if needs_all_rows(roles, kinds, args) else chunks
-        result = gate_rows(rows, list(candidates), metrics=args.metric, **keywords)
+    with open_chunks(parts, roles, args, _OPTIONS) as (chunks, keywords):
+        options = Options(**keywords)
+        rows = [chunks.whole()] if needs_all_rows(roles, metrics, args) else chunks
+        result = gate_rows(
+            rows,
+            list(candidates),
+            metrics=args.metric,
+            options=options,
+            margin=_margins(args),
+            loss_range=options.loss_range,
+        )
     result = result.hide_small_groups(args.min_cell or 0)
 
     def page() -> str:

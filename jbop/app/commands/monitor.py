@@ -10,6 +10,7 @@ from jbop.app import _flags
 from jbop.app._output import tell
 from jbop.app._process import write_uninterrupted
 from jbop.app._results import add_output_flags, check_outputs, deliver
+from jbop.auditing.options import MONITOR
 
 USAGE = """[FILE] --state PATH --label COLUMN --generic COLUMN --personalized COLUMN
                     --group COLUMN --loss LOSS --num-groups N [options]"""
@@ -22,7 +23,7 @@ examples:
 exit status:
   0 no alarm, 1 an alarm stands, 2 bad input or a batch given twice, 70 a bug in jbop
 """
-_SETTINGS = ("loss", "metric", "num_groups", "alpha", "margin", "threshold", "loss_range", "missing", "depth")
+_OPTIONS = MONITOR - {"out_of_fold"}
 
 
 def add_flags(parser: ArgumentParser) -> None:
@@ -39,9 +40,7 @@ def add_flags(parser: ArgumentParser) -> None:
     add_output_flags(parser)
     _flags.add_model_columns(parser)
     _flags.add_row_columns(parser)
-    _flags.add_measure(parser)
-    _flags.add_scoring(parser)
-    _flags.add_looks(parser)
+    _flags.add_options(parser, _OPTIONS)
     _flags.add_reading(parser)
 
 
@@ -69,8 +68,9 @@ def _updated(args: Namespace) -> Any:
     _flags.check_given(args, ("num_groups",))
     roles, parts = column_roles(args), find_parts(args.files)
     check_outputs(args, [part.path for part in parts], args.state)
-    with open_chunks(parts, roles, args) as (chunks, keywords):
-        fresh, rows = Monitor(**keywords, **_flags.given(args, _SETTINGS)), chunks.whole()
+    with open_chunks(parts, roles, args, _OPTIONS) as (chunks, keywords):
+        fresh = Monitor(**keywords)
+        rows = chunks.whole()
         # The operating system frees the lock however the process ends.
         with FileLock(f"{args.state.resolve()}.lock"):
             monitor = Monitor.load(args.state) if args.state.exists() else fresh

@@ -10,6 +10,7 @@ from jbop._errors import InputError
 from jbop.app import _flags
 from jbop.app._flags import flags, given
 from jbop.app._results import add_output_flags, check_outputs, deliver
+from jbop.auditing.options import AUDIT
 
 USAGE = "[FILE] --epsilon GAIN [options]"
 EXAMPLES = """\
@@ -23,6 +24,7 @@ examples:
 _ALWAYS = ("command", "files", "json", "csv", "epsilon", "power")
 _PER_GROUP = ("sigma", "disagreement", "group_sizes")
 _ASSUMPTIONS = (*_PER_GROUP, "num_groups")
+_PILOT = AUDIT - {"epsilon"}  # here that is the gain to plan for
 _SETTINGS = ("margin", "alpha", "method", "loss_range")
 _COLUMNS = ("label", "generic", "personalized", "generic_loss", "personalized_loss", "group")
 _MOST_SAVED_BYTES = 256_000_000
@@ -50,14 +52,24 @@ def add_flags(parser: ArgumentParser) -> None:
         metavar="N",
         help="the rows at hand: one number, or one a group",
     )
-    add("--num-groups", type=_flags.count, metavar="N", help="unless another flag lists the groups")
-    _flags.add_audit_flags(parser)
+    add(
+        "--num-groups",
+        type=_flags.count,
+        metavar="N",
+        help="unless another flag lists the groups; with a FILE, for --method anytime",
+    )
+    _flags.add_min_cell(parser)
+    _flags.add_model_columns(parser)
+    _flags.add_row_columns(parser)
+    _flags.add_options(parser, _PILOT - {"num_groups"})
+    _flags.add_reading(parser)
 
 
 def run(args: Namespace) -> int:
     from jbop.auditing.planning import plan
 
-    keywords, pilot = given(args, ("epsilon", "power")), None
+    keywords = given(args, ("epsilon", "power"))
+    pilot = None
     check_outputs(args, map(Path, args.files))
     if not args.files:
         _refuse_all_but(args, (*_ASSUMPTIONS, *_SETTINGS), "without a FILE")
@@ -69,9 +81,9 @@ def run(args: Namespace) -> int:
         from jbop.app._file_input import audit_files, column_roles
         from jbop.app.files import find_parts
 
-        _refuse_all_but(args, vars(args).keys() - _ASSUMPTIONS, "with a FILE, whose rows replace assumptions")
+        _refuse_all_but(args, vars(args).keys() - _PER_GROUP, "with a FILE, whose rows replace assumptions")
         roles = column_roles(args)
-        pilot = audit_files(find_parts(args.files), roles, args)
+        pilot = audit_files(find_parts(args.files), roles, args, _PILOT)
     else:
         pilot = _saved_audit(Path(args.files[0])).hide_small_groups(args.min_cell or 0)
         _refuse_all_but(args, ("min_cell", "margin"), "with a saved audit, which has its own settings")

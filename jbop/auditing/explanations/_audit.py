@@ -19,12 +19,12 @@ from jbop.auditing.explanations._jax_model import HOST_AND_PURE, USE_SHAPLEY, Ja
 from jbop.auditing.explanations._model import ExplainedModel, ModelInput
 from jbop.auditing.explanations._noise import group_means
 from jbop.auditing.explanations._python_model import PythonModel
-from jbop.auditing.inference.options import Inference
-from jbop.auditing.inputs.bins import Bins
+from jbop.auditing.inference.method import USE_DEFAULT
+from jbop.auditing.inference.options import Inference, method_of, metric_of
 from jbop.auditing.inputs.checked_rows import CheckedRows, check_rows, rows_counted_from
 from jbop.auditing.inputs.columns import any_in_row
 from jbop.auditing.inputs.scored_rows import MODELS
-from jbop.auditing.metrics import choose_metric
+from jbop.auditing.options import AUDIT, DESIGN, GROUPING, PREDICTIONS, Options, takes
 from jbop.auditing.results.explanations import CurveBand, ExplanationAudit, GroupCurves
 from jbop.auditing.views.explanations import explanation_notes
 from jbop.auditing.views.text import counted
@@ -34,6 +34,12 @@ from jbop.explain.ranking import as_r
 MIN_REFITS = 3
 
 
+@takes(
+    AUDIT - PREDICTIONS - {"out_of_fold", "num_groups"},
+    loss_range='`(low, high)` that `loss` can never leave. `"zero_one"` needs none.',
+    method='Of the intervals: `"guarded"`, `"t"`, `"bootstrap"` or `"bernstein"`.',
+    seed="Of the Shapley orders and the bootstrap.",
+)
 def audit_explanations(
     generic: JaxModel | PythonModel | Sequence[JaxModel | PythonModel],
     personalized: JaxModel | PythonModel | Sequence[JaxModel | PythonModel],
@@ -42,18 +48,7 @@ def audit_explanations(
     r: int,
     loss: Loss,
     curves: bool | Sequence[int] = False,
-    alpha: float = 0.05,
-    margin: float = 0.0,
-    epsilon: float | None = None,
-    loss_range: Sequence[float] | None = None,
-    weights: Any = None,
-    clusters: Any = None,
-    missing: str = "raise",
-    method: str = "guarded",
-    seed: int = 0,
-    depth: int | None = None,
-    min_rows: int = 0,
-    bins: Bins | None = None,
+    options: Options,
 ) -> ExplanationAudit:
     """Are the personalized model's explanations more faithful for every group?
 
@@ -69,9 +64,6 @@ def audit_explanations(
         loss: `"zero_one"`, `"squared"`, or a JAX function from one row's full and masked outputs
             to a scalar.
         curves: The values of r for which to add curves, or True for all of them.
-        loss_range: `(low, high)` that `loss` can never leave. `"zero_one"` needs none.
-        seed: Of the Shapley orders and the bootstrap.
-        alpha, margin, epsilon, weights, clusters, missing, method, depth, min_rows, bins: As in `jbop.audit`.
 
     Raises:
         InputError: For bad input, naming the argument, the cause and the first bad row, and for gradients that
@@ -88,26 +80,28 @@ def audit_explanations(
         models, refits = _named_models(generic, personalized)
         given = [value for model in models.values() for value in vars(model).values()]
         # Under jit even a new array is traced, whatever the arguments are.
-        refuse_tracers([*given, groups, weights, r, jnp.zeros(())], *HOST_AND_PURE)
+        refuse_tracers([*given, groups, options.weights, r, jnp.zeros(())], *HOST_AND_PURE)
         inputs = {name: _read(name, model, loss) for name, model in models.items()}
         # Wrapped, a function of `jbop.losses` is not taken for its named loss, whose guard is for predictions.
         loss = update_wrapper(partial(loss), loss) if callable(loss) else loss
-        measured = choose_metric(loss, loss_range=loss_range)
+        measured = metric_of(replace(options, loss=loss))
         compares_classes = measured.reads.are_decided
         if not compares_classes:  # Only a change of class means the same whatever form the outputs take.
             _check_same("outputs", {name: model.outputs for name, model in models.items() if model.outputs})
-        inference = Inference.checked(alpha, margin, epsilon, method, seed, min_rows=min_rows)
+        if method_of(options).allows_looks:
+            fault = f"{options.method!r} does not apply to an audit of explanations"
+            raise InputError(fault, "method", remedy=USE_DEFAULT)
+        inference = Inference(options)
         inference.check_suits(measured)
-        if refits > 1 and epsilon is not None:
+        if refits > 1 and options.epsilon is not None:
             raise InputError("gives limits that count only rows, and not refits; leave it out", "epsilon")
         r, points = _checked_sizes(r, curves, max(int(data.features.max()) + 1 for data in inputs.values()))
 
-        options = {"weights": weights, "clusters": clusters, "missing": missing, "bins": bins, "depth": depth}
         rows = _usable_rows(models, inputs, groups, options)
         fits = {}
         for name, model in models.items():
             with _blaming(name, rows):
-                fit = ExplainedFit(model, inputs[name], rows, loss, compares_classes, inference.method.seed)
+                fit = ExplainedFit(model, inputs[name], rows, loss, compares_classes, options.seed)
                 if fit.ignored and isinstance(model.attributions, str):
                     fault = f"the model has no gradient in {fit.ignored}, yet removing it changes the output"
                     raise InputError(fault, "attributions", remedy=USE_SHAPLEY)
@@ -272,7 +266,7 @@ def _checked_sizes(r: Any, curves: Any, features: int) -> tuple[int, np.ndarray]
 
 
 def _usable_rows(
-    models: dict[str, ExplainedModel], inputs: dict[str, ModelInput], groups: Any, options: dict[str, Any]
+    models: dict[str, ExplainedModel], inputs: dict[str, ModelInput], groups: Any, options: Options
 ) -> CheckedRows:
     originals, columns = {}, {}
     for name, model in models.items():
@@ -280,6 +274,6 @@ def _usable_rows(
             is_missing = any_in_row(np.isnan(array)) & (field == "attributions" or not model._takes_nan())
             originals[f"{name}.{field}"] = getattr(model, field)
             columns[f"{name}.{field}"] = np.where(is_missing, np.nan, 0)
-    rows = check_rows(originals, columns, groups, **options)
+    rows = check_rows(originals, columns, groups, **options.keywords(DESIGN | GROUPING))
     group_means(rows, np.zeros((2, len(rows))))  # Unusable groups are refused before the models are run.
     return rows

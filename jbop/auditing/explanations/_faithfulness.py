@@ -45,7 +45,7 @@ class Faithfulness:
         middle = sum(self.cost_range) / 2 if np.isfinite(self.cost_range).all() else 0.0
 
         def figures(first: np.ndarray, second: np.ndarray, noise: CostNoise) -> np.ndarray:
-            audit = self._audit(replace(inference, epsilon=None), first, second, noise)
+            audit = self._audit(inference.with_options(epsilon=None), first, second, noise)
             return np.array([(group.bop, group.low, group.high) for group in audit.groups]).T
 
         def mean(model: int) -> np.ndarray:

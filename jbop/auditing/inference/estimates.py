@@ -39,7 +39,7 @@ def estimate(summary: Summary, sums: GroupSums, inference: Inference, least_leve
 
     bop = np.nan_to_num(gains.bop)
     intervals = metric.combine([bounded(part) for part in evidence]).only(~np.isnan(gains.bop))
-    if inference.out_of_fold:
+    if inference.options.out_of_fold:
         intervals = intervals.stretched(bop, OUT_OF_FOLD_STRETCH)
         # The proofs are for independent rows.
         intervals = replace(intervals, guarantee=np.minimum(intervals.guarantee, ASYMPTOTIC))

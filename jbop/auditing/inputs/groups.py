@@ -13,7 +13,7 @@ from jbop._errors import InputError, Option, Remedy
 from jbop.auditing.inputs.bins import Cuts, check_bins
 from jbop.auditing.inputs.columns import as_frame
 from jbop.auditing.inputs.labels import Label, Labels, compact, encode_labels, label_order, spelling
-from jbop.auditing.inputs.options import MISSING, check_choice, check_whole
+from jbop.auditing.inputs.options import MAX_GROUPS, MISSING, check_choice, check_whole
 
 ANY = ()
 """In a key, it stands in the place of a column that does not define the group."""
@@ -22,7 +22,6 @@ Key: TypeAlias = tuple[Any, ...]
 Orders: TypeAlias = dict[str, list[Label]]
 """The labels of each column that has an order of its own, in that order."""
 
-MAX_GROUPS = 1 << 17
 MAX_GROUP_COLUMNS = 64
 MAX_UNOBSERVED_LISTED = 10_000
 _MOST_LONE_ROWS = 999

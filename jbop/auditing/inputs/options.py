@@ -8,6 +8,7 @@ from typing import Any
 from jbop._errors import InputError
 
 MISSING = ("raise", "drop", "group")
+MAX_GROUPS = 1 << 17
 
 
 def check_choice(value: Any, choices: Collection[str], argument: str) -> str:
@@ -43,11 +44,11 @@ def is_pair(value: Any) -> bool:
     return is_sequence and len(value) == 2
 
 
-def check_range(loss_range: Any) -> tuple[float, float] | None:
-    if loss_range is None:
+def check_range(value: Any, argument: str = "loss_range") -> tuple[float, float] | None:
+    if value is None:
         return None
-    if not is_pair(loss_range):
-        raise InputError(f"must be a pair (low, high), not {loss_range!r}", "loss_range")
-    low, high = loss_range
-    low = check_number(low, "loss_range", "at its low end", lambda _: True)
-    return low, check_number(high, "loss_range", f"above {low:g} at its high end", lambda x: x > low)
+    if not is_pair(value):
+        raise InputError(f"must be a pair (low, high), not {value!r}", argument)
+    low, high = value
+    low = check_number(low, argument, "at its low end", lambda _: True)
+    return low, check_number(high, argument, f"above {low:g} at its high end", lambda x: x > low)

@@ -23,8 +23,10 @@ def audit_summary(summary: Summary, inference: Inference, models: tuple[str, str
     """`models` are the names of the arguments that held the predictions."""
     every, overall = checked_groups(summary, models)
     sizes = summary.rows_of(every)
-    sums = _large_enough(every, sizes, inference.min_rows)
-    alpha, columns = inference.alpha, summary.columns
+    min_rows, epsilon = inference.options.min_rows, inference.options.epsilon
+    sums = _large_enough(every, sizes, min_rows)
+    alpha = inference.alpha
+    columns = summary.columns
 
     shown = inference.groups_allowed_for(len(sums.keys)) * inference.comparisons
     by_group = estimate(summary, sums, inference, alpha / (2 * shown))
@@ -37,7 +39,8 @@ def audit_summary(summary: Summary, inference: Inference, models: tuple[str, str
 
     lost = sorted(summary.lost_keys.difference(every.keys), key=key_order(columns, summary.orders))
     absent, absent_count = unobserved(every.keys, lost, columns, summary.orders)
-    used, options = int(together.figures["n"][0]), AuditSettings.of(summary, inference)
+    used = int(together.figures["n"][0])
+    options = AuditSettings.of(summary, inference)
     audit = Audit(
         verdict=VERDICTS[verdict_of(found.gamma_low, found.gamma_high, inference.margin)],
         gamma=Interval(
@@ -58,10 +61,10 @@ def audit_summary(summary: Summary, inference: Inference, models: tuple[str, str
         options=options,
         too_small=tuple(
             SmallGroup(named_key(columns, every.keys[group]), int(sizes[group]))
-            for group in np.flatnonzero(sizes < inference.min_rows)
+            for group in np.flatnonzero(sizes < min_rows)
         ),
     )
-    return audit if inference.epsilon is None else replace(audit, limits=limits_at(audit, inference.epsilon))
+    return audit if epsilon is None else replace(audit, limits=limits_at(audit, epsilon))
 
 
 def checked_groups(summary: Summary, models: tuple[str, str] = MODELS) -> tuple[GroupSums, GroupSums]:

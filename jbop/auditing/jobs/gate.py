@@ -8,15 +8,14 @@ from typing import Any
 from jbop._checks import refuse_tracers
 from jbop._errors import InputError, Option, Remedy
 from jbop.auditing.inference.options import Inference
-from jbop.auditing.inputs.bins import Bins
 from jbop.auditing.inputs.columns import as_frame
-from jbop.auditing.inputs.groups import GroupingOptions
 from jbop.auditing.inputs.options import check_choice
 from jbop.auditing.inputs.reading import Reading, Reads
 from jbop.auditing.inputs.scored_rows import MODELS
 from jbop.auditing.jobs.conclusion import audit_summary
 from jbop.auditing.metrics import METRICS, Loss, choose_metric, metric_named
 from jbop.auditing.metrics.metric import Metric
+from jbop.auditing.options import GATE, Options, takes
 from jbop.auditing.results.gate import Gate
 from jbop.auditing.summaries.chunks import Chunk, summarize_chunks
 from jbop.auditing.summaries.summary import Summary
@@ -28,6 +27,10 @@ Summarize = Callable[[Sequence[tuple[Metric, str]]], Sequence[Summary]]
 """From metrics, each with a candidate's name, to their summaries."""
 
 
+@takes(
+    GATE,
+    threshold="For the metrics that count decisions. A pair is for the generic model and the candidates.",
+)
 def gate(
     y: Any,
     generic: Any,
@@ -36,22 +39,9 @@ def gate(
     *,
     metrics: Sequence[Loss],
     table: Any = None,
-    alpha: float = 0.05,
-    margin: float | Mapping[str, float] = 0.0,
-    threshold: float | Sequence[float] = 0.5,
+    margin: float | Mapping[str, float] = Options.margin,
     loss_range: Sequence[float] | Mapping[str, Sequence[float]] | None = None,
-    weights: Any = None,
-    clusters: Any = None,
-    missing: str = "raise",
-    method: str = "guarded",
-    seed: int = 0,
-    positive: Any = None,
-    classes: Collection[Any] | None = None,
-    depth: int | None = None,
-    min_rows: int = 0,
-    bins: Bins | None = None,
-    out_of_fold: bool = False,
-    num_groups: int | None = None,
+    options: Options,
 ) -> Gate:
     """Which of the candidates is better than the generic model in every group, by every metric?
 
@@ -63,33 +53,14 @@ def gate(
         table: A table as for `jbop.audit_table`, whose engine then sums the rows. `y`, `generic`, `groups`, `weights`,
             `clusters` and each candidate are then names of its columns, and `candidates` may be a list of names.
         margin: The harm that is tolerated: one number, or one under a metric's name. The others get 0.
-        threshold: For the metrics that count decisions. A pair is for the generic model and for the candidates.
         loss_range: For every loss, or one under a loss's name.
-
-    The other arguments are those of `jbop.audit`.
 
     >>> y = [0, 1] * 50
     >>> gate(y, [0.5] * 100, {"a": y, "b": y[::-1]}, ["f", "f", "m", "m"] * 25, metrics=["brier", "accuracy"]).verdicts
     {'a': 'all_benefit', 'b': 'some_harmed'}
     """
-    decide = partial(
-        gate_rows,
-        metrics=metrics,
-        alpha=alpha,
-        margin=margin,
-        threshold=threshold,
-        loss_range=loss_range,
-        missing=missing,
-        method=method,
-        seed=seed,
-        positive=positive,
-        classes=classes,
-        depth=depth,
-        min_rows=min_rows,
-        bins=bins,
-        out_of_fold=out_of_fold,
-        num_groups=num_groups,
-    )
+    decide = partial(gate_rows, metrics=metrics, options=options, margin=margin, loss_range=loss_range)
+    weights, clusters = options.weights, options.clusters
     named = _named_candidates(candidates if table is None else _named_columns(candidates))
     models = {"generic": generic} | {candidate_argument(name): values for name, values in named.items()}
     if table is not None:
@@ -104,17 +75,20 @@ def gate(
     return decide([rows], list(named))
 
 
-def gate_rows(rows: Iterable[Chunk] | NamedTable, candidates: list[str], **options: Any) -> Gate:
-    """The options are `gate`'s. If one of them needs all rows at once, there must be one chunk."""
-    scoring = {name: options.pop(name, None) for name in ("metrics", "loss_range", "positive", "classes")}
-    measured = gate_metrics(**scoring, threshold=options.pop("threshold", 0.5))
-    margin = options.pop("margin", 0.0)
-    grouping = GroupingOptions.checked(
-        options.pop("missing", "raise"), options.pop("bins", None), options.pop("depth", None)
-    )
-    inference = Inference.checked(**options)
+def gate_rows(
+    rows: Iterable[Chunk] | NamedTable,
+    candidates: list[str],
+    *,
+    metrics: Sequence[Loss],
+    options: Options,
+    margin: Any,
+    loss_range: Any,
+) -> Gate:
+    """`margin` and `loss_range` may differ by metric. If an option needs all rows at once, there must be one chunk."""
+    measured = _gate_metrics(metrics, loss_range, options)
+    inference = Inference(options)
     rules = GateRules.checked(candidates, measured, margin, inference)
-    grouping = inference.suitable_grouping(grouping)
+    grouping = inference.suitable_grouping()
 
     def summarize(jobs: Sequence[tuple[Metric, str]]) -> list[Summary]:
         paired = [(metric, _arguments(name)) for metric, name in jobs]
@@ -143,13 +117,11 @@ class GateRules:
                 f"times the metrics must make 1 to {MOST_AUDITS:,} audits, not {count:,}", "candidates"
             )
         shared = replace(inference, candidates=len(candidates), comparisons=count)
-        margins, tests = _by_metric(margin, metrics, "margin"), {}
+        margins = _by_metric(margin, metrics, "margin")
+        tests = {}
         for name, metric in metrics.items():
             shared.check_suits(metric)
-            tests[name] = (
-                metric,
-                replace(shared, margin=Inference.checked(margin=margins.get(name, 0)).margin),
-            )
+            tests[name] = metric, shared.with_options(margin=margins.get(name, Options.margin))
         return cls(candidates, tests)
 
     def decide(self, summarize: Summarize) -> Gate:
@@ -171,36 +143,39 @@ class GateRules:
         )
 
 
-def gate_metrics(
-    metrics: Any, *, threshold: Any, loss_range: Any, positive: Any, classes: Any
-) -> dict[str, Metric]:
+def listed_metric(asked: Any, argument: str) -> Metric:
+    """An entry of a gate's list, which may be a loss or a metric, before any option is applied to it."""
+    if callable(asked):
+        return choose_metric(asked)
+    # A name may be followed by parameters in brackets, which are for the metric to read.
+    check_choice(asked.partition("(")[0] if isinstance(asked, str) else asked, METRICS, argument)
+    return metric_named(asked)
+
+
+def _gate_metrics(metrics: Any, loss_range: Any, options: Options) -> dict[str, Metric]:
     """Each metric with the options that apply to it. An option that applies to none is refused."""
     asked = [metrics] if isinstance(metrics, str) or callable(metrics) else metrics
     if not isinstance(asked, Collection) or not len(asked):
         raise InputError(
             f'must list one or more names, as in ["brier", "recall"], not {metrics!r}', "metrics"
         )
-    plain = {
-        getattr(each, "__name__", str(each)): choose_metric(each)
-        if callable(each)
-        else metric_named(check_choice(each, METRICS, "metrics"))
-        for each in asked
-    }
+    plain = {getattr(each, "__name__", str(each)): listed_metric(each, "metrics") for each in asked}
     if len(plain) < len(asked):
         raise InputError("lists the same name twice", "metrics")
     ranged = {name: metric for name, metric in plain.items() if metric.takes_range} or plain
     ranges = _by_metric(loss_range, ranged, "loss_range")
     kinds = [metric.reads for metric in plain.values()]
-    Reading.checked(
-        max(kinds, key=lambda kind: (kind.are_decided, kind.has_classes)), positive, classes, threshold
-    )
+    takes_most = max(kinds, key=lambda kind: (kind.are_decided, kind.has_classes))
+    Reading.checked(takes_most, options.positive, options.classes, options.threshold)
 
-    def options(reads: Reads) -> dict[str, Any]:
-        labels = {"positive": positive, "classes": classes} if reads.has_classes else {}
-        return labels | ({"threshold": threshold} if reads.are_decided else {})
+    def applying_to(reads: Reads) -> dict[str, Any]:
+        names = ["positive", "classes"] if reads.has_classes else []
+        return options.keywords([*names, "threshold"] if reads.are_decided else names)
 
     return {
-        name: metric_named(metric.name, loss_range=ranges.get(name), function=each, **options(metric.reads))
+        name: metric_named(
+            metric.name, loss_range=ranges.get(name), function=each, **applying_to(metric.reads)
+        )
         for each, (name, metric) in zip(asked, plain.items(), strict=True)
     }
 

@@ -1,20 +1,18 @@
 """Each group's risk under one model."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from jbop._checks import refuse_tracers
 from jbop.auditing.inference.options import Inference
-from jbop.auditing.inputs.bins import Bins
-from jbop.auditing.inputs.groups import GroupingOptions
 from jbop.auditing.inputs.options import check_range
 from jbop.auditing.inputs.reading import Reading
 from jbop.auditing.inputs.scored_rows import ScoredRows, read_models
 from jbop.auditing.jobs.audit import audit_rows
 from jbop.auditing.metrics import GIVEN
 from jbop.auditing.metrics.losses import GivenCosts
+from jbop.auditing.options import AUDIT, PREDICTIONS, Options, takes
 from jbop.auditing.results.audit import GroupResult, Interval
 from jbop.auditing.results.risk import GroupRisk, RiskAudit
 
@@ -27,36 +25,25 @@ class CostsAgainstMiddle(GivenCosts):
         return super().width / 2
 
 
-def audit_risk(
-    losses: Any,
-    groups: Any,
-    *,
-    loss_range: Sequence[float] | None = None,
-    alpha: float = 0.05,
-    weights: Any = None,
-    clusters: Any = None,
-    missing: str = "raise",
-    method: str = "guarded",
-    seed: int = 0,
-    depth: int | None = None,
-    min_rows: int = 0,
-    bins: Bins | None = None,
-) -> RiskAudit:
+@takes(
+    AUDIT - PREDICTIONS - {"margin", "epsilon", "out_of_fold"}, alpha="The chance that any interval misses."
+)
+def audit_risk(losses: Any, groups: Any, *, options: Options) -> RiskAudit:
     """Each group's risk with an interval, from the `[rows]` losses of one model of any kind on held-out rows.
 
-    Declare `loss_range` if there is one, such as `(0, 1)` for errors: without it, small groups get no bound. The other
-    arguments are those of `jbop.audit`.
+    Declare `loss_range` if there is one, such as `(0, 1)` for errors: without it, small groups get no bound.
 
     >>> group = audit_risk([1] * 3 + [0] * 7, ["a"] * 10, loss_range=(0, 1)).groups[0]
     >>> round(group.risk, 4), round(group.low, 4), round(group.high, 4)
     (0.3, 0.0667, 0.6525)
     """
-    refuse_tracers((losses, groups, weights), "jbop.audit_risk", "jbop.stats.guarded_bounds")
-    metric = CostsAgainstMiddle(GIVEN, Reading(CostsAgainstMiddle.reads), check_range(loss_range))
-    inference = Inference.checked(alpha, method=method, seed=seed, min_rows=min_rows)
+    refuse_tracers((losses, groups, options.weights), "jbop.audit_risk", "jbop.stats.guarded_bounds")
+    metric = CostsAgainstMiddle(GIVEN, Reading(CostsAgainstMiddle.reads), check_range(options.loss_range))
+    inference = Inference(options)
     inference.check_suits(metric)
-    options = GroupingOptions.checked(missing, bins, depth)
-    rows = read_models(None, {"losses": losses}, groups, weights, clusters, [metric.reading], options)
+    grouping = inference.suitable_grouping()
+    models = {"losses": losses}
+    rows = read_models(None, models, groups, options.weights, options.clusters, [metric.reading], grouping)
     middle = sum(metric.loss_range or ()) / 2
     costs = np.broadcast_to(middle, len(rows)), rows.columns["losses"]
     audit = audit_rows(metric, ScoredRows(rows, ("losses", "losses"), None, costs), inference)

@@ -2,20 +2,19 @@
 
 import os
 import uuid
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from jbop._checks import refuse_tracers
 from jbop._errors import InputError
-from jbop.auditing.inference.options import Inference
-from jbop.auditing.inputs.bins import Bins
+from jbop.auditing.inference.options import Inference, grouping_of, metric_of
 from jbop.auditing.inputs.groups import ANY, GroupingOptions
 from jbop.auditing.inputs.scored_rows import MODELS
 from jbop.auditing.jobs.conclusion import audit_summary
-from jbop.auditing.metrics import Loss, choose_metric
 from jbop.auditing.metrics.metric import Metric
+from jbop.auditing.options import AUDIT, DESIGN, GROUPING, MEASURE, VERDICT, Options, takes
 from jbop.auditing.results.atomic_write import write_whole
 from jbop.auditing.results.audit import Audit
 from jbop.auditing.summaries import storage
@@ -45,21 +44,10 @@ class PartialAudit:
             self._summary.merge(other._summary), self._parts | other._parts, self.chunks + other.chunks
         )
 
-    def audit(
-        self,
-        *,
-        alpha: float = 0.05,
-        margin: float = 0.0,
-        epsilon: float | None = None,
-        method: str = "guarded",
-        min_rows: int = 0,
-        out_of_fold: bool = False,
-        num_groups: int | None = None,
-    ) -> Audit:
-        """The audit of these rows; the options are those of `jbop.audit`."""
-        inference = Inference.checked(
-            alpha, margin, epsilon, method, min_rows=min_rows, out_of_fold=out_of_fold, num_groups=num_groups
-        )
+    @takes(VERDICT - {"seed"})
+    def audit(self, *, options: Options) -> Audit:
+        """The audit of these rows."""
+        inference = Inference(options)
         inference.check_suits(self._summary.metric, has_all_rows=False)
         return audit_summary(self._summary, inference)
 
@@ -85,19 +73,8 @@ class PartialAudit:
         return f"PartialAudit(rows={summary.given}, groups={groups}, {measured})"
 
 
-def partial_audit(
-    chunks: Iterable[Any],
-    *,
-    loss: Loss | None = None,
-    metric: str | None = None,
-    threshold: float | Sequence[float] = 0.5,
-    loss_range: Sequence[float] | None = None,
-    missing: str = "raise",
-    positive: Any = None,
-    classes: Collection[Any] | None = None,
-    depth: int | None = None,
-    bins: Bins | None = None,
-) -> PartialAudit:
+@takes(MEASURE | GROUPING)
+def partial_audit(chunks: Iterable[Any], *, options: Options) -> PartialAudit:
     """Reduce chunks, as `audit_chunks` takes them, to moments that can be saved and merged.
 
     >>> here = partial_audit([([1, 0], [1, 1], [1, 0], ["a", "a"])], loss="zero_one")
@@ -105,33 +82,11 @@ def partial_audit(
     >>> [group.bop for group in here.merge(there).audit().groups]
     [0.5, 0.0]
     """
-    measured = choose_metric(
-        loss, metric, loss_range=loss_range, positive=positive, classes=classes, threshold=threshold
-    )
-    return _reduce(chunks, measured, GroupingOptions.checked(missing, bins, depth))
+    return _reduce(chunks, metric_of(options), grouping_of(options))
 
 
-def audit_chunks(
-    chunks: Iterable[Any],
-    *,
-    loss: Loss | None = None,
-    metric: str | None = None,
-    threshold: float | Sequence[float] = 0.5,
-    alpha: float = 0.05,
-    margin: float = 0.0,
-    epsilon: float | None = None,
-    loss_range: Sequence[float] | None = None,
-    missing: str = "raise",
-    method: str = "guarded",
-    seed: int = 0,
-    positive: Any = None,
-    classes: Collection[Any] | None = None,
-    depth: int | None = None,
-    min_rows: int = 0,
-    bins: Bins | None = None,
-    out_of_fold: bool = False,
-    num_groups: int | None = None,
-) -> Audit:
+@takes(AUDIT - DESIGN)
+def audit_chunks(chunks: Iterable[Any], *, options: Options) -> Audit:
     """`audit` in constant memory, with the same result. AUC, the bootstrap and quantile bins need all rows at once.
 
     A chunk is `(y, generic, personalized, groups)`, which `weights` and then `clusters` may follow, or a dict
@@ -142,23 +97,10 @@ def audit_chunks(
     >>> audit_chunks(chunks, loss="zero_one").rows
     {'given': 4, 'used': 4, 'dropped': 0}
     """
-    measured = choose_metric(
-        loss, metric, loss_range=loss_range, positive=positive, classes=classes, threshold=threshold
-    )
-    inference = Inference.checked(
-        alpha,
-        margin,
-        epsilon,
-        method,
-        seed,
-        min_rows=min_rows,
-        out_of_fold=out_of_fold,
-        num_groups=num_groups,
-    )
-    inference.check_suits(measured, has_all_rows=False)
-    return audit_summary(
-        _reduce(chunks, measured, GroupingOptions.checked(missing, bins, depth))._summary, inference
-    )
+    metric = metric_of(options)
+    inference = Inference(options)
+    inference.check_suits(metric, has_all_rows=False)
+    return audit_summary(_reduce(chunks, metric, grouping_of(options))._summary, inference)
 
 
 def partial_of(summary: Summary, chunks: int = 1) -> PartialAudit:
@@ -166,13 +108,13 @@ def partial_of(summary: Summary, chunks: int = 1) -> PartialAudit:
     return PartialAudit(summary, frozenset([uuid.uuid4().hex]), chunks)
 
 
-def _reduce(chunks: Iterable[Any], metric: Metric, options: GroupingOptions) -> PartialAudit:
+def _reduce(chunks: Iterable[Any], metric: Metric, grouping: GroupingOptions) -> PartialAudit:
     metric.check_merges()
-    options.for_parts()
+    grouping.for_parts()
     if not isinstance(chunks, Iterable) and not hasattr(chunks, "__getitem__"):
         raise InputError(f"must be an iterable of chunks, not a {type(chunks).__name__}", "chunks")
     named = (_named(chunk, position) for position, chunk in enumerate(chunks))
-    (summary,), count = summarize_chunks(named, [(metric, MODELS)], options)
+    (summary,), count = summarize_chunks(named, [(metric, MODELS)], grouping)
     return partial_of(summary, count)
 
 

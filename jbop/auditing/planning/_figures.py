@@ -34,7 +34,7 @@ def needed_units(pilot: Pilot, epsilon: float, power: float) -> tuple[np.ndarray
 
 def in_rows(pilot: Pilot, units: np.ndarray) -> np.ndarray:
     rows = np.ceil((units / pilot.population.units_per_row).round(6))
-    return np.maximum(rows, pilot.rules.inference.min_rows)
+    return np.maximum(rows, pilot.rules.inference.options.min_rows)
 
 
 def detectable_gains(pilot: Pilot, power: float) -> tuple[np.ndarray, np.ndarray]:

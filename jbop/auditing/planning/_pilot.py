@@ -15,6 +15,7 @@ from jbop.auditing.inputs.groups import MAX_GROUPS
 from jbop.auditing.inputs.labels import Label
 from jbop.auditing.inputs.options import check_choice, check_number
 from jbop.auditing.metrics import choose_metric
+from jbop.auditing.options import Options
 from jbop.auditing.planning._population import Population, gaussian_extreme
 from jbop.auditing.planning._rules import Rules
 from jbop.auditing.results.audit import Audit
@@ -38,7 +39,7 @@ class Pilot:
 
     @property
     def num_groups(self) -> int:
-        return self.rules.inference.num_groups or len(self.keys)
+        return self.rules.inference.options.num_groups or len(self.keys)
 
 
 def measured(audit: Audit, margin: float = 0.0) -> Pilot:
@@ -52,10 +53,7 @@ def measured(audit: Audit, margin: float = 0.0) -> Pilot:
     variance = np.nan_to_num(std**2 * safe_divide(counted - 1, counted))
     may_be_errors = metric.loss_range is not None and metric.width == 1 and not settings.has_design
     is_ternary = metric.is_ternary or (may_be_errors and _is_ternary(mean, variance, np.nan_to_num(skewness)))
-    shared = {
-        name: getattr(settings, name) for name in ("min_rows", "out_of_fold", "num_groups", "candidates")
-    }
-    inference = Inference(settings.alpha, margin, None, settings.bounded_by, **shared)
+    inference = settings.inference.with_options(margin=margin)
     rules = Rules(metric, inference, is_ternary, settings.weighted, settings.clustered)
 
     # A skewness is missing where the audit found only rounding in the spread.
@@ -153,9 +151,10 @@ def assumed(
     values, sizes = np.broadcast_to(values, count), np.broadcast_to(sizes, count)
 
     metric = choose_metric("zero_one" if is_ternary else None, loss_range=loss_range)
-    method = check_choice("guarded" if method is None else method, METHODS, "method")
+    method = check_choice(Options.method if method is None else method, METHODS, "method")
     declared = count if METHODS[method].allows_looks else None
-    inference = Inference.checked(0.05 if alpha is None else alpha, margin, None, method, num_groups=declared)
+    alpha = Options.alpha if alpha is None else alpha
+    inference = Inference(Options(alpha=alpha, margin=margin, method=method, num_groups=declared))
     inference.check_suits(metric)
     rules, width = Rules(metric, inference, is_ternary), metric.width
     if is_ternary:

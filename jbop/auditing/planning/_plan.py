@@ -8,6 +8,7 @@ import numpy as np
 
 from jbop._errors import InputError, Option, Remedy
 from jbop.auditing.inputs.options import check_number
+from jbop.auditing.options import Options
 from jbop.auditing.planning import _figures
 from jbop.auditing.planning._pilot import Pilot, assumed, measured
 from jbop.auditing.results.audit import Audit
@@ -65,7 +66,7 @@ def plan(
         raise InputError(fault, "audit")
     if margin is None:
         margin = audit.options.margin if audit is not None and epsilon == 0 else 0.0
-    margin = check_number(margin, "margin", "0 or more", lambda x: x >= 0)
+    margin = Options(margin=margin).margin
     if epsilon == margin == 0:
         remedy = Remedy("to show that no group loses more than a little, give a {}", Option("margin"))
         raise InputError("must be above 0, since no rows can show a gain of 0", "epsilon", remedy=remedy)

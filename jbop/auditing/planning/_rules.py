@@ -78,5 +78,5 @@ class Rules:
         return intervals.p_value(1, self._tested(mean))
 
     def _tested(self, mean: np.ndarray) -> np.ndarray:
-        stretch = OUT_OF_FOLD_STRETCH if self.inference.out_of_fold else 1
+        stretch = OUT_OF_FOLD_STRETCH if self.inference.options.out_of_fold else 1
         return mean - (mean + self.inference.margin) / stretch

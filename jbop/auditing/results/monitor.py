@@ -13,6 +13,7 @@ from jbop.auditing.inputs.labels import Label
 from jbop.auditing.json_records import Count, check_stored, check_version, from_plain, reading, to_plain
 from jbop.auditing.metrics import metric_named
 from jbop.auditing.metrics.metric import Metric
+from jbop.auditing.options import Options
 from jbop.stats.anytime import STAKES
 
 VERSION = 1
@@ -46,7 +47,9 @@ class MonitorSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
     @property
     def inference(self) -> Inference:
-        return Inference.checked(self.alpha, self.margin, method="anytime", num_groups=self.num_groups)
+        return Inference(
+            Options(alpha=self.alpha, margin=self.margin, method="anytime", num_groups=self.num_groups)
+        )
 
 
 class WatchedBatch(msgspec.Struct, frozen=True, forbid_unknown_fields=True):

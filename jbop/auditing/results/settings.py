@@ -9,27 +9,60 @@ from jbop.auditing.inference.options import Inference
 from jbop.auditing.inputs.labels import Label
 from jbop.auditing.metrics import GIVEN, metric_named
 from jbop.auditing.metrics.metric import Metric
+from jbop.auditing.options import DECLARED, DESIGN, TYPES, Options
 from jbop.auditing.summaries.summary import Summary
 
 _Positive = Annotated[int, msgspec.Meta(ge=1, le=2**53)]
 
+# Every stored result has these. Any other option is stored only if it differs from its default.
+_ALWAYS_STORED = (
+    "alpha",
+    "margin",
+    "epsilon",
+    "method",
+    "seed",
+    "loss",
+    "loss_range",
+    "missing",
+    "positive",
+    "classes",
+)
+# These are stored as the summary has them, and are None where they played no part.
+_AS_SUMMARIZED = {
+    "loss": str | None,
+    "metric": str | None,
+    "loss_range": list[float] | None,
+    "positive": Label,
+    "classes": list[Label] | None,
+    "threshold": float | list[float] | None,
+    "bins": dict[str, list[float]] | None,
+}
+_STORED = (*_ALWAYS_STORED, *(name for name in DECLARED if name not in (*_ALWAYS_STORED, *DESIGN)))
 
-class AuditSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
-    """The options, and what kind of input was audited. A field is stored only if it differs from its default.
+
+def _stored_field(name: str) -> tuple:
+    kind = _AS_SUMMARIZED.get(name, TYPES[name])
+    if name in _ALWAYS_STORED:
+        return name, kind
+    return name, kind, None if name in _AS_SUMMARIZED else DECLARED[name].default
+
+
+_StoredOptions: Any = msgspec.defstruct(
+    "StoredOptions",
+    map(_stored_field, _STORED),
+    frozen=True,
+    kw_only=True,
+    forbid_unknown_fields=True,
+    omit_defaults=True,
+)
+
+
+class AuditSettings(_StoredOptions, kw_only=True):  # type: ignore[call-arg]
+    """Each of the `Options` under its own name, and what kind of input was audited.
 
     `measure`, `r`, `attributions`, `baseline` and `refits` describe an audit of explanations.
     """
 
-    alpha: float
-    margin: float
-    epsilon: float | None
-    method: str
-    seed: int
-    loss: str | None
-    loss_range: list[float] | None
-    missing: str
-    positive: Label
-    classes: list[Label] | None
     weighted: bool
     clustered: bool
     min_cell: _Positive | None = None
@@ -37,14 +70,6 @@ class AuditSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omi
     r: int | None = None
     attributions: dict[str, str] | None = None
     baseline: dict[str, str] | None = None
-    # From here on, the fields came with schema 2.
-    metric: str | None = None
-    threshold: float | list[float] | None = None
-    depth: _Positive | None = None
-    bins: dict[str, list[float]] | None = None
-    min_rows: int = 0
-    out_of_fold: bool = False
-    num_groups: _Positive | None = None
     candidates: _Positive = 1
     comparisons: _Positive = 1
     refits: _Positive | None = None
@@ -53,34 +78,24 @@ class AuditSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omi
     def of(cls, summary: Summary, inference: Inference) -> "AuditSettings":
         metric, grouping = summary.metric, summary.grouping
         cuts: dict[str, Any] = grouping.bins
+        summarized = {
+            "loss": metric.name if metric.is_loss else None,
+            "metric": None if metric.is_loss else metric.name,
+            "loss_range": None if metric.loss_range is None else list(metric.loss_range),
+            "positive": metric.reading.positive,
+            "classes": None if metric.reading.classes is None else list(metric.reading.classes),
+            "threshold": metric.threshold,
+            "missing": grouping.missing,
+            "depth": grouping.depth,
+            "bins": {name: list(each) for name, each in cuts.items()} or None,
+        }
         return cls(
-            alpha=inference.alpha,
-            margin=inference.margin,
-            epsilon=inference.epsilon,
-            method=inference.method.name,
-            seed=inference.method.seed,
-            loss=metric.name if metric.is_loss else None,
-            loss_range=None if metric.loss_range is None else list(metric.loss_range),
-            missing=grouping.missing,
-            positive=metric.reading.positive,
-            classes=None if metric.reading.classes is None else list(metric.reading.classes),
+            **inference.options.keywords(_STORED) | summarized,
             weighted=summary.is_weighted,
             clustered=summary.is_clustered,
-            metric=None if metric.is_loss else metric.name,
-            threshold=metric.threshold,
-            depth=grouping.depth,
-            bins={name: list(each) for name, each in cuts.items()} or None,
-            min_rows=inference.min_rows,
-            out_of_fold=inference.out_of_fold,
-            num_groups=inference.num_groups,
             candidates=inference.candidates,
             comparisons=inference.comparisons,
         )
-
-    @property
-    def needs_schema_2(self) -> bool:
-        later = self.__struct_fields__[self.__struct_fields__.index("metric") :]
-        return not msgspec.to_builtins(self).keys().isdisjoint(later)
 
     @property
     def has_design(self) -> bool:
@@ -93,11 +108,15 @@ class AuditSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omi
             loss_range=self.loss_range,
             positive=self.positive,
             classes=self.classes,
-            threshold=0.5 if self.threshold is None else self.threshold,
+            threshold=Options.threshold if self.threshold is None else self.threshold,
         )
 
     @property
+    def inference(self) -> Inference:
+        """The stored options pass the same checks as those of a call."""
+        stored = {name: value for name in _STORED if (value := getattr(self, name)) is not None}
+        return Inference(Options(**stored), self.candidates, self.comparisons)
+
+    @property
     def bounded_by(self) -> Method:
-        return Inference.checked(
-            self.alpha, self.margin, self.epsilon, self.method, self.seed, num_groups=self.num_groups
-        ).method
+        return self.inference.method

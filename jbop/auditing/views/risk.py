@@ -24,7 +24,8 @@ def _sentence(risks: RiskAudit) -> str:
             f"with {confidence_at(risks.options.alpha)} confidence, no group's true risk is above {bound:g}"
         )
     else:
-        unbounded = sum(not math.isfinite(group.high) for group in risks.groups)
+        to_come = (risks.options.num_groups or len(risks.groups)) - len(risks.groups)
+        unbounded = to_come + sum(not math.isfinite(group.high) for group in risks.groups)
         shown = f"no limit can be put on the true risk of {counted(unbounded, 'group')}"
     left_out = [
         f"{counted(len(risks.too_small), 'group')} under {counted(risks.options.min_rows, 'row')}"

@@ -1,7 +1,7 @@
 """Testing each share with the audit's own bound."""
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -10,14 +10,13 @@ import numpy as np
 from jbop._checks import refuse_tracers
 from jbop._errors import InputError, Option, Remedy
 from jbop.auditing.inference.estimates import estimate
-from jbop.auditing.inference.options import Inference
-from jbop.auditing.inputs.bins import Bins
-from jbop.auditing.inputs.groups import GroupingOptions, named_key
+from jbop.auditing.inference.options import Inference, grouping_of, metric_of
+from jbop.auditing.inputs.groups import named_key
 from jbop.auditing.inputs.reading import Reads
 from jbop.auditing.inputs.scored_rows import MODELS, ScoredRows, read_models, score_rows
 from jbop.auditing.jobs.conclusion import audit_summary
-from jbop.auditing.metrics import Loss, choose_metric
 from jbop.auditing.metrics.metric import Metric
+from jbop.auditing.options import BLEND, Options, takes
 from jbop.auditing.results.blend import Blend, GroupShare
 from jbop.auditing.results.settings import AuditSettings
 from jbop.auditing.summaries.summarize import Pending, start_summaries
@@ -32,27 +31,14 @@ from jbop.stats.decisions.shares import (
 )
 
 
-def safe_blend(
-    y: Any,
-    generic: Any,
-    personalized: Any,
-    groups: Any,
-    *,
-    loss: Loss | None = None,
-    metric: str | None = None,
-    threshold: float = 0.5,
-    alpha: float = 0.05,
-    margin: float = 0.0,
-    loss_range: Sequence[float] | None = None,
-    weights: Any = None,
-    clusters: Any = None,
-    missing: str = "raise",
-    positive: Any = None,
-    classes: Collection[Any] | None = None,
-    min_rows: int = 0,
-    bins: Bins | None = None,
-    out_of_fold: bool = False,
-) -> Blend:
+@takes(
+    BLEND,
+    alpha="The accepted chance that any group is harmed.",
+    margin="A harm up to this size is tolerated, which lets more groups have a share.",
+    threshold="One for both models, since their predictions are served as one column.",
+    min_rows="Smaller groups keep the generic model untested, which makes the others' tests sharper.",
+)
+def safe_blend(y: Any, generic: Any, personalized: Any, groups: Any, *, options: Options) -> Blend:
     """For each group, the share of the personalized model that is shown to be safe, and the generic model for the rest.
 
     The chance that the blend costs any group more than `margin` is at most `alpha`, wherever the audit's bounds
@@ -61,29 +47,18 @@ def safe_blend(
     The shares 0.1, 0.25, 0.5, 0.75 and 1 are tested. With 0-1 loss, a `metric`, or a function of labels, a group
     gets one model whole.
 
-    Args:
-        alpha: The accepted chance that any group is harmed.
-        margin: A harm up to this size is tolerated, which lets more groups have a share.
-        threshold: One for both models, since their predictions are served as one column.
-        min_rows: Smaller groups keep the generic model untested, which makes the others' tests sharper.
-
-    The other arguments are those of `jbop.audit`.
-
     >>> y, groups = [0, 1] * 50, ["a"] * 50 + ["b"] * 50
     >>> blend = safe_blend(y, [0.5] * 100, [0.2, 0.8] * 25 + [0.8, 0.2] * 25, groups, loss="brier")
     >>> blend.predict([0.5, 0.5, 0.5], [0.8, 0.8, 0.8], ["a", "b", "never seen"]).tolist()
     [0.8, 0.5, 0.5]
     """
+    weights, clusters = options.weights, options.clusters
     refuse_tracers((y, generic, personalized, groups, weights), "jbop.safe_blend", "jbop.stats.safe_blend")
-    measured = choose_metric(
-        loss, metric, loss_range=loss_range, positive=positive, classes=classes, threshold=threshold
-    )
+    measured = metric_of(options)
     _check_metric(measured)
-    inference = Inference.checked(alpha, margin, min_rows=min_rows, out_of_fold=out_of_fold)
+    inference = Inference(options)
     models = dict(zip(MODELS, (generic, personalized), strict=True))
-    rows = read_models(
-        y, models, groups, weights, clusters, [measured.reading], GroupingOptions.checked(missing, bins)
-    )
+    rows = read_models(y, models, groups, weights, clusters, [measured.reading], grouping_of(options))
     scored = score_rows(rows, MODELS, measured.reading)
     _check_one_form(scored)
 
@@ -132,10 +107,10 @@ def _chosen(
     shares: Sequence[float], plain: Sequence[Summary], tested: Sequence[Summary], inference: Inference
 ) -> Blend:
     full = plain[-1]
-    audit = audit_summary(full, replace(inference, min_rows=0))
+    audit = audit_summary(full, inference.with_options(min_rows=0))
     sizes, units = (np.array([getattr(group, name) for group in audit.groups]) for name in ("n", "units"))
     is_tested = can_be_bounded(units, math.isfinite(full.metric.width), full.has_design)
-    is_tested &= sizes >= inference.min_rows
+    is_tested &= sizes >= inference.options.min_rows
     level = level_of_each(inference.alpha, is_tested)
 
     bop, low = [], []

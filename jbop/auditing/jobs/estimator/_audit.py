@@ -3,6 +3,7 @@
 import sys
 import warnings
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -10,8 +11,8 @@ import numpy as np
 
 from jbop._errors import InputError, Option, Remedy
 from jbop.auditing.inference.estimates import MOST_FOLDS
-from jbop.auditing.inference.options import Inference
-from jbop.auditing.inputs.bins import Bins
+from jbop.auditing.inference.method import USE_DEFAULT
+from jbop.auditing.inference.options import grouping_of, method_of, metric_of
 from jbop.auditing.inputs.checked_rows import CheckedRows
 from jbop.auditing.inputs.columns import check_same_index, check_same_length
 from jbop.auditing.inputs.groups import GroupingOptions, check_group_sizes
@@ -19,7 +20,7 @@ from jbop.auditing.inputs.labels import Label, Labels, encode_labels, label_orde
 from jbop.auditing.inputs.options import check_flag, check_whole
 from jbop.auditing.inputs.reading import Reads
 from jbop.auditing.inputs.scored_rows import MODELS, read_models, score_rows
-from jbop.auditing.jobs.audit import audit
+from jbop.auditing.jobs.audit import audit_columns
 from jbop.auditing.jobs.estimator._folds import deal_folds
 from jbop.auditing.jobs.estimator._models import (
     Outputs,
@@ -30,13 +31,22 @@ from jbop.auditing.jobs.estimator._models import (
     with_columns_named,
 )
 from jbop.auditing.jobs.estimator._result import EstimatorAudit
-from jbop.auditing.metrics import Loss, choose_metric
 from jbop.auditing.metrics.metric import Metric
+from jbop.auditing.options import AUDIT, BLEND, DESIGN, Options, takes
 
 _PROBABILITIES, _SCORES, _VALUES = "predict_proba", "decision_function", "predict"
 _DEFAULT_LOSSES = {_PROBABILITIES: "brier", _SCORES: "zero_one", _VALUES: "squared"}
+# The estimator names its own classes, and its predictions are out of fold, which rules out repeated looks.
+_OPTIONS = AUDIT - {"classes", "out_of_fold", "num_groups"}
 
 
+@takes(
+    _OPTIONS,
+    loss="By default Brier for a model of probabilities, 0-1 for another classifier, and else squared.",
+    weights="`[rows]` sampling weights, for the audit alone; the fits are not weighted.",
+    method='Of the intervals: `"guarded"`, `"t"`, `"bootstrap"` or `"bernstein"`.',
+    seed="Of the folds, the bootstrap, and every `random_state` that the estimator leaves unset.",
+)
 def audit_estimator(
     estimator: Any,
     x: Any,
@@ -45,23 +55,8 @@ def audit_estimator(
     attributes: str | Sequence[str],
     groups: Any = None,
     folds: int = MOST_FOLDS,
-    loss: Loss | None = None,
-    metric: str | None = None,
-    threshold: float = 0.5,
-    alpha: float = 0.05,
-    margin: float = 0.0,
-    epsilon: float | None = None,
-    loss_range: Sequence[float] | None = None,
-    weights: Any = None,
-    clusters: Any = None,
-    missing: str = "raise",
-    method: str = "guarded",
-    seed: int = 0,
-    positive: Any = None,
-    depth: int | None = None,
-    min_rows: int = 0,
-    bins: Bins | None = None,
     progress: bool = True,
+    options: Options,
 ) -> EstimatorAudit:
     """Does every group gain when this estimator may use the `attributes`?
 
@@ -77,25 +72,24 @@ def audit_estimator(
         attributes: The columns that only the personalized model may use.
         groups: Names of columns, or columns as in `jbop.audit`. By default, the attributes.
         folds: From 2 to 5. They are stratified, and keep clusters whole.
-        loss: By default Brier for a model of probabilities, 0-1 for another classifier, and else squared.
-        weights: For the audit alone; the fits are not weighted.
-        seed: Of the folds, and of every `random_state` that the estimator leaves unset.
         progress: Whether to draw a bar on standard error.
-
-    The other arguments are those of `jbop.audit`.
     """
     _check_folds(folds)
     check_flag(progress, "progress")
     methods = _methods_of(estimator)
-    loss = _DEFAULT_LOSSES[methods[0]] if loss is None and metric is None else loss
-    asked: dict[str, Any] = {"loss": loss, "metric": metric, "threshold": threshold, "loss_range": loss_range}
-    measured = choose_metric(positive=positive, **asked)
-    inference = Inference.checked(alpha, margin, epsilon, method, seed, min_rows=min_rows, out_of_fold=True)
-    inference.method.check_suits(measured, has_design=clusters is not None)
-    grouping = GroupingOptions.checked(missing, bins, depth)
+    if options.loss is None and options.metric is None:
+        options = replace(options, loss=_DEFAULT_LOSSES[methods[0]])
+    options = replace(options, out_of_fold=True)
+    measured = metric_of(options)
+    if method_of(options).allows_looks:
+        fault = f"{options.method!r} needs independent rows, which out-of-fold predictions are not"
+        raise InputError(fault, "method", remedy=USE_DEFAULT)
+    method_of(options).check_suits(measured, has_design=options.clusters is not None)
+    grouping = grouping_of(options)
 
-    table, names = checked_frame(x), _listed(attributes)
-    x, columns = _split_off(table, {"y": y, "weights": weights, "clusters": clusters})
+    table = checked_frame(x)
+    names = _listed(attributes)
+    x, columns = _split_off(table, {"y": y, **options.keywords(DESIGN)})
     with_columns_named(x, names, "attributes")
     columns["groups"] = _group_columns(table, names if groups is None else groups)
     # A row without weight is still fitted on and predicted.
@@ -104,34 +98,36 @@ def audit_estimator(
     check_same_index({"x": x.to_native(), "y": columns["y"]})
     _warn_of_leak(x, columns["y"])
     check_group_sizes(
-        np.bincount(rows.grouping.ids if depth is None else np.zeros(len(rows), int)), rows.given
+        np.bincount(rows.grouping.ids if grouping.depth is None else np.zeros(len(rows), int)), rows.given
     )
 
     is_classifier = measured.reads.has_classes or (measured.reads is Reads.ANYTHING and methods[0] != _VALUES)
     labels = encode_labels(rows.columns["y"], "y") if is_classifier else None
-    outputs = _outputs(methods, measured, labels, plain_label(positive))
+    outputs = _outputs(methods, measured, labels, plain_label(options.positive))
     classes = list(outputs.labels) if outputs.labels and measured.reads.has_classes else None
-    described: dict[str, Any] = {"positive": positive, "classes": classes if outputs.event is None else None}
-    if outputs.method == _SCORES:
-        described["positive"] = outputs.event
-    _check_labels(columns, choose_metric(**asked, **described), outputs, rows, grouping)
+    options = replace(
+        options,
+        positive=outputs.event if outputs.method == _SCORES else options.positive,
+        classes=classes if outputs.event is None else None,
+        weights=columns["weights"],
+        clusters=columns["clusters"],
+    )
+    _check_labels(columns, metric_of(options), outputs, rows, grouping)
 
     kept = np.arange(len(x)) if rows.kept is None else rows.kept
-    x, constants = x[kept], commonest_values(with_columns_named(x[kept], names, "attributes"))
-    training = Training(unfitted(estimator), x, _targets(rows, labels), constants, outputs, seed)
+    x = x[kept]
+    constants = commonest_values(with_columns_named(x, names, "attributes"))
+    training = Training(unfitted(estimator), x, _targets(rows, labels), constants, outputs, options.seed)
     codes = (None if each is None else each.codes for each in (labels, rows.clusters))
-    strata = rows.grouping.ids if depth is None else next(iter(rows.group_labels.values())).codes
-    fold = deal_folds(np.random.default_rng(seed), folds, strata, *codes)
+    strata = rows.grouping.ids if grouping.depth is None else next(iter(rows.group_labels.values())).codes
+    fold = deal_folds(np.random.default_rng(options.seed), folds, strata, *codes)
     found = _cross_validate(training, fold, folds, progress)
 
-    predictions: dict[str, Any] = (
-        columns | described | {"missing": missing, "bins": bins, "out_of_fold": True}
-    )
-    predictions |= {
-        model: _placed(values, kept, rows.given) for model, values in zip(MODELS, found, strict=True)
-    }
-    asked |= {"alpha": alpha, "margin": margin, "min_rows": min_rows}
-    result = audit(**predictions, **asked, epsilon=epsilon, method=method, seed=seed, depth=depth)
+    generic, personalized = (_placed(values, kept, rows.given) for values in found)
+    result = audit_columns(columns["y"], generic, personalized, columns["groups"], options)
+    described = options.keywords({"positive", "classes", "missing", "bins", "out_of_fold"})
+    predictions = columns | described | {"generic": generic, "personalized": personalized}
+    asked = options.keywords((_OPTIONS & BLEND).difference(predictions))
     every_fold = np.full(rows.given, -1)
     every_fold[kept] = fold
     return EstimatorAudit(
@@ -179,7 +175,7 @@ def _warn_of_leak(x: nw.DataFrame, y: Any) -> None:
     name = getattr(y, "name", None)
     if name in x.columns and np.array_equal(x.get_column(name).to_numpy(), y):
         message = f"x still holds y, so the estimator can see the answer; pass y={name!r} to keep it out"
-        warnings.warn(message, stacklevel=3)
+        warnings.warn(message, stacklevel=4)
 
 
 def _group_columns(table: nw.DataFrame, groups: Any) -> Any:

@@ -3,7 +3,7 @@
 import copy
 import json
 import os
-from collections.abc import Collection, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,17 +12,16 @@ import numpy as np
 
 from jbop._checks import refuse_tracers
 from jbop._errors import InputError, Option, Remedy
-from jbop.auditing.inference.options import Inference
-from jbop.auditing.inputs.bins import Bins
-from jbop.auditing.inputs.groups import GroupingOptions, check_group_sizes
-from jbop.auditing.inputs.options import check_flag
+from jbop.auditing.inference.options import Inference, metric_of
+from jbop.auditing.inputs.groups import check_group_sizes
 from jbop.auditing.inputs.scored_rows import MODELS, read_models, score_rows
 from jbop.auditing.jobs.monitor._fingerprint import fingerprint
 from jbop.auditing.jobs.monitor._watching import check_new, with_batch
 from jbop.auditing.json_records import parse_json
-from jbop.auditing.metrics import METRICS, Loss, choose_metric
+from jbop.auditing.metrics import METRICS, Loss
 from jbop.auditing.metrics.losses import FunctionLoss
 from jbop.auditing.metrics.metric import Metric
+from jbop.auditing.options import DECLARED, MONITOR, Options, takes
 from jbop.auditing.results.atomic_write import write_whole
 from jbop.auditing.results.monitor import (
     Alarm,
@@ -41,14 +40,6 @@ class Monitor(Result):
     If no group loses more than `margin` in any batch, the chance of ever raising an alarm is at most `alpha`. That
     needs independent, unweighted rows, each in one batch only, and a loss with a known range.
 
-    Args:
-        loss: `"zero_one"` or `"brier"`, or any other loss with a `loss_range`. With neither this nor `metric`, the
-            batches hold costs, and their `y` is None.
-        metric: In its place: `"accuracy"`, `"recall"`, `"specificity"` or `"net_benefit"`.
-        num_groups: How many groups there will ever be.
-
-    The other arguments are those of `jbop.audit`.
-
     >>> monitor = Monitor(loss="zero_one", num_groups=2)
     >>> monitor = monitor.update([1] * 40, [1] * 40, [1, 0] * 20, ["a", "b"] * 20, label="week 1")
     >>> monitor.alarms
@@ -57,43 +48,37 @@ class Monitor(Result):
 
     _job = "monitor"
 
-    def __init__(
-        self,
-        *,
-        loss: Loss | None = None,
-        metric: str | None = None,
-        num_groups: int,
-        alpha: float = 0.05,
-        margin: float = 0.0,
-        threshold: float | Sequence[float] = 0.5,
-        loss_range: Sequence[float] | None = None,
-        missing: str = "raise",
-        positive: Any = None,
-        classes: Collection[Any] | None = None,
-        depth: int | None = None,
-        bins: Bins | None = None,
-        out_of_fold: bool = False,
-    ) -> None:
-        measured = choose_metric(
-            loss, metric, loss_range=loss_range, positive=positive, classes=classes, threshold=threshold
-        )
-        _check_watchable(measured, check_flag(out_of_fold, "out_of_fold"))
-        inference = Inference.checked(alpha, margin, method="anytime", num_groups=num_groups)
-        grouping, how = GroupingOptions.checked(missing, bins, depth).for_parts(), measured.reading
+    @takes(
+        MONITOR,
+        loss='`"zero_one"` or `"brier"`, or any other loss with a `loss_range`. With neither this nor `metric`, the '
+        "batches hold costs, and their `y` is None.",
+        metric='In its place: `"accuracy"`, `"recall"`, `"specificity"` or `"net_benefit"`.',
+        alpha="The accepted chance of ever raising a false alarm.",
+        bins='For a numeric group column, its cuts, as in `{"age": [30, 50]}`.',
+        out_of_fold="Predictions from cross-validation are not independent, so True is refused.",
+    )
+    def __init__(self, *, num_groups: int, options: Options) -> None:
+        """A monitor that has seen no rows. `num_groups` is how many groups there will ever be."""
+        measured = metric_of(options)
+        _check_watchable(measured, options)
+        inference = Inference(replace(options, method="anytime", num_groups=num_groups))
+        grouping = inference.suitable_grouping()
+        reading = measured.reading
         settings = MonitorSettings(
             measure=measured.name,
             num_groups=inference.groups_allowed_for(0),
             alpha=inference.alpha,
             margin=inference.margin,
-            threshold=0.5 if measured.threshold is None else measured.threshold,
+            threshold=DECLARED["threshold"].default if measured.threshold is None else measured.threshold,
             loss_range=None if measured.loss_range is None else list(measured.loss_range),
             missing=grouping.missing,
-            positive=how.positive,
-            classes=None if how.classes is None else list(how.classes),
+            positive=reading.positive,
+            classes=None if reading.classes is None else list(reading.classes),
             depth=grouping.depth,
             bins={name: np.asarray(cuts).tolist() for name, cuts in grouping.bins.items()},
         )
-        self._state, self._metric = MonitorState.fresh(settings), measured
+        self._state = MonitorState.fresh(settings)
+        self._metric = measured
 
     def update(
         self,
@@ -153,7 +138,7 @@ class Monitor(Result):
         monitor = object.__new__(cls)
         monitor._state = monitor_from_dict(data)
         monitor._metric = monitor._state.settings.measured(loss if callable(loss) else None)
-        if loss is not None and choose_metric(loss).name != monitor._metric.name:
+        if loss is not None and metric_of(Options(loss=loss)).name != monitor._metric.name:
             raise InputError(
                 f"is not the one that this monitor was started with, {monitor._metric.name!r}", "loss"
             )
@@ -179,7 +164,7 @@ class Monitor(Result):
         return isinstance(other, Monitor) and self._state == other._state
 
 
-def _check_watchable(metric: Metric, out_of_fold: bool) -> None:
+def _check_watchable(metric: Metric, options: Options) -> None:
     if not metric.is_mean:
         others = ", ".join(name for name, kind in METRICS.items() if kind.is_mean and not kind.is_loss)
         raise InputError(
@@ -191,7 +176,7 @@ def _check_watchable(metric: Metric, out_of_fold: bool) -> None:
             "declare its least and greatest value with {}, and cap it if it has none", Option("loss_range")
         )
         raise InputError("a monitor needs a loss with a known range", "loss", remedy=remedy)
-    if out_of_fold:
+    if options.out_of_fold:
         raise InputError(
             "a monitor needs independent rows, which out-of-fold predictions are not", "out_of_fold"
         )
