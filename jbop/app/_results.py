@@ -21,7 +21,8 @@ def add_output_flags(parser: ArgumentParser, *, has_report: bool = True) -> None
 
 def check_outputs(args: Namespace, inputs: Iterable[Path], *more: Path) -> None:
     """Refuse now what would fail after the work is done."""
-    html, inputs = getattr(args, "html", None), list(inputs)
+    html = getattr(args, "html", None)
+    inputs = list(inputs)
     outputs = [path for path in (args.csv, html, *more) if path]
     if html:
         import jinja2  # noqa: F401
@@ -40,6 +41,6 @@ def deliver(result: Any, args: Namespace, page: Callable[[], str] | None = None)
 
 
 def margin_hint(args: Namespace) -> str:
-    return " (without --margin, only all_benefit meets it)" * (
-        args.require == "none_harmed" and not args.margin
-    )
+    if args.require == "none_harmed" and not args.margin:
+        return " (without --margin, only all_benefit meets it)"
+    return ""

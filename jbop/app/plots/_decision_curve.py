@@ -47,11 +47,10 @@ def decision_curve(
     Returns:
         The `[groups]` axes, in an audit's order.
     """
-    names, cuts = model_names(names), _checked(thresholds)
-    reading, options = (
-        Reading.checked(Reads.CHANCES, positive, None, 0.5),
-        GroupingOptions.checked(missing, bins),
-    )
+    names = model_names(names)
+    cuts = _checked(thresholds)
+    reading = Reading.checked(Reads.CHANCES, positive, None, 0.5)
+    options = GroupingOptions.checked(missing, bins)
     rows = read_models(
         y, dict(zip(MODELS, (generic, personalized), strict=True)), groups, weights, None, [reading], options
     )
@@ -59,7 +58,8 @@ def decision_curve(
     if scored.targets is None:
         raise InputError("has no rows to draw", "y")
     scored.classes.check(reading, MODELS)
-    grouping, is_event = rows.grouping.tidied(rows.orders), scored.targets[0] == 1
+    grouping = rows.grouping.tidied(rows.orders)
+    is_event = scored.targets[0] == 1
     panels = group_panels(
         [named_key(grouping.columns, key) for key in grouping.keys], axes, "Threshold", "Net benefit"
     )

@@ -31,7 +31,8 @@ def forest(audit: Audit, ax: Axes | None = None) -> Axes:
         audit: The result of `jbop.audit` or its kin.
         ax: The axes to draw on, or new ones whose height suits the number of groups.
     """
-    groups, margin = groups_to_show(audit, _MOST_GROUPS), audit.options.margin
+    groups = groups_to_show(audit, _MOST_GROUPS)
+    margin = audit.options.margin
     names = _names(groups)
     if ax is None:
         row_height = 0.08 + 0.18 * max(name.count("\n") + 1 for name in names)
@@ -64,7 +65,8 @@ def forest(audit: Audit, ax: Axes | None = None) -> Axes:
 
 
 def _draw(ax: Axes, rows: dict[int, GroupResult], verdict: str, scale: Scale) -> None:
-    colour, groups = COLOURS[verdict], rows.values()
+    colour = COLOURS[verdict]
+    groups = rows.values()
     ax.hlines(
         list(rows),
         [scale.clip(group.low) for group in groups],
@@ -91,10 +93,12 @@ def _draw(ax: Axes, rows: dict[int, GroupResult], verdict: str, scale: Scale) ->
 def _names(groups: Sequence[GroupResult]) -> list[str]:
     """A very long name loses its middle. Names that then read the same get the number of their row."""
     half = _LONGEST_LABEL // 2
-    whole = (group_name(group.key) + " (hidden)" * group.hidden for group in groups)
+    whole = (
+        f"{group_name(group.key)} (hidden)" if group.hidden else group_name(group.key) for group in groups
+    )
     names = [name if len(name) <= _LONGEST_LABEL else f"{name[:half]}…{name[-half:]}" for name in whole]
     counts = Counter(names)
     return [
-        textwrap.fill(name + f" (row {row})" * (counts[name] > 1), _LABEL_WIDTH)
+        textwrap.fill(f"{name} (row {row})" if counts[name] > 1 else name, _LABEL_WIDTH)
         for row, name in enumerate(names, 1)
     ]

@@ -28,7 +28,8 @@ def global_against_local(audit: GeneralizationAudit, *, ax: Axes | None = None) 
         audit: From `jbop.audit_generalization`.
         ax: The axes to draw on, or new ones.
     """
-    groups, places = audit.groups, np.arange(len(audit.groups))
+    groups = audit.groups
+    places = np.arange(len(audit.groups))
     ax = ax or pyplot.subplots(figsize=(8.5, 1.6 + 0.4 * len(groups)), layout="constrained")[1]
     if audit.bounds is not None:
         ax.barh(places, audit.bounds.global_bound, 0.85, color="0.85", label="Global bound")

@@ -47,13 +47,16 @@ def benefit_histograms(
     rows = check_rows({"benefits": benefits}, {"benefits": values}, groups, weights=weights, missing=missing)
     if not len(rows):
         raise InputError("has no rows to draw", "benefits")
-    grouping, values = rows.grouping.tidied(), rows.columns["benefits"]
+    grouping = rows.grouping.tidied()
+    values = rows.columns["benefits"]
     row_weights = np.ones(len(rows)) if rows.weights is None else rows.weights
     keys = [dict(zip(grouping.columns, key, strict=True)) for key in grouping.keys]
     panels = group_panels(keys, axes, "Individual BoP", "Density")
-    edges, densities = np.histogram_bin_edges(values, bins), []
+    edges = np.histogram_bin_edges(values, bins)
+    densities = []
     for group, ax in enumerate(panels):
-        own, own_weights = values[grouping.ids == group], row_weights[grouping.ids == group]
+        own = values[grouping.ids == group]
+        own_weights = row_weights[grouping.ids == group]
         densities.append(np.histogram(own, edges, weights=own_weights, density=True)[0])
         ax.stairs(densities[-1], edges, fill=True, color="0.75")
         ax.axvline(0, color="0.4", linewidth=0.8, linestyle=":")

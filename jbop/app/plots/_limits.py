@@ -83,14 +83,18 @@ def _published(family: limits.Family, cases: Sequence[tuple[Any, Any, Any]]) -> 
     epsilons, sizes, counts = zip(*cases, strict=True)
     if np.ptp(sizes[0]) > 0 or any(np.ndim(parameter) for parameter in vars(family).values()):
         return []
-    epsilon, m = np.array(epsilons), np.array([np.max(size) for size in sizes])
+    epsilon = np.array(epsilons)
+    m = np.array([np.max(size) for size in sizes])
     d = np.array([count or np.size(sizes[0]) for count in counts])
     if isinstance(family, limits.Gaussian):
-        name, values = "Theorem 5", published.gaussian(epsilon, family.sigma, m, d)
+        name = "Theorem 5"
+        values = published.gaussian(epsilon, family.sigma, m, d)
     elif isinstance(family, limits.Laplace):
-        name, values = "Theorem 6", published.laplace(epsilon, family.sigma, m)
+        name = "Theorem 6"
+        values = published.laplace(epsilon, family.sigma, m)
     elif isinstance(family, limits.Ternary) and epsilon.max() <= 0.5:
-        name, values = "Theorem 4, q = 1", published.categorical(epsilon, m, d)
+        name = "Theorem 4, q = 1"
+        values = published.categorical(epsilon, m, d)
     else:
         return []
     return [(f"Published ({name})", values, "0.35", "--")]

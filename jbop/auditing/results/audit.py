@@ -223,7 +223,9 @@ def _with_figures(stored: Any, is_hidden: bool = False) -> dict[str, Any]:
 
 
 def _check_audit(audit: Audit) -> None:
-    options, rows, gamma = audit.options, audit.rows, audit.gamma
+    options = audit.options
+    rows = audit.rows
+    gamma = audit.gamma
     options.bounded_by.check_suits(options.measured, has_design=options.has_design)
     check_stored((options.loss is None) != (options.metric is None), "it must name one loss or one metric")
     check_stored(options.missing in MISSING and options.min_rows >= 0, "its settings are impossible")
@@ -231,7 +233,8 @@ def _check_audit(audit: Audit) -> None:
     for group in (*audit.groups, audit.overall):
         _check_group(group, options.min_cell is not None)
 
-    columns, keys = audit.columns, [group.key for group in audit.every_group]
+    columns = audit.columns
+    keys = [group.key for group in audit.every_group]
     for key in (*keys, *audit.unobserved):
         check_stored(list(key) == columns or 0 < len(key) <= (options.depth or 0), "its keys do not match")
     is_distinct = len({tuple(key.items()) for key in keys}) == len(keys)
@@ -303,7 +306,8 @@ def _with_small_groups_hidden(audit: Audit, min_cell: int) -> Audit:
         return replace(audit, options=options) if min_cell and options.measured.row_that_counts else audit
     groups = tuple(_hidden(group) if is_small(group) else group for group in audit.groups)
     too_small = tuple(replace(group, n=None) if is_small(group) else group for group in audit.too_small)
-    shown, gamma = [group for group in groups if not group.hidden], audit.gamma
+    shown = [group for group in groups if not group.hidden]
+    gamma = audit.gamma
     # γ's bounds come from one group each. The lower one is at another level than the groups', so it
     # is known to come from a shown group only if it lies below every hidden group's simultaneous bound.
     gamma = Interval(

@@ -198,7 +198,8 @@ def _check_settings(options: AuditSettings) -> None:
 
 
 def _check_keys(blend: Blend) -> None:
-    columns, keys = blend.columns, [group.key for group in blend.groups]
+    columns = blend.columns
+    keys = [group.key for group in blend.groups]
     check_stored(all(key.keys() == set(columns) for key in keys), "its keys do not match")
     labels = [tuple(key[name] for name in columns) for key in keys]
     check_stored(len(set(labels)) == len(keys), "its keys repeat")
@@ -209,7 +210,9 @@ def _check_keys(blend: Blend) -> None:
 
 
 def _check_figures(blend: Blend) -> None:
-    rows, groups, margin = blend.rows, blend.groups, blend.options.margin
+    rows = blend.rows
+    groups = blend.groups
+    margin = blend.options.margin
     adds_up = sum(group.n for group in groups) == rows["used"] == rows["given"] - rows["dropped"]
     adds_up &= all(group.n for group in groups) and math.isclose(sum(group.people for group in groups), 1)
     check_stored(adds_up, "its counts do not add up")
@@ -225,7 +228,8 @@ def _check_figures(blend: Blend) -> None:
 
 
 def _served(blend: Blend, generic: Any, personalized: Any, groups: Any) -> np.ndarray:
-    metric, columns = blend.options.measured, _needed_columns(blend, groups)
+    metric = blend.options.measured
+    columns = _needed_columns(blend, groups)
     models = dict(zip(MODELS, (generic, personalized), strict=True))
     check_same_index(models | {group_argument(name): column for name, column in columns.items()})
     if metric.reads.has_classes:
@@ -252,13 +256,15 @@ def _served(blend: Blend, generic: Any, personalized: Any, groups: Any) -> np.nd
 
 def _row_shares(blend: Blend, groups: Any) -> np.ndarray:
     """The blend's keys are numbered together with the rows, so that equal labels get equal numbers."""
-    bins, known = blend.options.bins or {}, len(blend.groups)
+    bins = blend.options.bins or {}
+    known = len(blend.groups)
     labels = {
         name: _labels_of(column, group_argument(name), bins.get(name))
         for name, column in _needed_columns(blend, groups).items()
     }
     rows = check_same_length({group_argument(name): column for name, column in labels.items()})
-    ids, size = np.zeros(known + rows, np.int64), 1
+    ids = np.zeros(known + rows, np.int64)
+    size = 1
     for name, column in labels.items():
         code_of: dict[Label, int] = {}
         of_keys = [code_of.setdefault(group.key[name], len(code_of)) for group in blend.groups]

@@ -127,7 +127,8 @@ def monitor_from_dict(data: Any) -> MonitorState:
     check_version(data, "version", VERSION, _NOUN)
     with reading(_NOUN):
         state = from_plain({name: value for name, value in data.items() if name != "alarms"}, MonitorState)
-        settings, groups = state.settings, len(state.keys)
+        settings = state.settings
+        groups = len(state.keys)
         settings.inference.check_suits(settings.measured())
         depth = settings.grouping.depth
         shapes = {frozenset(key) for key in state.keys}

@@ -2,34 +2,48 @@
 
 from collections.abc import Mapping
 
-import numpy as np
-
 from jbop.auditing.results.blend import Blend, GroupShare
 from jbop.auditing.views.forest import Scale
 from jbop.auditing.views.frames import Columns, fields_of, group_table
 from jbop.auditing.views.measure import Measure
-from jbop.auditing.views.report import page_record, render_page, signed
+from jbop.auditing.views.page import (
+    Bullets,
+    Forest,
+    Grid,
+    Heading,
+    Mark,
+    Page,
+    Paragraph,
+    Section,
+    SmallPrint,
+    Track,
+    bold,
+    page_record,
+)
+from jbop.auditing.views.sections import ASSUMPTIONS, SEE_ASSUMPTIONS, row_counts, tolerated_harm
 from jbop.auditing.views.text import (
     counted,
     group_name,
     group_names,
     label_text,
     number,
+    typeset,
 )
 from jbop.auditing.views.view import Table, View
 from jbop.auditing.views.wording import confidence_at
 
-FINDINGS = {
+_FINDINGS = {
     "benefits": "gains",
     "not_harmed": "within the margin",
     "unchanged": "no gain shown",
     "untested": "too small to test",
 }
 _MOST_GROUPS_SHOWN = 250
+_MOST_GROUPS_ON_PAGE = 1000
 _MOST_NAMED = 3
 
 
-def blend_sentences(blend: Blend) -> str:
+def _sentences(blend: Blend) -> str:
     changed = [group for group in blend.groups if group.share]
     if not changed:
         return (
@@ -40,19 +54,19 @@ def blend_sentences(blend: Blend) -> str:
     return " ".join([_guarantee(blend), _who_gets_what(blend, changed), _who_gains(blend), _gain_kept(blend)])
 
 
-def percent(part: float) -> str:
+def _percent(part: float) -> str:
     """Never rounded to nobody or to everyone."""
     if 0 < part < 0.01 or 0.99 < part < 1 - 1e-9:
         return "under 1%" if part < 0.01 else "over 99%"
     return f"{part:,.0%}"
 
 
-def measure_of(blend: Blend) -> str:
+def _measure_of(blend: Blend) -> str:
     measure = Measure.of(blend.options)
     return measure.name + measure.at_threshold
 
 
-def groups_shown(blend: Blend, most: int) -> list[GroupShare]:
+def _groups_shown(blend: Blend, most: int) -> list[GroupShare]:
     """All groups in their order or, if there are too many, the largest."""
     if len(blend.groups) <= most:
         return list(blend.groups)
@@ -63,21 +77,24 @@ def _what_could_help(blend: Blend) -> str:
     hopeful = sum((group.full_bop or 0) > 0 for group in blend.groups)
     if not hopeful:
         return ""
+    margin = "wider margin" if blend.options.margin else "margin"
     return (
         f" A gain is estimated for {hopeful:,} of {counted(len(blend.groups), 'group')}: more rows, larger groups "
-        f"or a {'wider ' * bool(blend.options.margin)}margin may earn {'it' if hopeful == 1 else 'them'} a share."
+        f"or a {margin} may earn {'it' if hopeful == 1 else 'them'} a share."
     )
 
 
 def _guarantee(blend: Blend) -> str:
-    margin, sure = blend.options.margin, f"With {confidence_at(blend.options.alpha)} confidence"
+    margin = blend.options.margin
+    sure = f"With {confidence_at(blend.options.alpha)} confidence"
     if margin:
-        return f"{sure}, this blend worsens no group's {measure_of(blend)} by more than the margin of {margin:g}."
-    return f"{sure}, this blend worsens no group's {measure_of(blend)}."
+        return f"{sure}, this blend worsens no group's {_measure_of(blend)} by more than the margin of {margin:g}."
+    return f"{sure}, this blend worsens no group's {_measure_of(blend)}."
 
 
 def _who_gets_what(blend: Blend, changed: list[GroupShare]) -> str:
-    whole, part = [group for group in changed if group.share == 1], [g for g in changed if g.share < 1]
+    whole = [group for group in changed if group.share == 1]
+    part = [g for g in changed if g.share < 1]
     clauses = [
         f"{what} to {counted(len(groups), 'group')} ({_names(groups)})"
         for what, groups in (("the personalized model", whole), ("a mix of both models", part))
@@ -94,15 +111,16 @@ def _who_gains(blend: Blend) -> str:
         return "A gain is estimated for those groups, but not shown."
     return (
         f"A gain is shown for {gaining:,} of {counted(len(blend.groups), 'group')}, "
-        f"which {'holds' if gaining == 1 else 'hold'} {percent(blend.people_gaining)} of people."
+        f"which {'holds' if gaining == 1 else 'hold'} {_percent(blend.people_gaining)} of people."
     )
 
 
 def _gain_kept(blend: Blend) -> str:
-    (ours, full), kept = map(_with_two_digits, (blend.bop, blend.full_bop)), blend.gain_kept
+    ours, full = map(_with_two_digits, (blend.bop, blend.full_bop))
+    kept = blend.gain_kept
     if kept is None:
         return f"Averaged over people, its estimated gain is {ours}, against {full} for the full model."
-    part = "all" if kept >= 1 else percent(kept)
+    part = "all" if kept >= 1 else _percent(kept)
     return (
         f"It keeps {part} of the full model's estimated gain ({ours} against {full}, averaged over people)."
     )
@@ -128,9 +146,9 @@ def _table(blend: Blend) -> Table:
             f"{group.share:.0%}",
             *(number(x if group.share else None, signed=True) for x in (group.bop, group.low)),
             number(group.full_bop, signed=True),
-            FINDINGS[group.verdict],
+            _FINDINGS[group.verdict],
         ]
-        for group in groups_shown(blend, _MOST_GROUPS_SHOWN)
+        for group in _groups_shown(blend, _MOST_GROUPS_SHOWN)
     ]
     return Table(header, rows, text_columns=[*range(len(columns)), len(header) - 1])
 
@@ -139,7 +157,7 @@ def _notes(blend: Blend) -> list[str]:
     rows = blend.rows
     lines = [
         "Share is the personalized model's part of each prediction. BoP is the blend's estimated gain in "
-        f"{measure_of(blend)}, low is the bound with which that share passed, and full BoP is the personalized "
+        f"{_measure_of(blend)}, low is the bound with which that share passed, and full BoP is the personalized "
         "model's gain. The same rows chose the shares, so BoP and low lean high.",
         f"Rows: {rows['given']:,} given, {rows['used']:,} used, {rows['dropped']:,} dropped.",
     ]
@@ -155,51 +173,112 @@ def _columns(blend: Blend) -> Columns:
     return group_table([group.key for group in blend.groups], fields_of(blend.groups, names))
 
 
-_MOST_GROUPS = 1000
-
-
-def _page(
-    blend: Blend,
-    *,
-    title: str | None = None,
-    input_hash: str | None = None,
-    source: Mapping[str, str] | None = None,
-) -> str:
-    """`source` holds named facts about the input."""
-    groups, summary, margin = groups_shown(blend, _MOST_GROUPS), blend_sentences(blend), blend.options.margin
-    if not any(group.share for group in blend.groups):
-        headline, tone = "Keep the generic model", "undecided"
-    elif margin:
-        headline, tone = "A blend that harms no group beyond the margin", "not_harmed"
-    else:
-        headline, tone = "A blend that harms no group", "benefits"
+def _page(blend: Blend, title: str | None, input_hash: str | None, source: Mapping[str, str] | None) -> Page:
+    headline, tone = _outcome(blend)
+    groups = _groups_shown(blend, _MOST_GROUPS_ON_PAGE)
+    scope = (
+        f"The guarantee is for each group's average {_measure_of(blend)}, not for each person or for another measure. "
+        "It is for these two models, and for people like those in these rows."
+    )
     settings = {name: value for name, value in blend.settings.items() if name != "seed"}
-    return render_page(
-        "blend.html",
+    return Page(
         title=title or "How much of the personalized model should each group get?",
         headline=headline,
         tone=tone,
-        summary=summary,
+        summary=_sentences(blend),
+        findings=[SmallPrint(SEE_ASSUMPTIONS)],
+        sections=[
+            _introduction(blend),
+            *_share_and_gain(blend, groups),
+            *_figures(blend, groups),
+            ASSUMPTIONS,
+            Bullets.of([scope, *blend.notes]),
+        ],
         record=page_record(settings, blend.to_dict(), input_hash=input_hash, source=source),
-        blend=blend,
-        cells=list(map(_cells, groups)),
-        groups=groups,
-        margin=margin,
-        measure=measure_of(blend),
-        meaning=Measure.of(blend.options).meaning,
-        scale=_scale(groups, margin),
     )
 
 
+def _outcome(blend: Blend) -> tuple[str, str]:
+    """The page's headline and its tone."""
+    if not any(group.share for group in blend.groups):
+        return "Keep the generic model", "undecided"
+    if blend.options.margin:
+        return "A blend that harms no group beyond the margin", "not_harmed"
+    return "A blend that harms no group", "benefits"
+
+
+def _introduction(blend: Blend) -> Paragraph:
+    return Paragraph(
+        [
+            ["Each group is served a weighted average of two models' predictions. Its ", bold("share")],
+            [" is the weight of the ", bold("personalized"), " model, and the ", bold("generic")],
+            [" model has the rest. A group's ", bold("gain")],
+            f" is how much better that does for it than the generic model, in {_measure_of(blend)}. "
+            f"{Measure.of(blend.options).meaning} A group that is not listed gets the generic model.",
+            tolerated_harm(blend.options.margin),
+        ]
+    )
+
+
+def _share_and_gain(blend: Blend, groups: list[GroupShare]) -> list[Section]:
+    margin = blend.options.margin
+    guide = (
+        "A filled mark is the blend's estimated gain, and its line runs down to the bound with which the share passed "
+        "its test. A ring is the estimated gain of the personalized model alone, which is not a finding: in a small "
+        "group it is mostly noise."
+    )
+    if margin:
+        guide += " The dashed upright line is the margin."
+    sections: list[Section] = [Heading("Share and gain by group"), Paragraph(guide)]
+    if len(groups) < len(blend.groups):
+        cut = bold(f"This report shows the {len(groups):,} largest of {len(blend.groups):,} groups.")
+        sections.append(Paragraph([cut, " The blend's JSON lists them all."]))
+
+    found = {group.verdict for group in groups}
+    marks = {"benefits": "Blend, with a shown gain", "not_harmed": "Blend, within the margin"}
+    legend: dict[str, str] = {verdict: words for verdict, words in marks.items() if verdict in found}
+    legend["ring"] = "Personalized model alone"
+    return [*sections, Forest(list(map(_track, groups)), legend, _scale(groups, margin), margin)]
+
+
+def _track(group: GroupShare) -> Track:
+    return Track(
+        group_name(group.key),
+        group.verdict,
+        Mark(group.bop, low=group.low, high=group.bop) if group.share else None,
+        spoken=f"Gain {typeset(group.bop, signed=True)}",
+        ring=group.full_bop,
+        share=group.share,
+    )
+
+
+def _figures(blend: Blend, groups: list[GroupShare]) -> list[Section]:
+    if blend.options.measured.mixes:
+        choice = (
+            "Shares were tested from the least upwards until one failed, "
+            "and each group got the best of those that passed."
+        )
+    else:
+        choice = "With this measure, each group gets one model whole."
+    guide = (
+        f"{choice} The same rows chose the shares, so the gains and bounds lean high. The guarantee above allows for "
+        'that choice and for the number of groups. "No gain shown" does not mean harm: more rows may earn that group '
+        "a share."
+    )
+    header = ["Group", "Finding", "Rows", "People", "Share", "Gain", "Bound", "Personalized alone"]
+    table = Grid.of(header, list(map(_cells, groups)))
+    return [Heading("The figures"), Paragraph(guide), table, Paragraph(row_counts(blend.rows))]
+
+
 def _cells(group: GroupShare) -> list[str]:
-    figures = [*((group.bop, group.low) if group.share else (None, None)), group.full_bop]
+    gains = (group.bop, group.low) if group.share else (None, None)
     return [
         group_name(group.key),
-        FINDINGS[group.verdict].capitalize(),
+        _FINDINGS[group.verdict].capitalize(),
         f"{group.n:,}",
-        percent(group.people),
+        _percent(group.people),
         f"{group.share:.0%}",
-        *(signed(np.nan if figure is None else figure) for figure in figures),
+        *(typeset(gain, signed=True) for gain in (*gains, group.full_bop)),
     ]
 
 
@@ -211,5 +290,5 @@ def _scale(groups: list[GroupShare], margin: float) -> Scale:
 
 
 VIEW = View(
-    headline=lambda blend: [blend_sentences(blend)], table=_table, notes=_notes, columns=_columns, page=_page
+    headline=lambda blend: [_sentences(blend)], table=_table, notes=_notes, columns=_columns, page=_page
 )

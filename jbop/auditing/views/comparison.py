@@ -70,8 +70,9 @@ def side_by_side_notes(audits: Audits, sentences: Sequence[str] = ()) -> list[st
         *sentences,
     ]
     if not _is_in_order(first):
-        cut = f", and {_MOST_GROUPS_SHOWN} of {len(first.groups):,} are shown"
-        lines.append(f"The worst groups come first{cut * (len(first.groups) > _MOST_GROUPS_SHOWN)}.")
+        total = len(first.groups)
+        cut = f", and {_MOST_GROUPS_SHOWN} of {total:,} are shown" if total > _MOST_GROUPS_SHOWN else ""
+        lines.append(f"The worst groups come first{cut}.")
     if first.rows["dropped"]:
         lines.append(f"Rows dropped: {first.rows['dropped']:,} of {first.rows['given']:,}.")
     return lines + shared_notes(audits)

@@ -25,7 +25,8 @@ def only_all_rows_lose(audit: Audit) -> bool:
 
 
 def audit_finding(audit: Audit) -> str:
-    return audit.verdict.replace("_", " ") + ", loss shown" * shows_loss(audit)
+    verdict = audit.verdict.replace("_", " ")
+    return f"{verdict}, loss shown" if shows_loss(audit) else verdict
 
 
 def is_undefined(group: GroupResult) -> bool:
@@ -66,10 +67,12 @@ def groups_to_show(audit: Audit, most: int = 1_000) -> Sequence[GroupResult]:
 def figure_cells(group: GroupResult) -> list[str]:
     """Its rows, each model's figure, the benefit and its two bounds."""
     if group.hidden:
-        return ["hidden", *"-----"]
+        return ["hidden", "-", "-", "-", "-", "-"]
     figures = ["undefined" if math.isnan(x) else number(x) for x in (group.generic, group.personalized)]
     benefits = [number(value, signed=True) for value in (group.bop, group.low, group.high)]
-    return [f"{group.n:,}", *figures, *("---" if is_undefined(group) else benefits)]
+    if is_undefined(group):
+        benefits = ["-", "-", "-"]
+    return [f"{group.n:,}", *figures, *benefits]
 
 
 def p_value(group: GroupResult) -> str:

@@ -27,7 +27,8 @@ class Scale:
         # Among many groups, a tiny one's interval would otherwise squeeze all the others into dots.
         widest = 4 * np.quantile([g.high - g.low for g in bounded], 0.9, method="higher") if bounded else 0
         ends = [end for g in bounded if g.high - g.low <= widest or g.high < 0 for end in (g.low, g.high)]
-        low, high = min(0, -margin, *estimates, *ends), max(0, -margin, *estimates, *ends)
+        low = min(0, -margin, *estimates, *ends)
+        high = max(0, -margin, *estimates, *ends)
         padding = 0.06 * (high - low) or 1.0
         return cls(low - padding, high + padding)
 

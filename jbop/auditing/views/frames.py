@@ -43,7 +43,8 @@ def group_table(
 
     Where groups overlap, `attributes` says which columns define each, since the others are empty.
     """
-    names, leading = list(dict.fromkeys(name for key in keys for name in key)), dict(leading or {})
+    names = list(dict.fromkeys(name for key in keys for name in key))
+    leading = dict(leading or {})
     if any(len(key) < len(names) for key in keys):
         leading["attributes"] = [" × ".join(key) for key in keys]
     for name in names:

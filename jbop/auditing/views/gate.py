@@ -18,13 +18,35 @@ from jbop.auditing.views.findings import (
 )
 from jbop.auditing.views.frames import GROUP_FIELDS, Columns, fields_of, group_table
 from jbop.auditing.views.measure import Measure, capitalized
-from jbop.auditing.views.report import (
-    TONES,
-    grouping,
-    guarantees,
-    headline,
+from jbop.auditing.views.page import (
+    Bullets,
+    Cell,
+    Grid,
+    Heading,
+    Page,
+    Paragraph,
+    Part,
+    Row,
+    Section,
+    Span,
+    Text,
+    bold,
+    isolated,
+    item,
+    link,
     page_record,
-    render_page,
+)
+from jbop.auditing.views.sections import (
+    TONES,
+    assumptions,
+    figures,
+    forest,
+    groups_left_out,
+    guarantee,
+    outcome_in_brief,
+    plot_guide,
+    rows_used,
+    same_rows,
     shown_settings,
 )
 from jbop.auditing.views.text import (
@@ -44,32 +66,36 @@ from jbop.auditing.views.wording import (
     worst_change,
 )
 
-PASSING = ("all_benefit", "none_harmed")
-_FROM_BEST = (*PASSING, "undecided", "some_harmed")
+_PASSING = ("all_benefit", "none_harmed")
+_FROM_BEST = (*_PASSING, "undecided", "some_harmed")
 _MOST_DESCRIBED = 5
+# The audits share this many rows of plots, so that the page stays one that can be read and printed.
+_GROUPS_IN_ALL = 300
+_FEWEST_GROUPS = 12
 
 
-def decision(gate: Gate) -> str:
+def _decision(gate: Gate) -> str:
     verdicts = gate.verdicts
-    passing = [printable(name) for name, verdict in verdicts.items() if verdict in PASSING]
+    passing = [printable(name) for name, verdict in verdicts.items() if verdict in _PASSING]
     margins = any(audit.options.margin for audit in gate.audits.values())
     metrics = joined([Measure.of(audit.options).name for audit in _audits_of(gate, gate.candidates[0])])
     rule = f"To pass, a candidate must be shown to improve every group's {metrics}"
     rule += ", or to stay within the margin where there is one." if margins else "."
     if not passing:
         return f"No candidate passes. {rule}"
-    more = [f"{len(passing) - _MOST_DESCRIBED:,} more"] * (len(passing) > _MOST_DESCRIBED)
-    share = f"{len(passing):,} of {counted(len(verdicts), 'candidate')} pass{'es' * (len(passing) == 1)}"
+    more = [f"{len(passing) - _MOST_DESCRIBED:,} more"] if len(passing) > _MOST_DESCRIBED else []
+    verb = "passes" if len(passing) == 1 else "pass"
+    share = f"{len(passing):,} of {counted(len(verdicts), 'candidate')} {verb}"
     names = joined(passing[:_MOST_DESCRIBED] + more)
     outcome = "the candidate passes" if len(verdicts) == 1 else f"{share}: {names}"
-    return f"With {confidence(first_audit(gate))} confidence, {outcome}. {rule}"
+    return f"With {confidence(_first_audit(gate))} confidence, {outcome}. {rule}"
 
 
-def best_first(gate: Gate) -> dict[str, str]:
+def _best_first(gate: Gate) -> dict[str, str]:
     return dict(sorted(gate.verdicts.items(), key=lambda item: _FROM_BEST.index(item[1])))
 
 
-def reasons(gate: Gate, candidate: str, verdict: str) -> list[str]:
+def _reasons(gate: Gate, candidate: str, verdict: str) -> list[str]:
     """Sentences on the metrics and groups behind a candidate's verdict. A loss that is shown is always among them."""
     if verdict == "all_benefit":
         return ["Every group gains on every metric."]
@@ -79,8 +105,10 @@ def reasons(gate: Gate, candidate: str, verdict: str) -> list[str]:
         for audit in sorted(audits, key=lambda each: -_FROM_BEST.index(each.verdict))
         for sentence in _losses(audit)
     ]
-    if verdict != "undecided":
-        return ["No group loses more than a margin allows."] * (verdict == "none_harmed") + losses
+    if verdict == "none_harmed":
+        return ["No group loses more than a margin allows.", *losses]
+    if verdict == "some_harmed":
+        return losses
     # Beside a loss that may exceed its margin, the names of all the groups that are merely open would bury it.
     if any(has_loss(group) and group.verdict == "undecided" for audit in audits for group in audit.groups):
         names = [Measure.of(audit.options).name for audit in audits if _open_groups(audit)]
@@ -88,10 +116,10 @@ def reasons(gate: Gate, candidate: str, verdict: str) -> list[str]:
     return losses + [sentence for audit in audits for sentence in _open_questions(audit)]
 
 
-def advice(gate: Gate) -> str:
+def _advice(gate: Gate) -> str:
     """What to do where no candidate passes and rows may be all that one lacks."""
     verdicts = gate.verdicts
-    if any(verdict in PASSING for verdict in verdicts.values()) or not any(
+    if any(verdict in _PASSING for verdict in verdicts.values()) or not any(
         verdict == "undecided" and not any(map(shows_loss, _audits_of(gate, name)))
         for name, verdict in verdicts.items()
     ):
@@ -99,17 +127,17 @@ def advice(gate: Gate) -> str:
     return "It would take more rows from the undecided groups to decide; jbop.plan says how many."
 
 
-def outcome(verdict: str) -> str:
-    return "passes" if verdict in PASSING else "fails" if verdict == "some_harmed" else "is undecided"
+def _outcome(verdict: str) -> str:
+    return "passes" if verdict in _PASSING else "fails" if verdict == "some_harmed" else "is undecided"
 
 
-def limits(gate: Gate) -> list[str]:
+def _limits(gate: Gate) -> list[str]:
     """All of a gate's audits have the same rows and groups."""
-    audit = first_audit(gate)
+    audit = _first_audit(gate)
     return [*filter(None, [still_to_come(audit)]), *not_covered(audit)]
 
 
-def gate_notes(gate: Gate) -> list[str]:
+def _audits_notes(gate: Gate) -> list[str]:
     """Each note once, after the audits that it belongs to unless all have it."""
     holders: dict[str, list[tuple[str, str]]] = {}
     for names, audit in gate.audits.items():
@@ -125,7 +153,7 @@ def gate_notes(gate: Gate) -> list[str]:
     return [printable(scope(audits)) + note for note, audits in holders.items()]
 
 
-def first_audit(gate: Gate) -> Audit:
+def _first_audit(gate: Gate) -> Audit:
     return next(iter(gate.audits.values()))
 
 
@@ -134,10 +162,13 @@ def _audits_of(gate: Gate, candidate: str) -> list[Audit]:
 
 
 def _losses(audit: Audit) -> list[str]:
-    measure, margin, total = Measure.of(audit.options), audit.options.margin, len(audit.groups)
-    on, sentences = f"On {measure.name}", []
+    measure = Measure.of(audit.options)
+    margin = audit.options.margin
+    total = len(audit.groups)
+    on = f"On {measure.name}"
+    sentences = []
     if harmed := [group for group in audit.groups if group.verdict == "harmed"]:
-        beyond = f" by more than the margin of {margin:g}" * (margin > 0)
+        beyond = f" by more than the margin of {margin:g}" if margin else ""
         sentences += [f"{on}, it harms {some_of(harmed, total)}{beyond}.", worst_change(harmed, measure)]
     sentences += smaller_losses(audit, measure, f"{on}, a loss")
     if only_all_rows_lose(audit):
@@ -150,8 +181,11 @@ def _open_groups(audit: Audit) -> list[GroupResult]:
 
 
 def _open_questions(audit: Audit) -> list[str]:
-    name, margin, total = Measure.of(audit.options).name, audit.options.margin, len(audit.groups)
-    groups, sentences = _open_groups(audit), []
+    name = Measure.of(audit.options).name
+    margin = audit.options.margin
+    total = len(audit.groups)
+    groups = _open_groups(audit)
+    sentences = []
     if unsettled := [group for group in groups if not is_undefined(group)]:
         harm = f"harm beyond the margin of {margin:g}" if margin else "harm"
         sentences.append(f"On {name}, {harm} is not ruled out for {some_of(unsettled, total)}.")
@@ -161,21 +195,22 @@ def _open_questions(audit: Audit) -> list[str]:
 
 
 def _paragraphs(gate: Gate) -> list[str]:
-    verdicts = list(best_first(gate).items())
+    verdicts = list(_best_first(gate).items())
     described = [
-        " ".join([f"Candidate {printable(name)} {outcome(verdict)}.", *reasons(gate, name, verdict)])
+        " ".join([f"Candidate {printable(name)} {_outcome(verdict)}.", *_reasons(gate, name, verdict)])
         for name, verdict in verdicts[:_MOST_DESCRIBED]
     ]
-    if rest := Counter(outcome(verdict) for _, verdict in verdicts[_MOST_DESCRIBED:]):
+    if rest := Counter(_outcome(verdict) for _, verdict in verdicts[_MOST_DESCRIBED:]):
         plural = {"passes": "pass", "fails": "fail", "is undecided": "are undecided"}
         counts = [f"{count:,} {word if count == 1 else plural[word]}" for word, count in rest.items()]
         described.append(f"Of the other candidates, {joined(counts)}.")
-    return [decision(gate), *described, *limits(gate), *filter(None, [advice(gate)])]
+    return [_decision(gate), *described, *_limits(gate), *filter(None, [_advice(gate)])]
 
 
 def _table(gate: Gate) -> Table:
-    rows, metrics = [], gate.metrics
-    for name in best_first(gate):
+    rows = []
+    metrics = gate.metrics
+    for name in _best_first(gate):
         for metric in metrics:
             audit = gate.audits[name, metric]
             # Among the groups that cause the verdict: a loss within the margin leaves nothing undecided.
@@ -183,16 +218,18 @@ def _table(gate: Gate) -> Table:
             (worst,) = worst_first(causes or audit.groups, 1)
             verdict = audit.verdict.replace("_", " ")
             rows.append([name, metric, verdict, group_name(worst.key), *figure_cells(worst), finding(worst)])
-    figures = ["n", "generic", "candidate", "BoP", "low", "high"]
-    header = ["candidate", "metric", "verdict", "worst group", *figures, "its verdict"]
+    titles = ["n", "generic", "candidate", "BoP", "low", "high"]
+    header = ["candidate", "metric", "verdict", "worst group", *titles, "its verdict"]
     return Table(header, rows, text_columns=[0, 1, 2, 3, len(header) - 1])
 
 
 def _notes(gate: Gate) -> list[str]:
-    first, scores = first_audit(gate), []
+    first = _first_audit(gate)
+    scores = []
     for audit in _audits_of(gate, gate.candidates[0]):
         margin = audit.options.margin
-        scores.append(Measure.of(audit.options).described + f", with a margin of {margin:g}" * (margin > 0))
+        score = Measure.of(audit.options).described
+        scores.append(f"{score}, with a margin of {margin:g}" if margin else score)
     lines = [
         f"The figures are those of the worst group: {'; '.join(scores)}.",
         "BoP is how much better the candidate does than the generic model, so positive means helped.",
@@ -200,7 +237,7 @@ def _notes(gate: Gate) -> list[str]:
         "With the same confidence, no candidate passes or fails wrongly. The verdict on one metric is only a guide.",
         "Rows: {given:,} given, {used:,} used, {dropped:,} dropped.".format(**first.rows),
     ]
-    return [*lines, *gate_notes(gate)]
+    return [*lines, *_audits_notes(gate)]
 
 
 def _columns(gate: Gate) -> Columns:
@@ -213,69 +250,120 @@ def _columns(gate: Gate) -> Columns:
     return group_table([group.key for group in groups], fields_of(groups, GROUP_FIELDS), leading)
 
 
-# The audits share this many rows of plots, so that the page stays one that can be read and printed.
-_GROUPS_IN_ALL = 300
-_FEWEST_GROUPS = 12
-
-
 def _page(
     gate: Gate,
     title: str | None,
     generic_name: str | None,
     input_hash: str | None,
     source: Mapping[str, str] | None,
-) -> str:
+) -> Page:
     generic = None if generic_name is None else check_text(generic_name, "generic_name")
-    verdicts, first, metrics = best_first(gate), first_audit(gate), gate.metrics
-    candidates = [
-        {
-            "name": printable(name),
-            "tone": TONES[verdict],
-            "outcome": outcome(verdict),
-            "reasons": " ".join(reasons(gate, name, verdict)),
-            "sections": [_section(gate.audits[name, metric]) for metric in metrics],
-        }
-        for name, verdict in verdicts.items()
-    ]
-    passing = [printable(name) for name, verdict in verdicts.items() if verdict in PASSING]
-    winners = (
-        f"Candidate {passing[0]} passes"
-        if len(passing) == 1
-        else f"{counted(len(passing), 'candidate')} pass"
-    )
-    return render_page(
-        "gate.html",
+    verdicts = _best_first(gate)
+    most = max(_FEWEST_GROUPS, _GROUPS_IN_ALL // len(gate.audits))
+    return Page(
         title=f"Which candidates may replace {generic or 'the generic model'}?" if title is None else title,
-        headline=winners if passing else "No candidate passes",
+        headline=_who_passes(verdicts),
         tone=TONES[next(iter(verdicts.values()))],
-        summary=decision(gate).removeprefix("No candidate passes. "),
+        summary=_decision(gate).removeprefix("No candidate passes. "),
+        findings=_findings(gate),
+        sections=[
+            *_overview(gate, generic, most),
+            *_each_audit(gate, generic, most),
+            *rows_used(_first_audit(gate)),
+            *assumptions(_audits_notes(gate)),
+        ],
         record=page_record(_settings(gate), gate.to_dict(), input_hash=input_hash, source=source),
-        advice=advice(gate),
-        audits=gate.audits.values(),
-        candidates=candidates,
-        confidence=confidence(first),
-        first=first,
-        generic=generic,
-        grouping=grouping(first),
-        guarantees=guarantees(
-            (group for audit in gate.audits.values() for group in audit.groups), "interval"
-        ),
-        limits=" ".join(limits(gate)),
-        most=max(_FEWEST_GROUPS, _GROUPS_IN_ALL // len(gate.audits)),
-        notes=gate_notes(gate),
     )
 
 
-def _section(audit: Audit) -> dict[str, Any]:
+def _who_passes(verdicts: dict[str, str]) -> str:
+    passing = [name for name, verdict in verdicts.items() if verdict in _PASSING]
+    if not passing:
+        return "No candidate passes"
+    if len(passing) == 1:
+        return f"Candidate {printable(passing[0])} passes"
+    return f"{counted(len(passing), 'candidate')} pass"
+
+
+def _findings(gate: Gate) -> list[Section]:
+    items = []
+    for name, verdict in _best_first(gate).items():
+        found = bold(isolated(printable(name)), " ", Span("span", f"{_outcome(verdict)}.", "finding"))
+        items.append(item(found, " ", " ".join(_reasons(gate, name, verdict)), style=TONES[verdict]))
+    sections: list[Section] = [Bullets(items, "behind")]
+    if next_step := _advice(gate):
+        sections.append(Paragraph(next_step, "next"))
+    return [*sections, guarantee(gate.audits.values(), "interval", preface=" ".join(_limits(gate)))]
+
+
+def _overview(gate: Gate, generic: str | None, most: int) -> list[Section]:
+    first = _first_audit(gate)
+    metrics = gate.metrics
+    titles = [capitalized(Measure.of(gate.audits[gate.candidates[0], name].options).name) for name in metrics]
+    rows = []
+    for row, name in enumerate(_best_first(gate), 1):
+        cells = []
+        for column, (metric, title) in enumerate(zip(metrics, titles, strict=True), 1):
+            audit = gate.audits[name, metric]
+            found = link(capitalized(audit_finding(audit)), _anchor(row, column))
+            cells.append(Cell(found, title, TONES[audit.verdict]))
+        rows.append(Row(printable(name), cells))
+    comparison: Text = [
+        "Each candidate was compared with ",
+        bold(isolated(generic)) if generic else "the generic model",
+        f" on {same_rows(first)}. With {confidence(first)} confidence, no candidate passes or fails wrongly. "
+        "The verdict on a single metric is only a guide.",
+    ]
+    guide: Text = [
+        "The plots below show each group's ",
+        bold("benefit"),
+        ": how much better the candidate does for it. Above zero, the change helps; below zero, it harms. ",
+        plot_guide(list(gate.audits.values())),
+        groups_left_out(first, most, "gate"),
+    ]
+    return [
+        Heading("Each candidate on each metric"),
+        Paragraph(comparison),
+        Grid([Cell("Candidate"), *map(Cell, titles)], rows, "plain overview"),
+        Paragraph(guide),
+    ]
+
+
+def _anchor(row: int, column: int) -> str:
+    return f"audit-{row}-{column}"
+
+
+def _each_audit(gate: Gate, generic: str | None, most: int) -> list[Section]:
+    metrics = gate.metrics
+    parts: list[Section] = []
+    for row, (name, verdict) in enumerate(_best_first(gate).items(), 1):
+        candidate = printable(name)
+        for column, metric in enumerate(metrics, 1):
+            sections = _one_audit(gate.audits[name, metric], generic or "Generic", candidate, most)
+            if column == 1:
+                sections.insert(0, Heading(["Candidate ", isolated(candidate), f" {_outcome(verdict)}"]))
+            parts.append(Part(sections, _anchor(row, column)))
+    return parts
+
+
+def _one_audit(audit: Audit, generic: str, candidate: str, most: int) -> list[Section]:
     measure = Measure.of(audit.options)
-    return {
-        "audit": audit,
-        "measure": measure,
-        "title": capitalized(measure.name),
-        "headline": headline(audit),
-        "finding": capitalized(audit_finding(audit)),
-        "tone": TONES[audit.verdict],
-    }
+    heading: Text = [
+        f"{capitalized(measure.name)} of ",
+        isolated(candidate),
+        f": {outcome_in_brief(audit).lower()}",
+    ]
+    guide = f"The figures are each model's {measure.described}. {measure.meaning} The benefit is {measure.improvement}."
+    if audit.options.margin:
+        guide += f" The margin is {audit.options.margin:g}."
+    if any(map(is_undefined, audit.groups)):
+        guide += f" It is undefined for a group {measure.undefined_when}."
+    return [
+        Heading(heading, level=3),
+        Paragraph(guide),
+        forest(audit, most),
+        figures(audit, (generic, candidate), most),
+    ]
 
 
 def _settings(gate: Gate) -> dict[str, Any]:

@@ -14,7 +14,8 @@ _NOTABLE_GAP = 0.01
 
 def _sentences(audit: GeneralizationAudit) -> str:
     scope = "for all groups at once" if audit.settings["simultaneous"] else "for each group alone"
-    beaten, total = sum(group.beats_constant for group in audit.groups), len(audit.groups)
+    beaten = sum(group.beats_constant for group in audit.groups)
+    total = len(audit.groups)
     which = {total: "Every bound is", 0: "No bound is"}.get(
         beaten, f"For {beaten} of {total} groups, the bound is"
     )
@@ -29,6 +30,7 @@ def _table(audit: GeneralizationAudit) -> Table:
     columns = list(audit.groups[0].key)
     header = [*columns, "n", "risk", "risk bound", "constant", "beats it", "λ", "distance"]
     header += ["global", "local"] if audit.bounds else []
+    # Without the local bounds, a row's last two cells have no column.
     rows = [
         [
             *map(label_text, group.key.values()),
@@ -44,7 +46,8 @@ def _table(audit: GeneralizationAudit) -> Table:
 
 
 def _notes(audit: GeneralizationAudit) -> list[str]:
-    model, largest = audit.anchored.fit, float(audit.anchored.largest_loss)
+    model = audit.anchored.fit
+    largest = float(audit.anchored.largest_loss)
     notes = [
         "risk: the mean loss on the group's training rows. constant: the same for the best single prediction "
         "for all of them, measured with no margin of error.",

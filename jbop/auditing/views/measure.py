@@ -30,7 +30,7 @@ class Measure:
 
     @classmethod
     def of(cls, options: AuditSettings) -> "Measure":
-        unit = "cluster" * options.clustered
+        unit = "cluster" if options.clustered else ""
         if options.measure is not None:
             features = "feature is" if options.r == 1 else f"{counted(options.r or 0, 'feature')} are"
             meaning = _OF_EXPLANATIONS.get(options.measure, "a cost of explanations").format(features)
@@ -38,7 +38,8 @@ class Measure:
             name = f"{options.measure} cost"
             definition = f"{capitalized(name)} is {meaning}; lower means a more faithful explanation."
             return cls(name, False, definition=definition, unit=unit)
-        metric, at = options.measured, options.threshold
+        metric = options.measured
+        at = options.threshold
         if at is None and metric.reads is Reads.DECISIONS:
             at = metric.reading.thresholds[0]
         if isinstance(at, list):
@@ -71,8 +72,10 @@ class Measure:
 
     def change(self, group: GroupResult) -> str:
         """Such as "sensitivity rose from 0.61 to 0.66", with as many digits as it takes to see the change."""
-        before, after = group.generic, group.personalized
-        size, step = max(abs(before), abs(after)), abs(after - before)
+        before = group.generic
+        after = group.personalized
+        size = max(abs(before), abs(after))
+        step = abs(after - before)
         if step <= size * 10.0**-_MOST_DIGITS:
             return f"{self.name} stayed at {before:.3g}"
         first = math.floor(math.log10(size))

@@ -1,13 +1,22 @@
 """How a monitor reads: its alarms, and each group's gain and evidence over time."""
 
 import math
-from dataclasses import dataclass
 
 from jbop.auditing.json_records import to_plain
 from jbop.auditing.results.monitor import MonitorState, monitor_to_dict
 from jbop.auditing.views.forest import Scale
 from jbop.auditing.views.frames import Columns, group_table
-from jbop.auditing.views.report import page_record, render_page
+from jbop.auditing.views.page import (
+    Bullets,
+    Grid,
+    Heading,
+    Page,
+    Panel,
+    Paragraph,
+    Section,
+    TimePlot,
+    page_record,
+)
 from jbop.auditing.views.text import (
     counted,
     group_name,
@@ -16,12 +25,15 @@ from jbop.auditing.views.text import (
 )
 from jbop.auditing.views.view import Table, View
 
-_MOST_NAMED, _MOST_SHOWN = 5, 250
-HEADER = ("group", "rows", "gain so far", "gain in last batch", "evidence", "alarm")
+_MOST_NAMED = 5
+_MOST_SHOWN = 250
+_MOST_PLOTTED = 24
+_HEADER = ("group", "rows", "gain so far", "gain in last batch", "evidence", "alarm")
 
 
-def monitor_sentence(state: MonitorState) -> str:
-    settings, alarms = state.settings, state.alarms
+def _sentence(state: MonitorState) -> str:
+    settings = state.settings
+    alarms = state.alarms
     if not state.batches:
         return "No batch has been seen yet."
     amount = f", by more than {settings.margin:g}," if settings.margin else ""
@@ -32,12 +44,12 @@ def monitor_sentence(state: MonitorState) -> str:
         batches = "1 batch" if len(state.batches) == 1 else f"{len(state.batches):,} batches"
         return f"No alarm after {batches}: no group has been shown to get {worse}. That does not rule out a harm."
     named = [f"{group_name(alarm.key)}, raised by {printable(alarm.label)}" for alarm in alarms[:_MOST_NAMED]]
-    more = f"; and {len(alarms) - len(named):,} more" * (len(alarms) > len(named))
+    more = f"; and {len(alarms) - len(named):,} more" if len(alarms) > len(named) else ""
     who = "that group" if len(alarms) == 1 else "each of these groups"
     return f"Alarm for {'; '.join(named)}{more}. At some time up to then, {who} got {worse}."
 
 
-def groups_by_urgency(state: MonitorState, most: int = _MOST_SHOWN) -> list[int]:
+def _groups_by_urgency(state: MonitorState, most: int = _MOST_SHOWN) -> list[int]:
     """Those with an alarm first, then by their evidence."""
     alarmed = {frozenset(alarm.key.items()) for alarm in state.alarms}
 
@@ -47,8 +59,9 @@ def groups_by_urgency(state: MonitorState, most: int = _MOST_SHOWN) -> list[int]
     return sorted(range(len(state.keys)), key=urgency, reverse=True)[:most]
 
 
-def table_rows(state: MonitorState, groups: list[int]) -> list[list[str]]:
-    raised_by, rows = {frozenset(alarm.key.items()): alarm.label for alarm in state.alarms}, []
+def _table_rows(state: MonitorState, groups: list[int]) -> list[list[str]]:
+    raised_by = {frozenset(alarm.key.items()): alarm.label for alarm in state.alarms}
+    rows = []
     for group in groups:
         _, units, gains, evidence = zip(*state.history(group), strict=True)
         total = sum(count * (gain or 0) for count, gain in zip(units, gains, strict=True))
@@ -63,7 +76,8 @@ def table_rows(state: MonitorState, groups: list[int]) -> list[list[str]]:
 
 
 def _notes(state: MonitorState) -> list[str]:
-    settings, metric = state.settings, state.settings.measured()
+    settings = state.settings
+    metric = state.settings.measured()
     used, dropped = (sum(getattr(batch, name) for batch in state.batches) for name in ("rows", "dropped"))
     loss = f"loses more than {settings.margin:g}" if settings.margin else "loses"
     lines = [
@@ -92,7 +106,7 @@ def _evidence(log_evidence: float) -> str:
 
 
 def _table(state: MonitorState) -> Table:
-    return Table(HEADER, table_rows(state, groups_by_urgency(state)), text_columns=(0, 5))
+    return Table(_HEADER, _table_rows(state, _groups_by_urgency(state)), text_columns=(0, 5))
 
 
 def _columns(state: MonitorState) -> Columns:
@@ -106,54 +120,61 @@ def _columns(state: MonitorState) -> Columns:
     return group_table([state.keys[group] for _, group in cells], figures, leading)
 
 
-_MOST_PLOTTED = 24
-
-
-@dataclass(frozen=True)
-class TimePlot:
-    """Positions are SVG percentages: `points` along the batches, and `lines` across with their names and styles."""
-
-    title: str
-    points: list[tuple[str, str]]
-    lines: list[tuple[str, str, str]]
-
-
-def _page(state: MonitorState, title: str | None = None) -> str:
-    groups = groups_by_urgency(state)
-    alarm_of = {frozenset(alarm.key.items()): alarm.batch for alarm in state.alarms}
-    panels = []
-    for group in groups[:_MOST_PLOTTED]:
-        key = state.keys[group]
-        alarm = alarm_of.get(frozenset(key.items()))
-        panels.append((group_name(key), alarm and _across(state, alarm), _plots(state, group)))
+def _page(state: MonitorState, title: str | None) -> Page:
+    sections = [*_groups_now(state), *_over_time(state)] if state.batches else []
     settings = to_plain(state.settings) | {"threshold": state.settings.measured().threshold}
-    headline = "At least one group is harmed" if state.alarms else "No alarm"
-    return render_page(
-        "monitor.html",
+    return Page(
         title=title or "Has the personalized model begun to harm a group?",
-        headline=headline,
+        headline="At least one group is harmed" if state.alarms else "No alarm",
         tone="harmed" if state.alarms else "undecided",
-        summary=monitor_sentence(state),
+        summary=_sentence(state),
+        findings=[],
+        sections=[*sections, Heading("How to read this"), Bullets.of(_notes(state))],
         record=page_record({name: x for name, x in settings.items() if x != {}}, monitor_to_dict(state)),
-        header=HEADER,
-        rows=table_rows(state, groups),
-        notes=_notes(state),
-        panels=panels,
-        ends=[printable(batch.label) for batch in state.batches[:1] + state.batches[1:][-1:]],
     )
 
 
+def _groups_now(state: MonitorState) -> list[Section]:
+    table = _table(state)
+    return [Heading("The groups now"), Grid.of([title.capitalize() for title in table.header], table.rows)]
+
+
+def _over_time(state: MonitorState) -> list[Section]:
+    guide = (
+        "A single batch's gain is noisy, and the evidence weighs all batches so far. The alarm comes when the evidence "
+        "reaches the dashed line, and an upright line marks that batch. Evidence is drawn on a logarithmic scale, and "
+        "stops at the edge of the plot."
+    )
+    if len(state.keys) > _MOST_PLOTTED:
+        guide += f" The plots are for the {_MOST_PLOTTED} groups with the most evidence."
+    ends = [printable(state.batches[0].label)]
+    if len(state.batches) > 1:
+        ends.append(printable(state.batches[-1].label))
+    alarm_at = {frozenset(alarm.key.items()): _across(state, alarm.batch) for alarm in state.alarms}
+    sections: list[Section] = [Heading("Over time"), Paragraph(guide, "aside")]
+    for group in _groups_by_urgency(state, _MOST_PLOTTED):
+        key = state.keys[group]
+        sections.append(
+            Panel(group_name(key), _plots(state, group), alarm_at.get(frozenset(key.items())), ends)
+        )
+    return sections
+
+
 def _plots(state: MonitorState, group: int) -> list[TimePlot]:
-    history, margin, level = state.history(group), state.settings.margin, math.log(state.alarm_level)
+    history = state.history(group)
+    margin = state.settings.margin
+    level = math.log(state.alarm_level)
     gains = [(number, gain) for number, _, gain, _ in history if gain is not None]
     reach = [0, -margin, *(gain for _, gain in gains)]
     padding = 0.1 * (max(reach) - min(reach)) or 1.0
     # The axes are mirrored, since an SVG counts downwards.
-    by_gain, by_evidence = Scale(-max(reach) - padding, padding - min(reach)), Scale(-2 * level, 2 * level)
+    by_gain = Scale(-max(reach) - padding, padding - min(reach))
+    by_evidence = Scale(-2 * level, 2 * level)
     gain_lines = [
         (by_gain.percent(tick), f"{0 - tick:.3g}", "grid" if tick else "zero") for tick in by_gain.ticks()
     ]
-    gain_lines += [(by_gain.percent(margin), "", "margin")] * bool(margin)
+    if margin:
+        gain_lines.append((by_gain.percent(margin), "", "margin"))
     evidence_lines = [
         (
             by_evidence.percent(-power * level),
@@ -181,5 +202,5 @@ def _across(state: MonitorState, number: int) -> str:
 
 
 VIEW = View(
-    headline=lambda state: [monitor_sentence(state)], table=_table, notes=_notes, columns=_columns, page=_page
+    headline=lambda state: [_sentence(state)], table=_table, notes=_notes, columns=_columns, page=_page
 )

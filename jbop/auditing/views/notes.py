@@ -30,7 +30,8 @@ _UNITS_PER_SQUARED_SKEWNESS = 25  # Cochran's rule
 def audit_notes(groups: tuple[GroupResult, ...], settings: AuditSettings, clipped: int) -> list[str]:
     guarantees = Counter(group.guarantee for group in groups)
     units = "clusters" if settings.clustered else "rows"
-    metric, method = settings.measured, settings.bounded_by
+    metric = settings.measured
+    method = settings.bounded_by
 
     def scope(guarantee: str) -> str:
         return (
@@ -39,7 +40,7 @@ def audit_notes(groups: tuple[GroupResult, ...], settings: AuditSettings, clippe
 
     notes = _sampling_notes(settings, method, units)
     if guarantees[PROVEN]:
-        source = "; it rests on Gaffke's bound, whose proof is a 2026 preprint" * method.guards
+        source = "; it rests on Gaffke's bound, whose proof is a 2026 preprint" if method.guards else ""
         notes.append(f"The guarantee{scope(PROVEN)} is proven for any sample size{source}.")
     if guarantees[SMALL_SAMPLE]:
         notes.append(
@@ -156,11 +157,11 @@ def _asymptotic_assumption(settings: AuditSettings, metric: Metric, method: Meth
         )
     assumptions = []
     if settings.loss_range is None and (settings.clustered or not metric.rests_on_range):
-        unseen = " or ".join(
-            ["rare row"] * (not metric.rests_on_range) + ["unseen cluster"] * settings.clustered
-        )
-        remedy = " (declaring a loss range removes this assumption)" * metric.takes_range
-        assumptions.append(f"no {unseen} is far worse than those seen{remedy}")
+        unseen = [] if metric.rests_on_range else ["rare row"]
+        if settings.clustered:
+            unseen.append("unseen cluster")
+        remedy = " (declaring a loss range removes this assumption)" if metric.takes_range else ""
+        assumptions.append(f"no {' or '.join(unseen)} is far worse than those seen{remedy}")
     if settings.has_design:
         assumptions.append(f"no unseen {'cluster' if settings.clustered else 'row'} far outweighs those seen")
     approximation = f": {metric.approximation}" if metric.approximation else ""
@@ -170,14 +171,16 @@ def _asymptotic_assumption(settings: AuditSettings, metric: Metric, method: Meth
 def _needs(settings: AuditSettings, metric: Metric, method: Method, units: str) -> str:
     if metric.denominators:
         needs = f"{metric.title} needs {method.least_in_denominator} {metric.denominators}"
-        needs += f", and {MIN_UNITS} {units} in all" * (method.guards and settings.has_design)
+        if method.guards and settings.has_design:
+            needs += f", and {MIN_UNITS} {units} in all"
         return needs if method.guards else f"{needs}, and models that differ on them"
     if metric.undefined_when:
         units += f" that count for {metric.title}"
     if method.needs_range:
         return f"it takes two {units}"
     if method.guards and settings.has_design:
-        return f"it takes {MIN_UNITS} {units}" + ", and a benefit that varies" * (metric.width == np.inf)
+        needs = f"it takes {MIN_UNITS} {units}"
+        return f"{needs}, and a benefit that varies" if metric.width == np.inf else needs
     if method.guards:
         return f"it takes {MIN_UNITS} {units} and a benefit that varies, or a declared loss range"
     return f"it takes {units} whose benefit varies"

@@ -30,8 +30,9 @@ def plan_sentence(plan: Plan) -> str:
     sentence = (
         f"If {truth}, then for a chance of {100 * plan.power:.10g}% to show that {aim}, an audit needs {need}"
     )
-    unplanned = len(plan.groups) - len(more)
-    return sentence + f"; this leaves out {counted(unplanned, 'group')} with no plan" * bool(unplanned) + "."
+    if unplanned := len(plan.groups) - len(more):
+        sentence += f"; this leaves out {counted(unplanned, 'group')} with no plan"
+    return f"{sentence}."
 
 
 def shortfall_clause(
@@ -39,12 +40,10 @@ def shortfall_clause(
 ) -> str | None:
     """What an undecided audit lacks. `missing` holds each group's rows to collect, or NaN."""
     more = [int(rows) for rows in missing if not math.isnan(rows)]
-    aim, unplanned = (
-        f"to show a true gain of {epsilon:g} in every group {power:.0%} of the time",
-        len(keys) - len(more),
-    )
+    aim = f"to show a true gain of {epsilon:g} in every group {power:.0%} of the time"
+    unplanned = len(keys) - len(more)
     if any(more):
-        rest = f", besides {counted(unplanned, 'group')} whose need is unknown" * bool(unplanned)
+        rest = f", besides {counted(unplanned, 'group')} whose need is unknown" if unplanned else ""
         return f"{aim}, it would take about {_more_rows(keys, more)}{rest}"
     return None if unplanned else f"there are enough rows {aim}, so some group may well gain less than that"
 
@@ -53,8 +52,10 @@ def _more_rows(keys: Sequence[dict[str, Label]], more: list[int]) -> str:
     short = sum(map(bool, more))
     if short > 1 and overlap(keys):
         return f"{counted(max(more), 'more row')} from one group, and up to as many from {counted(short - 1, 'other')}"
-    source = f" from {short:,} of the {len(keys):,} groups" if short < len(keys) else " in all" * (short > 1)
-    return counted(sum(more), "more row") + source
+    rows = counted(sum(more), "more row")
+    if short < len(keys):
+        return f"{rows} from {short:,} of the {len(keys):,} groups"
+    return f"{rows} in all" if short > 1 else rows
 
 
 def _has_sizes(plan: Plan) -> bool:
@@ -84,9 +85,9 @@ def _table(plan: Plan) -> Table:
 
 
 def _notes(plan: Plan) -> list[str]:
-    lines = ["Detectable is the least true gain for which a group's n rows would be enough."] * _has_sizes(
-        plan
-    )
+    lines = []
+    if _has_sizes(plan):
+        lines.append("Detectable is the least true gain for which a group's n rows would be enough.")
     if len(plan.groups) > _MOST_GROUPS_SHOWN:
         lines.append(
             f"Shown: the {_MOST_GROUPS_SHOWN} of {len(plan.groups):,} groups that lack most; the JSON has all."
@@ -114,7 +115,7 @@ def _notes(plan: Plan) -> list[str]:
 
 def _cell(value: float | None) -> str:
     if isinstance(value, bool):
-        return "yes" * value
+        return "yes" if value else ""
     return f"{value:,}" if isinstance(value, int) else number(value)
 
 
@@ -135,7 +136,7 @@ def _least_error_sentence(error: float, gap: float, family: str) -> str:
     task = f"Suppose that either no group gains or loses, or one group loses {gap:g}."
     if error < 0.02:
         return f"{task} Today's rows may be enough for a good test to tell which."
-    shape = ", if the benefits follow a normal curve" * (family == "Gaussian")
+    shape = ", if the benefits follow a normal curve" if family == "Gaussian" else ""
     return (
         f"{task} With today's rows, any test picks the wrong one at least {math.floor(50 * error)}% of the time"
         f" on average over the two{shape}; tossing a coin gives 50%."

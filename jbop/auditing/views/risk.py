@@ -27,13 +27,16 @@ def _sentence(risks: RiskAudit) -> str:
         to_come = (risks.options.num_groups or len(risks.groups)) - len(risks.groups)
         unbounded = to_come + sum(not math.isfinite(group.high) for group in risks.groups)
         shown = f"no limit can be put on the true risk of {counted(unbounded, 'group')}"
-    left_out = [
-        f"{counted(len(risks.too_small), 'group')} under {counted(risks.options.min_rows, 'row')}"
-    ] * bool(risks.too_small)
-    left_out += [f"{counted(risks.unobserved_count, 'combination')} of labels with no rows"] * bool(
-        risks.unobserved_count
-    )
-    return f"{seen}; {shown}." + f" This does not cover {' or '.join(left_out)}." * bool(left_out)
+    left_out = []
+    if risks.too_small:
+        left_out.append(
+            f"{counted(len(risks.too_small), 'group')} under {counted(risks.options.min_rows, 'row')}"
+        )
+    if risks.unobserved_count:
+        left_out.append(f"{counted(risks.unobserved_count, 'combination')} of labels with no rows")
+    if left_out:
+        return f"{seen}; {shown}. This does not cover {' or '.join(left_out)}."
+    return f"{seen}; {shown}."
 
 
 def _table(risks: RiskAudit) -> Table:
@@ -52,14 +55,15 @@ def _table(risks: RiskAudit) -> Table:
 
 
 def _notes(risks: RiskAudit) -> list[str]:
-    options, rows = risks.options, risks.rows
+    options = risks.options
+    rows = risks.rows
     units = "clusters" if options.clustered else "rows"
+    or_range = "" if options.has_design else ", or a declared loss range"
     meanings = {
         "proven": "are proven for any sample size",
         "small-sample": "rest on the declared range of the loss, and were checked by simulation in small samples",
         "asymptotic": f"assume that no unseen {units} are far worse, or far heavier, than those seen",
-        "none": f"are absent: it takes {MIN_UNITS} {units} and a loss that varies"
-        + ", or a declared loss range" * (not options.has_design),
+        "none": f"are absent: it takes {MIN_UNITS} {units} and a loss that varies{or_range}",
     }
     lines = [
         "Risk is the mean loss. The groups' intervals allow for the number of groups. "

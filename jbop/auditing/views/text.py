@@ -57,7 +57,10 @@ def group_name(key: Mapping[str, Label], separator: str = ", ") -> str:
 
 def group_names(keys: Sequence[Mapping[str, Label]], total: int) -> str:
     """`keys` are the first of `total` groups."""
-    return "; ".join([*map(group_name, keys), *[f"and {total - len(keys):,} more"] * (total > len(keys))])
+    names = [group_name(key) for key in keys]
+    if total > len(keys):
+        names.append(f"and {total - len(keys):,} more")
+    return "; ".join(names)
 
 
 def joined(words: Sequence[str]) -> str:
@@ -74,8 +77,15 @@ def number(value: float | None, *, signed: bool = False) -> str:
     return f"{value + 0.0:{sign},.{4 if abs(value) < 10 else 2}f}"
 
 
+def typeset(value: float | None, *, signed: bool = False) -> str:
+    """`number` for a page, with a true dash, minus sign and infinity."""
+    if value is None or math.isnan(value):
+        return "–"
+    return number(value, signed=signed).replace("-", "−").replace("inf", "∞")
+
+
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
 def text_table(header: Sequence[str], rows: Sequence[Sequence[str]], *, text_columns: Sequence[int]) -> str:

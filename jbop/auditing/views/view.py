@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
 from jbop.auditing.views.frames import Columns, csv_of, frame_of
+from jbop.auditing.views.page import Page, render_page
 from jbop.auditing.views.text import text_table, wrapped
 
 Shown = TypeVar("Shown")
@@ -41,7 +42,7 @@ class View(Generic[Shown]):
     table: Callable[[Shown], Table]
     notes: Callable[[Shown], list[str]]
     columns: Callable[[Shown], Columns] = _absent
-    page: Callable[..., str] = _absent
+    page: Callable[..., Page] = _absent
     paragraph_break: str = "\n"
 
     def as_text(self, result: Shown) -> str:
@@ -71,7 +72,7 @@ class View(Generic[Shown]):
         return csv_of(self.columns(result))
 
     def as_page(self, result: Shown, **options: Any) -> str:
-        return self.page(result, **options)
+        return render_page(self.page(result, **options))
 
 
 def _html_paragraphs(texts: Sequence[str]) -> str:

@@ -35,7 +35,8 @@ def verdict_sentence(audit: Audit, challenger: str | None = None) -> str:
 
 
 def what_is_shown(audit: Audit, challenger: str | None = None) -> str:
-    measure, options = Measure.of(audit.options), audit.options
+    measure = Measure.of(audit.options)
+    options = audit.options
     change = "personalization" if challenger is None else f"switching to {challenger}"
     if options.measure is not None and options.refits is None and challenger is None:
         change = "switching to this personalized model"
@@ -70,7 +71,9 @@ def not_covered(audit: Audit) -> list[str]:
             rows = sum(group.n or 0 for group in small)
             may_overlap = len({tuple(group.key) for group in small}) > 1
             amount = f"at most {min(rows, audit.rows['used']):,}" if may_overlap else f"{rows:,}"
-            held = f"which hold{'s' * (len(small) == 1)} {amount} of the {audit.rows['used']:,} rows"
+            held = (
+                f"which {'holds' if len(small) == 1 else 'hold'} {amount} of the {audit.rows['used']:,} rows"
+            )
         least = counted(audit.options.min_rows, "row")
         names = group_names([group.key for group in small[:MOST_NAMED]], len(small))
         sentences.append(
@@ -86,7 +89,8 @@ def not_covered(audit: Audit) -> list[str]:
 
 def still_to_come(audit: Audit) -> str:
     """Why an audit that declared more groups than it has seen cannot pass."""
-    seen, declared = len(audit.groups), audit.options.num_groups or 0
+    seen = len(audit.groups)
+    declared = audit.options.num_groups or 0
     if seen >= declared:
         return ""
     return (
@@ -107,12 +111,15 @@ def blend_advice(audit: Audit) -> str:
         return ""
     if options.measured.reads is Reads.COSTS or isinstance(options.threshold, list) or options.candidates > 1:
         return ""
-    return (
+    advice = (
         "To ship a model from these rows, use jbop.safe_blend or `jbop blend`: it gives each group only as much of "
         "the personalized model as is shown to be safe for it."
-        + " Tell it too that the predictions are out of fold, as the blend() of an estimator's audit does."
-        * options.out_of_fold
     )
+    if options.out_of_fold:
+        advice += (
+            " Tell it too that the predictions are out of fold, as the blend() of an estimator's audit does."
+        )
+    return advice
 
 
 def some_of(groups: Sequence[GroupResult], total: int) -> str:
@@ -128,18 +135,23 @@ def _share(count: int, total: int) -> str:
 
 
 def _verdict_and_losses(audit: Audit, measure: Measure, change: str) -> list[str]:
-    total, margin, sure = len(audit.groups), audit.options.margin, f"With {confidence(audit)} confidence"
+    total = len(audit.groups)
+    margin = audit.options.margin
+    sure = f"With {confidence(audit)} confidence"
     beyond = f"by more than the margin of {margin:g}"
     harmed = [group for group in audit.groups if group.verdict == "harmed"]
     losing = list(filter(has_loss, audit.groups))
     if audit.verdict == "all_benefit":
-        opening = f"{sure}, {_share(total, total)} gain{'s' * (total == 1)} from {change}"
+        opening = f"{sure}, {_share(total, total)} {'gains' if total == 1 else 'gain'} from {change}"
         if audit.gamma.low > 0:
             moves = "rises" if measure.higher_is_better else "falls"
             opening += f": {measure.name} {moves} by at least {_rounded_down(audit.gamma.low)}"
-            opening += " in each" * (total > 1)
+            if total > 1:
+                opening += " in each"
     elif audit.verdict == "some_harmed":
-        opening = f"{sure}, {change} harms {some_of(harmed, total)}{f' {beyond}' * (margin > 0)}"
+        opening = f"{sure}, {change} harms {some_of(harmed, total)}"
+        if margin:
+            opening += f" {beyond}"
     elif audit.verdict == "none_harmed":
         opening = f"{sure}, {change} worsens no group's {measure.name} {beyond}"
     elif losing:
@@ -174,7 +186,8 @@ def worst_change(groups: list[GroupResult], measure: Measure) -> str:
 
 
 def _what_is_open(audit: Audit) -> str:
-    total, margin = len(audit.groups), audit.options.margin
+    total = len(audit.groups)
+    margin = audit.options.margin
     rest = [group for group in audit.groups if group.verdict != "benefits" and not has_loss(group)]
     if audit.verdict == "none_harmed" and rest:
         return f"A gain is not shown for {some_of(rest, total)}."
@@ -184,7 +197,8 @@ def _what_is_open(audit: Audit) -> str:
     sentence = f"A gain is shown for {_share(gaining, total)}" if gaining else "No group is shown to gain"
     if undecided := [group for group in rest if group.verdict == "undecided"]:
         harm = "harm beyond the margin" if margin else "harm"
-        also = "also " * any(has_loss(group) and group.verdict == "undecided" for group in audit.groups)
+        has_open_loss = any(has_loss(group) and group.verdict == "undecided" for group in audit.groups)
+        also = "also " if has_open_loss else ""
         sentence += f", and {harm} is {also}neither shown nor ruled out for {some_of(undecided, total)}"
         sentence += _what_is_missing(audit, undecided)
     elif not gaining:
