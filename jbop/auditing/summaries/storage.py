@@ -1,6 +1,6 @@
 """The saved form of a partial audit: versioned JSON, in which every float survives exactly.
 
-Version 2 adds the fields that have defaults here. What needs none of them is written as version 1.
+The newest version is written. Version 1 lacks most of the fields that have defaults here, so one reader opens both.
 """
 
 import json
@@ -96,10 +96,8 @@ class _StoredPartial(_Stored):
 
 def dumps(summary: Summary, parts: frozenset[str], chunks: int) -> str:
     metric, grouping, seen = summary.metric, summary.grouping, summary.classes
-    totals, clusters = (
-        summary.sums.totals.reshaped(-1),
-        summary.sums.clusters and summary.sums.clusters.settle(),
-    )
+    totals = summary.sums.totals.reshaped(-1)
+    clusters = summary.sums.clusters and summary.sums.clusters.settle()
     arrays = vars(totals.moments) | {"generic": totals.generic, "personalized": totals.personalized}
     if not metric.rests_on_range:
         arrays |= {"worst": totals.worst, "best": totals.best}
@@ -114,13 +112,10 @@ def dumps(summary: Summary, parts: frozenset[str], chunks: int) -> str:
         grouping.depth,
     )
     rounding = None if summary.rounding == FLOAT64_ROUNDING else summary.rounding
-    is_extended = (
-        metric.threshold is not None or grouping.depth or summary.orders or rounding or not metric.is_loss
-    )
     by_model = key_order(("model", "label"), {})
     stored = _StoredPartial(
         format="jbop partial audit",
-        version=VERSION if is_extended else 1,
+        version=VERSION,
         parts=sorted(parts),
         chunks=chunks,
         settings=settings,
