@@ -31,7 +31,7 @@ def test_the_wheel_is_whole_and_runs_the_demo(tmp_path):
     assert packed == {path.relative_to(ROOT).as_posix() for path in sources}
     assert f"-{jbop.__version__}-" in wheel
 
-    environment = os.environ | {"PYTHONPATH": str(site), "XDG_CACHE_HOME": str(tmp_path)}
+    environment = os.environ | {"PYTHONPATH": str(site)}
     done = subprocess.run(
         [sys.executable, "-c", DEMO, str(site)], cwd=tmp_path, env=environment, capture_output=True, text=True
     )

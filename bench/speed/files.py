@@ -39,7 +39,11 @@ GROUP_BY = """
 
 
 def cold_start(folder: Path) -> None:
-    environment = os.environ | {"XDG_CACHE_HOME": str(folder)}
+    """With JAX's cache turned on as the manual shows, so the first run is also what every run takes without it."""
+    environment = os.environ | {
+        "JAX_COMPILATION_CACHE_DIR": str(folder / "compiled"),
+        "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
+    }
 
     def seconds(*arguments: str) -> float:
         start = time.perf_counter()

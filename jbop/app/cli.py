@@ -13,12 +13,15 @@ from jbop import __version__
 from jbop._errors import INSTALL_EXTRA, InputError
 from jbop.app._flags import as_flag, flags
 from jbop.app._output import tell
-from jbop.app._process import keep_compiled_code, prepare_process
+from jbop.app._process import prepare_process
 from jbop.app.commands import COMMANDS
 
 __all__ = ["main"]
 
-_BAD_INPUT, _CRASHED, _INTERRUPTED, _BROKEN_PIPE = 2, 70, 130, 141
+_BAD_INPUT = 2
+_CRASHED = 70
+_INTERRUPTED = 130
+_BROKEN_PIPE = 141
 _EXTRA = ("fastexcel", "filelock", "pyarrow", "rich", "jinja2", "markupsafe", "matplotlib")
 _EXAMPLES = """\
 examples:
@@ -53,8 +56,6 @@ def _run(argv: Sequence[str] | None) -> int:
     except SystemExit as stop:
         return int(stop.code or 0)
     try:
-        if argv is None:
-            keep_compiled_code()
         status = int(COMMANDS[args.command].run(args))
         print(end="", flush=True)
         return status
@@ -83,7 +84,8 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=f"jbop {__version__}")
     commands = parser.add_subparsers(dest="command", required=True, title="commands")
     for name, command in COMMANDS.items():
-        usage, purpose = f"jbop {name} {command.USAGE}", command.__doc__
+        usage = f"jbop {name} {command.USAGE}"
+        purpose = command.__doc__
         sub = commands.add_parser(
             name, help=purpose, description=purpose, usage=usage, epilog=command.EXAMPLES, **style
         )

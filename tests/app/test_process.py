@@ -1,4 +1,4 @@
-"""The command as a process: its start, its end and its cache."""
+"""The command as a process: its start and its end."""
 
 import gzip
 import os
@@ -10,7 +10,6 @@ from pathlib import Path
 import pytest
 
 import jbop
-from jbop.app import _process
 
 FLAGS = "--label y --generic p0 --personalized p1 --group g"
 
@@ -37,13 +36,25 @@ def test_without_the_extra_the_message_says_what_to_install():
     assert "pip install '.[cli]'" in done.stderr
 
 
-def test_the_program_keeps_compiled_code_and_survives_an_ascii_terminal(tmp_path):
-    path = tmp_path / "rows.csv.gz"
+def audit_one_row(folder, **environment):
+    path = folder / "rows.csv.gz"
     path.write_bytes(gzip.compress("g,y,p0,p1\né,1,0,1\n".encode()))
     command = ["-m", "jbop", "audit", path, *FLAGS.split(), "--loss", "brier", "--require", "all_benefit"]
-    done = python(*command, XDG_CACHE_HOME=str(tmp_path), PYTHONIOENCODING="ascii")
+    return python(*command, **environment)
+
+
+def test_the_program_leaves_no_files_and_survives_an_ascii_terminal(tmp_path):
+    done = audit_one_row(tmp_path, HOME=str(tmp_path), XDG_CACHE_HOME=str(tmp_path), PYTHONIOENCODING="ascii")
     assert (done.returncode, "\\xe9" in done.stdout) == (1, True)
-    assert list((tmp_path / "jbop").iterdir())
+    assert [path.name for path in tmp_path.iterdir()] == ["rows.csv.gz"]
+
+
+def test_the_manuals_settings_make_jax_keep_compiled_code(tmp_path):
+    cache = tmp_path / "cache"
+    audit_one_row(
+        tmp_path, JAX_COMPILATION_CACHE_DIR=str(cache), JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS="0"
+    )
+    assert list(cache.iterdir())
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
@@ -92,24 +103,3 @@ def test_a_full_output_is_named(tmp_path):
     with Path("/dev/full").open("w") as full:
         done = subprocess.run(command, stdout=full, stderr=subprocess.PIPE, text=True)
     assert (done.returncode, "No space left" in done.stderr, "Traceback" in done.stderr) == (2, True, False)
-
-
-@pytest.mark.parametrize("open_to_others", ["jbop", "jbop/entry", "."])
-def test_a_cache_that_others_can_write_to_is_not_used(tmp_path, monkeypatch, capsys, open_to_others):
-    monkeypatch.setattr(os, "environ", {"XDG_CACHE_HOME": str(tmp_path)})
-    (tmp_path / "jbop").mkdir(mode=0o755)
-    (tmp_path / "jbop/entry").touch(mode=0o644)
-    (tmp_path / open_to_others).chmod(0o777)
-    _process.keep_compiled_code()
-    assert "JAX_COMPILATION_CACHE_DIR" not in os.environ
-    assert "others can write" in capsys.readouterr().err
-
-
-def test_a_damaged_entry_of_the_cache_is_replaced(tmp_path):
-    code = "from jbop.app import _process; _process.keep_compiled_code(); import jax; jax.jit(abs)(1.0)"
-    python("-c", code, XDG_CACHE_HOME=str(tmp_path))
-    (entry,) = (tmp_path / "jbop").glob("*abs*")
-    entry.write_bytes(entry.read_bytes()[:20])
-    done = python("-c", code, XDG_CACHE_HOME=str(tmp_path))
-    assert (done.returncode, done.stderr) == (0, "")
-    assert entry.stat().st_size > 20
