@@ -22,7 +22,7 @@ def add_options(parser: argparse.ArgumentParser, names: Collection[str]) -> None
     sections = {title: parser.add_argument_group(title) for title in _SECTIONS}
     for name in _with_flags(names):
         section = next((sections[title] for title, members in _SECTIONS.items() if name in members), parser)
-        section.add_argument(flags([name]), help=_flag_help(name), **_flag_form(name))
+        section.add_argument(flags([name]), help=flag_help(name), **_flag_form(name))
 
 
 def given_options(args: argparse.Namespace, names: Collection[str]) -> dict[str, Any]:
@@ -43,7 +43,7 @@ def _flag_form(name: str) -> dict[str, Any]:
     return vars(declared.flag)
 
 
-def _flag_help(name: str) -> str:
+def flag_help(name: str) -> str:
     """The option's help in argparse's style: no markup, no capital and no final stop."""
     declared = DECLARED[name]
     text = re.sub('[`"]', "", declared.help).removesuffix(".").replace("%", "%%")

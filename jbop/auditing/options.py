@@ -244,9 +244,10 @@ def _parameter(name: str) -> inspect.Parameter:
 
 def _documented(docstring: str, names: Sequence[str], helps: Mapping[str, str]) -> str:
     """The docstring with a section on the options, which comes before its example."""
+    entry = textwrap.TextWrapper(110, " " * 4, " " * 8, break_on_hyphens=False)
     lines = ["Options:"]
     for name in names:
         text = helps.get(name, f"{DECLARED[name].help} {DECLARED[name].in_python}")
-        lines += textwrap.wrap(f"{name}: {text}", 110, initial_indent=" " * 4, subsequent_indent=" " * 8)
+        lines += entry.wrap(f"{name}: {text}")
     description, prompt, example = inspect.cleandoc(docstring).partition("\n\n>>> ")
     return description + "\n\n" + "\n".join(lines) + prompt + example

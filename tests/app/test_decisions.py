@@ -94,6 +94,14 @@ def test_a_gate_from_a_file_is_the_librarys(run, rows):
     assert_same(found.json, expected.to_dict())
 
 
+def test_a_plan_from_rows_can_be_for_repeated_looks(run, rows):
+    found = run(
+        f"plan rows.csv {MODELS} --group sex --loss brier --method anytime --num-groups 3 --epsilon 0.05 --json"
+    )
+    pilot = jbop.audit(rows.y, rows.p0, rows.p1, rows.sex, loss="brier", method="anytime", num_groups=3)
+    assert_same(found.json, jbop.plan(pilot, epsilon=0.05).to_dict())
+
+
 def test_every_candidate_must_meet_the_requirement_unless_any_will_do(run, rows):
     failed = run(f"{GATE} --require all_benefit")
     assert (failed.status, failed.err) == (1, "jbop: --require all_benefit is not met: 'p2' is some_harmed\n")
@@ -110,6 +118,9 @@ def test_every_candidate_must_meet_the_requirement_unless_any_will_do(run, rows)
         (f"{BLEND} --metric f1 --threshold 0.3,0.4", "--threshold: must be one number"),
         (f"{GATE} --candidate age", "(row 3 of the data), column 'age': must be probabilities"),
         (f"{GATE} --margin f1=0.1", "--margin: names 'f1'"),
+        (f"{GATE} --metric brir", "--metric: must be one of 'zero_one', "),
+        (f"{GATE} --depth 0", "--depth: must be a whole number of at least 1"),
+        (f"{GATE} --missing skip", "--missing: must be one of 'raise', 'drop', 'group'"),
         (f"{GATE} --csv rows.csv", "overwrite the input"),
         (f"{GATE} --metric recall --threshold 0,2", "one number or two"),
         (f"{MONITOR} 0.csv --loss log", "with --loss-range"),

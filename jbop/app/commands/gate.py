@@ -57,7 +57,7 @@ def add_flags(parser: ArgumentParser) -> None:
         nargs="+",
         required=True,
         metavar="NAME",
-        help="each loss or metric, named as for jbop audit",
+        help=f"each loss ({_flags.flag_help('loss')}) or metric ({_flags.flag_help('metric')})",
     )
     add(
         "--margin",
