@@ -15,7 +15,6 @@ from .auditing.generalization import GeneralizationAudit as GeneralizationAudit
 from .auditing.generalization import audit_generalization as audit_generalization
 from .auditing.jobs.audit import audit as audit
 from .auditing.jobs.audit import audit_losses as audit_losses
-from .auditing.jobs.blend import Blend as Blend
 from .auditing.jobs.blend import safe_blend as safe_blend
 from .auditing.jobs.estimator import EstimatorAudit as EstimatorAudit
 from .auditing.jobs.estimator import audit_estimator as audit_estimator
@@ -31,6 +30,7 @@ from .auditing.jobs.tables import partial_audit_table as partial_audit_table
 from .auditing.planning import Plan as Plan
 from .auditing.planning import plan as plan
 from .auditing.results.audit import Audit as Audit
+from .auditing.results.blend import Blend as Blend
 from .auditing.results.gate import Gate as Gate
 from .auditing.results.risk import RiskAudit as RiskAudit
 

@@ -9,8 +9,9 @@ import numpy as np
 from jbop import datasets
 from jbop.app import _demo_malfare
 from jbop.auditing.jobs.audit import audit
-from jbop.auditing.jobs.blend import Blend, safe_blend
+from jbop.auditing.jobs.blend import safe_blend
 from jbop.auditing.planning import plan
+from jbop.auditing.results.blend import Blend
 from jbop.auditing.views.text import text_table, wrapped
 
 

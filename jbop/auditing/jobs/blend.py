@@ -1,4 +1,4 @@
-"""Testing each share with the audit's own bound."""
+"""A model that harms no group: for each, as much of the personalized model as is shown to be safe."""
 
 import math
 from collections.abc import Sequence

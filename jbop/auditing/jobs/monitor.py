@@ -1,8 +1,10 @@
-"""The monitor that users get."""
+"""Watching a deployed model, batch after batch."""
 
 import copy
+import hashlib
 import json
 import os
+import zlib
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -12,11 +14,13 @@ import numpy as np
 
 from jbop._checks import refuse_tracers
 from jbop._errors import InputError, Option, Remedy
+from jbop.auditing.inference.evidence import gather_evidence
 from jbop.auditing.inference.options import Inference, metric_of
-from jbop.auditing.inputs.groups import check_group_sizes
+from jbop.auditing.inputs.checked_rows import CheckedRows
+from jbop.auditing.inputs.groups import ANY, check_group_sizes, lookalikes, named_key
+from jbop.auditing.inputs.labels import Label, Labels
 from jbop.auditing.inputs.scored_rows import MODELS, read_models, score_rows
-from jbop.auditing.jobs.monitor._fingerprint import fingerprint
-from jbop.auditing.jobs.monitor._watching import check_new, with_batch
+from jbop.auditing.jobs.conclusion import checked_groups
 from jbop.auditing.json_records import parse_json
 from jbop.auditing.metrics import METRICS, Loss
 from jbop.auditing.metrics.losses import FunctionLoss
@@ -27,11 +31,18 @@ from jbop.auditing.results.monitor import (
     Alarm,
     MonitorSettings,
     MonitorState,
+    WatchedBatch,
     monitor_from_dict,
     monitor_to_dict,
 )
 from jbop.auditing.results.result import Destination, Result
 from jbop.auditing.summaries.summarize import summarize
+from jbop.auditing.summaries.summary import Summary
+from jbop.stats.anytime import STAKES, alarm_step, log_evidence
+from jbop.stats.gaffke import three_point_table
+
+_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
+_KINDS_FOR_ANY_ORDER = 32
 
 
 class Monitor(Result):
@@ -111,10 +122,10 @@ class Monitor(Result):
         models = dict(zip(MODELS, (generic, personalized), strict=True))
         rows = read_models(y, models, groups, None, None, [metric.reading], state.settings.grouping)
         check_group_sizes(np.array([len(rows)]), rows.given)
-        names = f"batch {len(state.batches) + 1}" if label is None else str(label), fingerprint(rows)
-        check_new(state, *names)
+        names = f"batch {len(state.batches) + 1}" if label is None else str(label), _fingerprint(rows)
+        _check_new(state, *names)
         updated = copy.copy(self)
-        updated._state = with_batch(
+        updated._state = _with_batch(
             state, summarize(metric, score_rows(rows, MODELS, metric.reading)), *names
         )
         return updated
@@ -180,3 +191,99 @@ def _check_watchable(metric: Metric, options: Options) -> None:
         raise InputError(
             "a monitor needs independent rows, which out-of-fold predictions are not", "out_of_fold"
         )
+
+
+def _check_new(state: MonitorState, label: str, fingerprint: str) -> None:
+    """Rows that count twice raise false alarms."""
+    for number, batch in enumerate(state.batches, 1):
+        if batch.fingerprint != fingerprint and batch.label != label:
+            continue
+        known = f"batch {number} ({batch.label!r})"
+        if any(alarm.batch == number for alarm in state.alarms):
+            known += ", which raised an alarm"
+        if batch.fingerprint == fingerprint:
+            raise InputError(
+                f"these rows are those of {known}, and must not count twice; nothing was changed"
+            )
+        raise InputError(f"the name is that of {known}; if these rows are new, give them another")
+
+
+def _with_batch(state: MonitorState, summary: Summary, label: str, fingerprint: str) -> MonitorState:
+    metric, number = summary.metric, len(state.batches) + 1
+    sums, overall = checked_groups(summary)
+    keys, places = _with_keys(state, summary.columns, [named_key(summary.columns, key) for key in sums.keys])
+    (gain,) = metric.gains(sums.totals, has_design=False).parts
+    sample = gather_evidence(metric, gain, sums, np.zeros(len(places)), has_design=False).units.sample
+    values, counts = np.zeros((2, len(keys), 3))
+    units, bop = np.zeros((2, len(keys)))
+    values[places], counts[places] = three_point_table(sample, -gain.width, gain.width)
+    units[places], bop[places] = sample.size, sample.mean
+
+    # A new group starts as if it had been there all along, with no rows.
+    idle = np.full(len(STAKES), -np.inf)
+    for earlier in range(1, number if len(keys) > len(state.keys) else 0):
+        idle = alarm_step(idle, earlier, np.zeros(1), np.zeros(1), 0.0, 1.0)
+    log_wealth = np.array(state.log_wealth + [idle.tolist()] * (len(keys) - len(state.keys)))
+    log_wealth = alarm_step(log_wealth, number, values, counts, state.settings.margin, gain.width)
+
+    rows = int(summary.rows_of(overall)[0])
+    batch = WatchedBatch(
+        label,
+        fingerprint,
+        rows,
+        summary.given - rows,
+        units.astype(int).tolist(),
+        [mean if count else None for mean, count in zip(bop.tolist(), units, strict=True)],
+        log_evidence(log_wealth).tolist(),
+    )
+    return msgspec.structs.replace(
+        state, keys=keys, log_wealth=log_wealth.tolist(), batches=[*state.batches, batch]
+    )
+
+
+def _with_keys(
+    state: MonitorState, columns: tuple[str, ...], arriving: list[dict[str, Label]]
+) -> tuple[list[dict[str, Label]], list[int]]:
+    """The groups seen so far, and the place among them of each that arrives."""
+    earlier = list(dict.fromkeys(name for key in state.keys for name in key)) or list(columns)
+    if set(earlier) != set(columns):
+        raise InputError(f"has the columns {list(columns)}, but the earlier batches had {earlier}", "groups")
+
+    def ordered(key: dict[str, Label]) -> tuple:
+        return tuple(key.get(name, ANY) for name in earlier)
+
+    place_of = {ordered(key): place for place, key in enumerate(state.keys)}
+    places = [place_of.setdefault(ordered(key), len(place_of)) for key in arriving]
+    # A group that went on under another spelling would lose its evidence.
+    if pair := lookalikes(list(place_of)):
+        raise InputError(
+            f"has the labels {pair[0]!r} and {pair[1]!r}, which look alike; spell them one way", "groups"
+        )
+    state.settings.inference.groups_allowed_for(len(place_of))
+    return [named_key(earlier, key) for key in place_of], places
+
+
+def _fingerprint(rows: CheckedRows) -> str:
+    """By which a batch is known again, whatever its container or file format.
+
+    A query that is run again may give its rows in another order, so the order is ignored. But with few kinds of
+    rows, two honest batches can hold the same number of each, so then the order counts.
+    """
+    hashes = np.zeros(len(rows), np.uint64)
+    for column in (*rows.columns.values(), *(rows.group_labels[name] for name in sorted(rows.group_labels))):
+        values = (
+            np.array(list(map(_number, column.levels)))[column.codes]
+            if isinstance(column, Labels)
+            else column
+        )
+        with np.errstate(over="ignore"):
+            bits = (values.astype(np.float32) + np.float32(0)).view(np.uint32)
+        for part in bits.reshape(len(rows), -1).T:
+            hashes = hashes * _MULTIPLIER + part
+    kinds, counts = np.unique(hashes, return_counts=True)
+    content = hashes if len(kinds) < _KINDS_FOR_ANY_ORDER else np.r_[kinds, counts.astype(np.uint64)]
+    return hashlib.sha256(content.astype("<u8").tobytes()).hexdigest()
+
+
+def _number(label: Label) -> float:
+    return float(label) if isinstance(label, int | float) else zlib.crc32(ascii(label).encode())
