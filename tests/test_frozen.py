@@ -188,6 +188,9 @@ def of_audit(audit):
     figures = table_of([*audit.groups, audit.overall], GROUP_FIELDS)
     figures["gamma"] = [audit.gamma.estimate, audit.gamma.low, audit.gamma.high]
     figures["counts"] = [audit.rows["used"], audit.clipped, audit.unobserved_count, len(audit.too_small)]
+    if audit.settings["method"] == "bootstrap" and audit.overall.worst == -1:
+        # With gains of -1, 0 or 1, many resamples have a mean of exactly 0, and float32 rounding picks their side.
+        del figures["p_value"]
     if audit.limits:
         figures |= {name: audit.limits[name] for name in ("threshold_test", "least_error", "family")}
     return {"overall_verdict": audit.verdict, **figures, "summary": summary_of(audit)}

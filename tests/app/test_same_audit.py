@@ -1,4 +1,4 @@
-"""However a table is stored, split and ordered, it gives the library's audit or a refusal."""
+"""However a table is stored, split and ordered, it gives the library's audit, or a refusal that is listed here."""
 
 import csv
 import gzip
@@ -83,6 +83,28 @@ WRITERS = {
 }
 
 
+EVERY_FOLDER = [f"{suffix}-{count}" for suffix in WRITERS for count in (1, 3)]
+# The words of a refusal, and the flag with which a user who knows the table settles it.
+TWO_CASES = "look like one label spelled two ways", "--spellings keep"  # a and A
+AS_FLOAT = "look like one label spelled two ways", "--spellings merge"  # 2 in one part, and 2.0 in another
+A_WORD = "'other' is not a number", "--text-classes"
+A_CODE = "is a code among numbers", "--text-classes"
+TWO_TYPES = "Give the column one type", None
+# By case and folder. Every other run must succeed. Whether a word or a code is a surprise depends on the first part.
+REFUSALS = {
+    1: {"csv-3": AS_FLOAT, "tsv.gz-3": AS_FLOAT, "jsonl-3": TWO_TYPES},
+    2: dict.fromkeys(EVERY_FOLDER, TWO_CASES),
+    7: {folder: A_WORD for folder in EVERY_FOLDER if folder not in ("jsonl-3", "feather-3")},
+    8: {"csv-3": AS_FLOAT, "tsv.gz-3": AS_FLOAT, "feather-3": A_CODE},
+    10: {"tsv.gz-3": AS_FLOAT},
+    12: {"csv-3": AS_FLOAT, "tsv.gz-3": AS_FLOAT},
+    13: dict.fromkeys(EVERY_FOLDER, TWO_CASES),
+    16: {folder: A_WORD for folder in EVERY_FOLDER if folder != "jsonl-3"},
+    17: {"parquet-3": A_CODE},
+    21: {"csv-3": AS_FLOAT, "tsv.gz-3": AS_FLOAT, "jsonl-3": TWO_TYPES},
+}
+
+
 def figures(audit):
     """Labels are left out, since a CSV file gives them as text."""
     names = "n", "units", "bop", "generic", "low", "high"
@@ -107,7 +129,6 @@ def test_one_table_never_gives_two_audits(run, case):
     mark = "-99" if "NA" in g else rng.choice(["", "NA", "NULL", "#N/A", "-99"])
     flags = "--label y --generic p0 --personalized p1 --group g --clusters id --loss zero_one --missing drop"
     flags += " --json --method t" + " --na=-99" * (mark == "-99")
-    audited = 0
     for suffix, write in WRITERS.items():
         for count in 1, 3:
             ends = [0, *sorted(rng.sample(range(1, ROWS), count - 1)), ROWS]
@@ -115,11 +136,13 @@ def test_one_table_never_gives_two_audits(run, case):
             for i, name in enumerate(rng.sample(range(count), count)):
                 write(folder / f"{name}.{suffix}", stored(rng, rows[ends[i] : ends[i + 1]]), mark)
             done = run(f"audit {folder} {flags}")
-            # A user who knows the table follows the advice where it is true.
-            if "--spellings keep" in done.err and "column 'g'" in done.err and str in set(map(type, g)):
-                done = run(f"audit {folder} {flags} --spellings keep")
-            elif "--text-classes" in done.err and str in set(map(type, y)):
-                done = run(f"audit {folder} {flags} --text-classes")
-            assert done.status == 2 or figures(done.json) == expected, folder
-            audited += done.status == 0
-    assert audited >= 4
+            if refusal := REFUSALS.get(case, {}).get(folder.name):
+                words, remedy = refusal
+                assert done.status == 2, folder
+                assert words in done.err
+                if remedy is None:
+                    continue
+                assert remedy in done.err
+                done = run(f"audit {folder} {flags} {remedy}")
+            assert done.status == 0, done.err
+            assert figures(done.json) == expected, folder
