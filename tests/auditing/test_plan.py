@@ -34,6 +34,7 @@ def test_adult_with_its_tiny_groups(adult, loss):
         assert group.rough or group.n >= 30
         if group.reason is None:
             assert (group.detectable <= 0.01) == (group.n_needed <= group.n)
+    assert all(group.reason is None for group in plan.groups if group.n >= 1000)
     assert 0.5 < plan.least_error <= 1  # one group has seven rows
     assert plan.max_attributes <= plan.max_attributes_any_test
     saved = json.loads(json.dumps(audit.to_dict()))

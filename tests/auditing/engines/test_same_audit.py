@@ -103,7 +103,8 @@ def test_predictions_are_read_as_in_memory(duck, case):
 def test_every_coding_is_accepted_or_refused_as_in_memory(duck):
     """The stand-in rows must show the host all that it would have seen."""
     rows = table(one=np.ones(ROWS), from1=COLUMNS["y"] + 1, signed_float=COLUMNS["signed"] * 1.0).slice(0, 60)
-    frame, outcomes = duck(rows), set()
+    frame = duck(rows)
+    accepted = 0
     labels = ["y", "signed", "from1", "answer", "pet_number"]
     models = ["p0", "hard0", "hard1", "one", "signed_float", "from1", "answer", "score1"]
     readings = [{"loss": "zero_one"}, {"metric": "recall", "positive": 2}]
@@ -112,13 +113,12 @@ def test_every_coding_is_accepted_or_refused_as_in_memory(duck):
         try:
             expected = in_memory(rows, **options, **reading)
         except jbop.InputError:
-            outcomes.add("refused")
             with pytest.raises(jbop.InputError):
                 jbop.audit_table(frame, **options, **reading)
         else:
-            outcomes.add("accepted")
+            accepted += 1
             assert_agree(jbop.audit_table(frame, **options, **reading), expected)
-    assert len(outcomes) == 2
+    assert accepted == 17  # of 80
 
 
 @pytest.mark.parametrize("options", [{}, {"weights": "weight", "depth": 1, "groups": ["pet", "pet_number"]}])
