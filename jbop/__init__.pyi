@@ -4,6 +4,7 @@ from . import explain as explain
 from . import fair as fair
 from . import limits as limits
 from . import losses as losses
+from . import metrics as metrics
 from . import stats as stats
 from ._errors import InputError as InputError
 from .auditing.explanations import Comparison as Comparison
@@ -25,6 +26,7 @@ from .auditing.jobs.risk import audit_risk as audit_risk
 from .auditing.jobs.streams import PartialAudit as PartialAudit
 from .auditing.jobs.streams import audit_chunks as audit_chunks
 from .auditing.jobs.streams import partial_audit as partial_audit
+from .auditing.jobs.summary import audit_summary as audit_summary
 from .auditing.jobs.tables import audit_table as audit_table
 from .auditing.jobs.tables import partial_audit_table as partial_audit_table
 from .auditing.planning import Plan as Plan

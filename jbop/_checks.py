@@ -1,5 +1,7 @@
 """What the pure functions' checks share: they raise on concrete values, and turn traced ones into NaN."""
 
+import math
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 import jax
@@ -7,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jbop._errors import InputError
+from jbop._scalars import check_number
 
 Tree = TypeVar("Tree")
 
@@ -55,6 +58,13 @@ def check_count(count: Any, argument: str) -> None:
     if not isinstance(count, int | np.integer) or count < 1:
         hint = "; under jit, make it static" if is_traced(count) else ""
         raise InputError(f"must be a whole number of at least 1, not {count!r}{hint}", argument)
+
+
+def checked_number(
+    value: Any, argument: str, wanted: str, is_valid: Callable[[float], bool] = math.isfinite
+) -> Any:
+    """`check_number`, unless the value is traced."""
+    return value if is_traced(value) else check_number(value, argument, wanted, is_valid)
 
 
 def nan_unless(valid: Any, tree: Tree) -> Tree:

@@ -1,6 +1,9 @@
 """Gradient-safe arithmetic shared by the pure functions."""
 
-from typing import Any, TypeAlias
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import Any, TypeAlias, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -13,6 +16,8 @@ HIGHEST = jax.lax.Precision.HIGHEST
 # A JAX or a NumPy array, for formulas that serve both traced code and the host's float64.
 AnyArray: TypeAlias = Any
 _NUMPY = (np.ndarray, np.generic)
+
+Tree = TypeVar("Tree")
 
 
 def namespace(*arrays: AnyArray) -> Any:
@@ -27,7 +32,14 @@ def namespace(*arrays: AnyArray) -> Any:
     return found
 
 
-def held_fixed(x: AnyArray) -> AnyArray:
+@contextmanager
+def numpy_rules() -> Iterator[None]:
+    """The formulas that also serve the host rely on NumPy's broadcasting and promotion, which users may forbid."""
+    with jax.numpy_rank_promotion("allow"), jax.numpy_dtype_promotion("standard"):
+        yield
+
+
+def stop_gradient(x: AnyArray) -> AnyArray:
     """`x` without a gradient; a NumPy array stays one."""
     return x if namespace(x) is np else jax.lax.stop_gradient(x)
 
@@ -52,3 +64,20 @@ def safe_sqrt(x: ArrayLike) -> AnyArray:
     xp = namespace(x)
     flat = xp.less_equal(x, 0)
     return xp.where(flat, 0, xp.sqrt(xp.where(flat, 1, x)))
+
+
+def select(flag: AnyArray, if_true: Callable[[], Tree], if_false: Callable[[], Tree]) -> Tree:
+    """One of two pytrees. Only where the scalar `flag` is a JAX array are both computed."""
+    if isinstance(flag, jax.Array):
+        return jax.tree.map(partial(jnp.where, flag), if_true(), if_false())
+    return if_true() if flag else if_false()
+
+
+def lesser(a: AnyArray, b: AnyArray) -> AnyArray:
+    """`minimum`, which leaves two plain numbers a plain number."""
+    return min(a, b) if isinstance(a, float) and isinstance(b, float) else namespace(a, b).minimum(a, b)
+
+
+def greater(a: AnyArray, b: AnyArray) -> AnyArray:
+    """`maximum`, which leaves two plain numbers a plain number."""
+    return -lesser(-a, -b)

@@ -1,11 +1,15 @@
 """Frozen records that are pytrees."""
 
-from dataclasses import dataclass, field, fields
+import functools
+import importlib.util
+from dataclasses import dataclass, field, fields, replace
 from typing import Any, TypeVar, dataclass_transform
 
 import jax
 
 T = TypeVar("T")
+
+_TRACED_FIELDS: dict[type, tuple[str, ...]] = {}
 
 
 @dataclass_transform(frozen_default=True, field_specifiers=(field,))
@@ -28,4 +32,34 @@ def record(cls: type[T]) -> type[T]:
         return self
 
     jax.tree_util.register_pytree_with_keys(made, flatten, unflatten)
+    _TRACED_FIELDS[made] = traced
     return made
+
+
+def allow_flax_checkpoints() -> None:
+    """Let `flax.serialization` save the records, if Flax is installed. It knows only the types that it was told of.
+
+    Importing Flax takes a while, so this is left to the functions that start a running state.
+    """
+    if _has_flax():
+        for kind in _TRACED_FIELDS:
+            _tell_flax_of(kind)
+
+
+@functools.cache
+def _has_flax() -> bool:
+    return importlib.util.find_spec("flax") is not None
+
+
+@functools.cache
+def _tell_flax_of(kind: type) -> None:
+    from flax import serialization
+
+    def traced(self: Any) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in _TRACED_FIELDS[kind]}
+
+    serialization.register_serialization_state(
+        kind,
+        lambda self: serialization.to_state_dict(traced(self)),
+        lambda self, state: replace(self, **serialization.from_state_dict(traced(self), state)),
+    )

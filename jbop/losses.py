@@ -19,6 +19,8 @@ __all__ = ["LOG_CLIP", "absolute", "benefit_extremes", "brier", "log", "squared"
 
 LOG_CLIP = 1e-15
 """`log` raises a smaller probability to this, so that a row costs at most 34.5."""
+SUM_TOLERANCE = 0.02
+"""Class probabilities that were rounded to two decimals, or computed in half precision, miss 1 by about this much."""
 
 
 def zero_one(y: AnyArray, prediction: AnyArray) -> AnyArray:
@@ -33,7 +35,7 @@ def zero_one(y: AnyArray, prediction: AnyArray) -> AnyArray:
     y, prediction = _classified(y, prediction)
     if prediction.ndim == y.ndim and not jnp.issubdtype(prediction.dtype, jnp.floating):
         return operator.ne(*_alike(prediction, y)).astype(float)
-    prediction = _floating(prediction)
+    prediction = as_floating(prediction)
     if prediction.ndim > y.ndim:
         predicted = prediction.argmax(-1)
         prediction = namespace(prediction).take_along_axis(prediction, predicted[..., None], -1)[..., 0]
@@ -61,7 +63,7 @@ def brier(y: AnyArray, prediction: AnyArray) -> AnyArray:
     [0.25, 1.0]
     """
     y, prediction = _classified(y, prediction)
-    prediction = _floating(prediction)
+    prediction = as_floating(prediction)
     if prediction.ndim == y.ndim:
         return operator.sub(*_alike(prediction, y)) ** 2
     return ((prediction - _is_label(y, prediction)) ** 2).sum(-1) / 2
@@ -73,7 +75,7 @@ def squared(y: AnyArray, prediction: AnyArray) -> AnyArray:
     >>> squared([1.0], [4.0]).tolist()
     [9.0]
     """
-    return _residual(y, prediction) ** 2
+    return residual(y, prediction) ** 2
 
 
 def absolute(y: AnyArray, prediction: AnyArray) -> AnyArray:
@@ -82,7 +84,7 @@ def absolute(y: AnyArray, prediction: AnyArray) -> AnyArray:
     >>> absolute([1.0], [-2.0]).tolist()
     [3.0]
     """
-    return abs(_residual(y, prediction))
+    return abs(residual(y, prediction))
 
 
 def benefit_extremes(
@@ -101,7 +103,7 @@ def benefit_extremes(
     if loss not in (log, brier):
         raise ValueError("benefit_extremes takes jbop.losses.log or jbop.losses.brier")
     xp = namespace(generic, personalized)
-    generic, personalized = _floating(xp.asarray(generic)), _floating(xp.asarray(personalized))
+    generic, personalized = as_floating(xp.asarray(generic)), as_floating(xp.asarray(personalized))
     chex.assert_equal_shape([generic, personalized])
 
     def log_ratio(before: AnyArray, after: AnyArray) -> AnyArray:
@@ -123,7 +125,7 @@ def benefit_extremes(
 
 def probability_of_label(y: AnyArray, prediction: AnyArray) -> AnyArray:
     y, prediction = _classified(y, prediction)
-    prediction = _floating(prediction)
+    prediction = as_floating(prediction)
     if prediction.ndim == y.ndim:
         # Exact for labels 0 and 1, and without the branch that makes `where` slow on random labels.
         return abs(operator.sub(*_alike(~y.astype(bool), prediction)))
@@ -145,10 +147,10 @@ def _classified(y: AnyArray, prediction: AnyArray) -> tuple[AnyArray, AnyArray]:
     return y, prediction
 
 
-def _residual(y: AnyArray, prediction: AnyArray) -> AnyArray:
+def residual(y: AnyArray, prediction: AnyArray) -> AnyArray:
     y, prediction = _classified(y, prediction)
     chex.assert_equal_shape([y, prediction])
-    return operator.sub(*_alike(_floating(prediction), y))
+    return operator.sub(*_alike(as_floating(prediction), y))
 
 
 def _alike(a: AnyArray, b: AnyArray) -> tuple[AnyArray, AnyArray]:
@@ -160,7 +162,7 @@ def _alike(a: AnyArray, b: AnyArray) -> tuple[AnyArray, AnyArray]:
     return a.astype(common), b.astype(common)
 
 
-def _floating(x: AnyArray) -> AnyArray:
+def as_floating(x: AnyArray) -> AnyArray:
     """Integers would wrap round, and half precision cannot hold `LOG_CLIP`."""
     if jnp.issubdtype(x.dtype, jnp.floating):
         return x if x.dtype.itemsize >= 4 else x.astype("float32")

@@ -53,6 +53,12 @@ CALLS = {
     stats.group_bop: lambda x, ids: stats.group_bop(x, -x, ids, GROUPS),
     stats.min_group_bop: lambda x, ids: stats.min_group_bop(x, -x, ids, GROUPS, temperature=0.1),
     stats.audit: lambda x, ids: stats.audit(x, -x, ids, GROUPS, weights=x),
+    stats.audit_predictions: lambda x, ids: stats.audit_predictions(ids, x, -x, ids, GROUPS, metric="auc"),
+    stats.empty_summary: lambda *_: stats.empty_summary(GROUPS, metric="f1"),
+    stats.summarize: lambda x, ids: stats.summarize(ids, x, -x, ids, GROUPS, loss="log", logits=True),
+    stats.audit_summary: lambda x, ids: stats.audit_summary(
+        stats.summarize(ids, x, x, ids, GROUPS, metric="f1")
+    ),
     stats.audit_moments: lambda x, ids: stats.audit_moments(moments(x, ids), loss_range=(0, 1)),
     stats.group_extremes: lambda x, ids: stats.group_extremes(x, ids, GROUPS),
     stats.safe_blend: lambda x, ids: stats.safe_blend(ids, x, 1 - x, ids, GROUPS, loss=losses.log).predict(

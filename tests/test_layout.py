@@ -9,11 +9,13 @@ import jbop
 PACKAGE = Path(jbop.__file__).parent
 PURE = [
     "_errors",
+    "_scalars",
     "_checks",
     "_numerics",
     "_records",
     "_platform",
     "losses",
+    "metrics",
     "stats",
     "limits",
     "explain",
@@ -24,7 +26,7 @@ ROOMS = [
     "devices",
     "inputs",
     "options",
-    "metrics",
+    "measured",
     "summaries",
     "inference",
     "results",

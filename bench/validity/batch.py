@@ -11,18 +11,19 @@ import numpy as np
 
 import jbop
 from bench.validity.sampling import Layout, draw_audits, expected_rows, one_audit, true_bops
-from jbop.auditing.inference import evidence
-from jbop.auditing.inference.estimates import GroupEstimates, estimate
+from jbop.auditing.inference.estimates import described, estimate_groups
 from jbop.auditing.inference.options import Inference
 from jbop.auditing.inputs.groups import GroupingOptions
 from jbop.auditing.inputs.scored_rows import MODELS, read_models, score_rows
-from jbop.auditing.metrics import choose_metric
+from jbop.auditing.measured import Measured
 from jbop.auditing.options import Options
 from jbop.auditing.results.settings import AuditSettings
 from jbop.auditing.summaries.summarize import summarize
-from jbop.auditing.summaries.summary import Summary
+from jbop.auditing.summaries.summary import LabelledSummary
 from jbop.auditing.views.notes import is_too_skewed
-from jbop.stats.decisions.intervals import GUARANTEES
+from jbop.stats.inference import evidence
+from jbop.stats.inference.estimates import GroupEstimates
+from jbop.stats.inference.intervals import GUARANTEES
 from jbop.stats.units import GroupUnits, with_borrowed_tails
 
 ALPHA = 0.05
@@ -82,17 +83,17 @@ def check_against_audit(audits: Audits, samples: dict[str, Any], truth: np.ndarr
         np.testing.assert_allclose(batched, public, rtol=1e-7, atol=1e-10)
 
 
-def summary_of(samples: dict[str, Any], *, keeps_rows: bool = False) -> Summary:
+def summary_of(samples: dict[str, Any], *, keeps_rows: bool = False) -> LabelledSummary:
     """For `jbop.audit`'s arguments."""
     options = {name: samples[name] for name in ("metric", "loss_range", "threshold") if name in samples}
-    metric, models = choose_metric(samples.get("loss"), **options), {name: samples[name] for name in MODELS}
+    metric, models = Measured.chosen(samples.get("loss"), **options), {name: samples[name] for name in MODELS}
     design = samples.get("weights"), samples.get("clusters")
     rows = read_models(samples["y"], models, samples["groups"], *design, [metric.reading], GroupingOptions())
     return summarize(metric, score_rows(rows, MODELS, metric.reading), keeps_rows=keeps_rows)
 
 
 def estimates_of(
-    summary: Summary, method: str = "guarded", groups: int | None = None, out_of_fold: bool = False
+    summary: LabelledSummary, method: str = "guarded", groups: int | None = None, out_of_fold: bool = False
 ) -> tuple[GroupEstimates, AuditSettings]:
     """Each run of `groups` groups is one audit, and borrows only from itself."""
     declared = (groups or 1) if method == "anytime" else None
@@ -100,7 +101,9 @@ def estimates_of(
     sums = summary.groups_and_overall()[0]
     groups = groups or len(sums.keys)
     with mock.patch.object(evidence, "with_borrowed_tails", partial(_borrowing_within, groups)):
-        return estimate(summary, sums, inference, ALPHA / 2 / groups), AuditSettings.of(summary, inference)
+        return estimate_groups(summary, sums, inference, ALPHA / 2 / groups), AuditSettings.of(
+            summary, inference
+        )
 
 
 def _borrowing_within(groups: int, units: GroupUnits) -> GroupUnits:
@@ -117,8 +120,8 @@ def _audits(estimates: GroupEstimates, settings: AuditSettings, truth: np.ndarra
             joint,
             intervals.low(ALPHA / 2 / groups) if groups > 1 else joint,
             intervals.high(ALPHA / 2 / groups),
-            estimates.figures["skewness"],
-            estimates.figures["units"],
+            described(estimates)["skewness"],
+            estimates.units,
             np.take(GUARANTEES, intervals.guarantee),
         )
     )

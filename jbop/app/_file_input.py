@@ -14,10 +14,10 @@ from jbop.app._chunks import ColumnRoles, FileChunks
 from jbop.app._flags import check_given, flags, given, given_options
 from jbop.app._output import progress
 from jbop.app.files import Part, ReadOptions, Table, shown
-from jbop.auditing.inference.options import method_of, metric_of
+from jbop.auditing.inference.options import measured_of, method_of
 from jbop.auditing.jobs.audit import audit
 from jbop.auditing.jobs.streams import audit_chunks
-from jbop.auditing.metrics.metric import Metric
+from jbop.auditing.measured import Measured
 from jbop.auditing.options import Options
 from jbop.auditing.results.audit import Audit
 
@@ -27,12 +27,14 @@ def column_roles(args: Namespace) -> ColumnRoles:
     return roles_of(args, _two_models(args), [_named_metric(args)])
 
 
-def _named_metric(args: Namespace) -> Metric:
+def _named_metric(args: Namespace) -> Measured:
     """Without its other options, some of which cannot be read before the file is open."""
-    return metric_of(Options(loss=args.loss, metric=args.metric))
+    return measured_of(Options(loss=args.loss, metric=args.metric))
 
 
-def roles_of(args: Namespace, models: Mapping[str, Sequence[str]], metrics: Sequence[Metric]) -> ColumnRoles:
+def roles_of(
+    args: Namespace, models: Mapping[str, Sequence[str]], metrics: Sequence[Measured]
+) -> ColumnRoles:
     # A slip that compares a model with itself, or with the truth, could pass a gate.
     for names in [args.label, *chain(*models.values())], [name for name, _ in args.group]:
         name, uses = Counter(names).most_common(1)[0]
@@ -106,7 +108,7 @@ def audit_files(parts: Sequence[Part], roles: ColumnRoles, args: Namespace, name
     return result.hide_small_groups(args.min_cell or 0)
 
 
-def needs_all_rows(roles: ColumnRoles, metrics: Sequence[Metric], args: Namespace) -> bool:
+def needs_all_rows(roles: ColumnRoles, metrics: Sequence[Measured], args: Namespace) -> bool:
     has_quantiles = any(isinstance(cuts, int) for cuts in roles.groups.values())
     method = method_of(Options(**given(args, ["method"])))
     return has_quantiles or method.needs_all_rows or any(metric.needs_all_rows for metric in metrics)

@@ -13,18 +13,14 @@ import inspect
 import textwrap
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, fields
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from jbop._errors import InputError
-from jbop.auditing.inputs.options import (
-    MAX_GROUPS,
-    MISSING,
-    check_choice,
-    check_flag,
-    check_number,
-    check_range,
-    check_whole,
-)
+from jbop._scalars import check_number, check_range
+from jbop.auditing.inputs.options import MAX_GROUPS, MISSING, check_choice, check_flag, check_whole
+
+if TYPE_CHECKING:
+    from jbop.metrics import Metric
 
 Result = TypeVar("Result")
 Check = Callable[[Any, str], Any]
@@ -78,16 +74,18 @@ def _one_of(choices: Collection[str]) -> Check:
 class Options:
     """The options of one call, each checked as far as it can be alone."""
 
-    loss: str | Callable[[Any, Any], Any] | None = _option(
+    loss: "str | Metric | Callable[[Any, Any], Any] | None" = _option(
         None,
-        'Lower is better: `"zero_one"`, `"log"`, `"brier"`, `"squared"` or `"absolute"`.',
-        in_python="Or a function from `(y, predictions)` to one cost a row.",
+        'Lower is better: `"zero_one"`, `"log"`, `"brier"`, `"squared"`, `"absolute"`, '
+        '`"pinball(0.9)"` for a quantile, or `"tweedie(1.5)"` with its power.',
+        in_python="Or an object of `jbop.metrics`, or a function from `(y, predictions)` to one cost a row.",
         flag=Flag("LOSS"),
     )
-    metric: str | None = _option(
+    metric: "str | Metric | None" = _option(
         None,
         'In place of a loss: `"accuracy"`, `"recall"` or `"sensitivity"`, `"specificity"`, `"precision"` or '
         '`"ppv"`, `"npv"`, `"f1"`, `"balanced_accuracy"`, `"net_benefit"`, `"auc"` or `"calibration"`.',
+        in_python="Or an object of `jbop.metrics`.",
         flag=Flag("METRIC"),
     )
     threshold: float | Sequence[float] = _option(

@@ -1,41 +1,38 @@
 """The whole audit on the device: intervals, p-values, γ and the verdict."""
 
 from collections.abc import Hashable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
-import chex
 import jax
 import jax.numpy as jnp
 from jax.sharding import Mesh
 from jax.typing import ArrayLike
 
-from jbop._checks import as_checkable, is_traced, nan_unless, require
+from jbop._checks import as_checkable, nan_unless, require
 from jbop._errors import InputError
-from jbop._numerics import as_float, safe_divide
+from jbop._numerics import numpy_rules
 from jbop._records import record
-from jbop.stats._blocks import as_floats, checked_ids, like
-from jbop.stats.decisions.intervals import Intervals, guarded_intervals
-from jbop.stats.decisions.verdict import conclude, verdict_of
-from jbop.stats.moments import Moments, pool
-from jbop.stats.rows.mesh import RowSplit, split_of
-from jbop.stats.rows.slots import RowTerms, slot_totals
-from jbop.stats.units import (
-    RANGE_ROUNDING,
-    group_units,
-    has_unequal_weights,
-    rounding_of,
-    with_borrowed_tails,
-)
-
-Pair = tuple[ArrayLike, ArrayLike]
+from jbop.metrics.costs import GivenCosts
+from jbop.metrics.names import Loss, chosen, configured
+from jbop.stats._blocks import like
+from jbop.stats._summarize import Job, Pair, checked_rows, checked_summary, with_traced, without_traced
+from jbop.stats.inference.estimates import estimate
+from jbop.stats.inference.evidence import Design
+from jbop.stats.inference.verdict import conclude, verdict_of
+from jbop.stats.moments import Moments
+from jbop.stats.rows.mesh import split_of
+from jbop.stats.summary import Summary
+from jbop.stats.units import rounding_of
 
 
 @record
 class DeviceAudit:
-    """The result of `stats.audit`, a pytree. An absent bound is ∓∞.
+    """The result of an audit on the device, a pytree. An absent bound is ∓∞.
 
-    A group without rows has a `bop` of NaN and no bounds, and the verdict does not cover it.
+    A group without rows has a `bop` of NaN and no bounds, and the verdict does not cover it. A group that has rows
+    but no figure, such as recall without events, keeps the verdict from passing.
     """
 
     count: jax.Array
@@ -54,6 +51,73 @@ class DeviceAudit:
     """An index into `stats.VERDICTS`."""
 
 
+def audit_predictions(
+    y: ArrayLike | None,
+    generic: ArrayLike,
+    personalized: ArrayLike,
+    group_ids: ArrayLike,
+    num_groups: int,
+    *,
+    loss: Loss | None = None,
+    metric: Loss | None = None,
+    threshold: Any = 0.5,
+    logits: bool = False,
+    loss_range: Pair | None = None,
+    weights: ArrayLike | None = None,
+    alpha: ArrayLike = 0.05,
+    margin: ArrayLike = 0.0,
+    mesh: Mesh | None = None,
+    axis_name: Hashable | None = None,
+) -> DeviceAudit:
+    """`jbop.audit` as a pure function, with the same safeguards, for every loss and metric.
+
+    The bounds of a smooth loss are differentiable in the predictions. Under `jit`, bad input cannot raise, so it
+    gives NaN bounds and the verdict `undecided`.
+
+    Args:
+        y: `[rows]` values, or class numbers from 0. It is None if `generic` and `personalized` are costs.
+        generic: `[rows]` values, classes or probabilities of class 1, or `[rows, classes]` probabilities.
+        personalized: The same for the model with the group attributes.
+        group_ids: `[rows]` integers from 0. The id −1 is padding, and any other out of range is bad input.
+        num_groups: Static under `jit`, as are `loss`, `metric`, `logits`, `mesh` and `axis_name`.
+        loss: A name of `jbop.audit`, an object of `jbop.metrics`, or a function from `(y, predictions)` to costs.
+        metric: A name or an object, in place of a loss.
+        threshold: A probability at or above it is a positive decision. A pair gives each model its own.
+        logits: Whether the predictions are logits: `[rows]` of class 1, or `[rows, classes]`.
+
+    The other arguments are those of `stats.audit`.
+
+    >>> from jbop.stats import VERDICTS
+    >>> y = jnp.array([0, 1] * 50)
+    >>> result = audit_predictions(y, -jnp.ones(100), 4.0 * y - 2, [0] * 100, 1, metric="recall", logits=True)
+    >>> VERDICTS[result.verdict], result.bop.tolist()
+    ('all_benefit', [1.0])
+    """
+    is_valid = check_settings(alpha, margin, loss_range)
+    measured = configured(chosen(loss, metric), threshold=threshold, loss_range=loss_range)
+    rows = checked_rows(measured, y, generic, personalized, group_ids, weights, logits)
+    static, options = without_traced(measured)
+    summary = checked_summary(Job(static, num_groups, logits, split_of(rows, mesh), axis_name), options, rows)
+    return _decide(summary, options, alpha, margin, is_valid, may_be_weighted=weights is not None)
+
+
+def audit_summary(summary: Summary, *, alpha: ArrayLike = 0.05, margin: ArrayLike = 0.0) -> DeviceAudit:
+    """The audit of the rows that were merged into a summary. `jbop.audit_summary` gives it labels and a report.
+
+    The bounds are for one look at a fixed number of rows, each of which was merged once.
+
+    >>> from jbop.stats import VERDICTS, merge, summarize
+    >>> batch = summarize([1] * 10, [0] * 10, [1] * 10, [0, 1] * 5, 2, loss="zero_one")
+    >>> VERDICTS[audit_summary(merge(batch, batch)).verdict]
+    'all_benefit'
+    """
+    if not isinstance(summary, Summary):
+        raise InputError(f"must come from jbop.stats.summarize, not be a {type(summary).__name__}", "summary")
+    is_valid = check_settings(alpha, margin, None)
+    summary.check_sound()
+    return _decide(summary, {}, alpha, margin, is_valid)
+
+
 def audit(
     generic_loss: ArrayLike,
     personalized_loss: ArrayLike,
@@ -69,12 +133,13 @@ def audit(
 ) -> DeviceAudit:
     """`jbop.audit_losses` as a pure function, with the same safeguards. Its bounds are differentiable in the losses.
 
+    Costs do not say what a row would have lost under another label, so for a classifier use `audit_predictions`.
     Under `jit`, bad input cannot raise, so it gives NaN bounds and the verdict `undecided`.
 
     Args:
         generic_loss: `[rows]` costs of the model without the group attributes.
         personalized_loss: Those of the model with them.
-        group_ids: `[rows]` integers. The id −1 is padding.
+        group_ids: `[rows]` integers from 0. The id −1 is padding, and any other out of range is bad input.
         num_groups: Static under `jit`.
         alpha: The chance of a wrong verdict that is accepted.
         margin: A harm up to this size is tolerated.
@@ -89,18 +154,14 @@ def audit(
     >>> VERDICTS[result.verdict], round(float(result.gamma_low), 3)
     ('all_benefit', 0.383)
     """
-    generic, personalized = as_float(generic_loss), as_float(personalized_loss)
-    chex.assert_equal_shape([generic, personalized])
-    ids, weights = checked_ids(group_ids, generic), None if weights is None else as_float(weights)
-    rounding = max(rounding_of(x.dtype) for x in (generic, personalized))
-    split = split_of((generic, personalized, ids, weights), mesh)
     is_valid = check_settings(alpha, margin, loss_range)
-    moments, extremes, scale = summarize_losses(
-        generic, personalized, ids, weights, loss_range, num_groups, split, axis_name
-    )
-    return _decide(
-        moments, extremes, rounding * scale, alpha, margin, loss_range, is_valid & check_sound(moments)
-    )
+    static, options = without_traced(GivenCosts(loss_range=loss_range))
+    rows = checked_rows(static, None, generic_loss, personalized_loss, group_ids, weights)
+    # A range says how large the costs are, which spares the pass their totals.
+    job = Job(static, num_groups, False, split_of(rows, mesh), axis_name, keeps_costs=loss_range is None)
+    summary = checked_summary(job, options, rows)
+    cost_size = None if loss_range is None else _size(summary.moments.center, loss_range)
+    return _decide(summary, options, alpha, margin, is_valid, cost_size, may_be_weighted=weights is not None)
 
 
 def audit_moments(
@@ -121,20 +182,28 @@ def audit_moments(
     >>> VERDICTS[audit_moments(merge(batch, batch), loss_range=(0, 1)).verdict]
     'all_benefit'
     """
-    if (loss_range is None) == (extremes is None):
+    ends = loss_range if extremes is None else extremes
+    if ends is None or (loss_range is not None and extremes is not None):
         raise InputError("moments do not say how bad a row can be; give either loss_range or extremes")
-    is_valid = check_settings(alpha, margin, loss_range) & check_sound(moments)
-    worst, best = like(moments.center, *(loss_range if extremes is None else extremes))  # type: ignore[misc]
-    scale = jnp.where(moments.count > 0, abs(worst) + abs(best), 0)
-    low, high = (worst - best, best - worst) if extremes is None else (worst, best)
-    is_outside = (moments.mean < low - 1e-6 * scale) | (moments.mean > high + 1e-6 * scale)
+    is_valid = check_settings(alpha, margin, loss_range)
+    worst, best = (jnp.broadcast_to(end, moments.count.shape) for end in like(moments.center, *ends))
+    cost_size = jnp.where(moments.count > 0, _size(worst, ends), 0)
+    if extremes is None:
+        worst, best = worst - best, best - worst
+
+    static, options = without_traced(GivenCosts(loss_range=loss_range))
+    zeros = jnp.zeros_like(worst)
+    summary = Summary(static, moments, zeros, zeros, worst, best, rounding=rounding_of(worst.dtype))
+    summary = summary.reshaped(-1, 1)
+    summary.check_sound()
+    is_outside = (moments.mean < worst - 1e-6 * cost_size) | (moments.mean > best + 1e-6 * cost_size)
     is_valid &= require(~is_outside, "moments", "has a mean that the loss_range or the extremes rule out")
-    ends = None if extremes is None else (worst, best)
-    return _decide(moments, ends, rounding_of(scale.dtype) * scale, alpha, margin, loss_range, is_valid)
+    return _decide(summary, options, alpha, margin, is_valid, cost_size[:, None])
 
 
 def check_settings(alpha: Any, margin: Any, loss_range: Any) -> Any:
-    alpha, margin = as_checkable(alpha, "alpha"), as_checkable(margin, "margin")
+    alpha = as_checkable(alpha, "alpha")
+    margin = as_checkable(margin, "margin")
     is_valid = require((alpha > 0) & (alpha <= 0.5), "alpha", "must be above 0 and at most 0.5", found=alpha)
     is_valid &= require(margin >= 0, "margin", "must be 0 or more", found=margin)
     if loss_range is not None:
@@ -145,94 +214,41 @@ def check_settings(alpha: Any, margin: Any, loss_range: Any) -> Any:
     return is_valid
 
 
-def check_sound(moments: Moments) -> Any:
-    is_sound = jnp.isfinite(moments.sums).all((1, 2)) & (moments.count >= 0)
-    if not is_traced(is_sound) and not is_sound.all():
-        raise InputError(
-            f"group {is_sound.argmin()} has a loss that is not finite or leaves the loss_range, or a negative weight"
-        )
-    return is_sound.all()
+def _size(data: jax.Array, ends: Pair) -> jax.Array:
+    low, high = like(data, *ends)
+    return jnp.broadcast_to(abs(low) + abs(high), data.shape)
 
 
-@partial(jax.jit, static_argnums=(5, 6, 7))
-def summarize_losses(
-    generic: jax.Array,
-    personalized: jax.Array,
-    ids: jax.Array,
-    weights: jax.Array | None,
-    loss_range: Any,
-    num_groups: int,
-    split: RowSplit | None,
-    axis_name: Hashable | None = None,
-) -> tuple[Moments, Any, jax.Array]:
-    """The benefit's moments, its extremes if there is no range, and the size of each group's costs."""
-    totals = slot_totals(
-        _terms_of_losses,
-        loss_range,
-        ids,
-        (generic, personalized),
-        num_groups,
-        weights=weights,
-        split=split,
-        axis_name=axis_name,
-    )
-    moments = totals.moments
-    if loss_range is None:
-        costs = jax.lax.stop_gradient(abs(totals.generic) + abs(totals.personalized))
-        return moments, (totals.worst, totals.best), safe_divide(costs, moments.weight)
-    return moments, None, sum(map(abs, like(moments.center, *loss_range)), 0 * moments.center)
-
-
-def _terms_of_losses(loss_range: Any, ids: jax.Array, costs: tuple[jax.Array, jax.Array]) -> RowTerms:
-    generic, personalized = as_floats(jnp, *costs)
-    if loss_range is None:
-        benefit = generic - personalized
-        return RowTerms(ids, generic, personalized, worst=benefit, best=benefit)
-    low, high = like(generic, *loss_range)
-    slack = RANGE_ROUNDING * jnp.maximum(abs(low), abs(high))
-    least, greatest = jnp.minimum(generic, personalized), jnp.maximum(generic, personalized)
-    is_within = (least >= low - slack) & (greatest <= high + slack)
-    return RowTerms(ids, jnp.where(is_within, generic, jnp.nan), personalized)
-
-
-def device_intervals(
-    moments: Moments,
-    extremes: Any,
-    noise: jax.Array,
-    width: jax.Array,
-    *,
-    downside: Any = 1.0,
-    tries_every_label: bool = False,
-) -> Intervals:
-    """The guarded intervals. `tries_every_label` says that the `extremes` cover outcomes that were not seen."""
-    has_design = has_unequal_weights(pool(moments))[0]
-    worst, best = (end + 0 * noise for end in extremes or (-downside * width, width))
-    units = group_units(moments, (worst, best), width, noise=noise, has_design=has_design, downside=downside)
-    borrows = has_design | (extremes is not None and not tries_every_label)
-    units = jax.tree.map(partial(jnp.where, borrows), with_borrowed_tails(units), units)
-    intervals = guarded_intervals(units, rests_on_range=extremes is None)
-    return intervals.including_zero(abs(units.sample.mean) <= noise).within(width)
-
-
-@jax.jit
+@partial(jax.jit, static_argnames="may_be_weighted")
 def _decide(
-    moments: Moments, extremes: Any, noise: jax.Array, alpha: Any, margin: Any, loss_range: Any, is_valid: Any
+    summary: Summary,
+    options: dict[str, Any],
+    alpha: Any,
+    margin: Any,
+    is_valid: Any,
+    cost_size: jax.Array | None = None,
+    *,
+    may_be_weighted: bool = True,
 ) -> DeviceAudit:
-    alpha, margin, least, greatest = like(
-        noise, alpha, margin, *((0, jnp.inf) if loss_range is None else loss_range)
-    )
-    has_rows, width = moments.count > 0, greatest - least
-    # The shared formulas are written for NumPy's broadcasting, to serve both sides and all levels in one call.
-    with jax.numpy_rank_promotion("allow"), jax.numpy_dtype_promotion("standard"):
-        intervals = device_intervals(moments, extremes, noise, width)
-        shown = jnp.maximum(has_rows.sum(), 1).astype(noise.dtype)
-        found = nan_unless(is_valid, conclude(intervals, alpha, shown, has_rows=has_rows))
+    """It is compiled apart from the pass over the rows, so that a new number of rows does not compile it again."""
+    alpha, margin, rounding = like(summary.worst, alpha, margin, summary.rounding)
+    summary = replace(summary, metric=with_traced(summary.metric, options, summary.worst), rounding=rounding)
+    has_rows = summary.count > 0
+    is_valid &= summary.is_sound.all()
+    with numpy_rules():
+        design = Design(summary.is_weighted if may_be_weighted else False)
+        estimates = estimate(summary, design, cost_size=None if cost_size is None else cost_size[:, 0])
+        shown = jnp.maximum(has_rows.sum(), 1).astype(alpha.dtype)
+        found = nan_unless(is_valid, conclude(estimates.intervals, alpha, shown, has_rows=has_rows))
+
+        bop = jnp.where(summary.is_sound, estimates.figures.gain, jnp.nan)
+        least = jnp.where(jnp.isnan(bop), jnp.inf, bop).min()
         group_low = jnp.where(has_rows, jnp.maximum(found.low, found.gamma_low), -jnp.inf)
         return DeviceAudit(
-            count=moments.count,
-            bop=moments.mean,
+            count=summary.count,
+            bop=bop,
             group_verdict=verdict_of(group_low, found.high, margin),
-            gamma=jnp.where(has_rows.any(), jnp.where(has_rows, moments.mean, jnp.inf).min(), jnp.nan),
+            gamma=jnp.where(summary.is_sound.all() & (least < jnp.inf), least, jnp.nan),
             verdict=verdict_of(found.gamma_low, found.gamma_high, margin),
             **vars(found),
         )

@@ -8,6 +8,7 @@ import jax
 from jax.typing import ArrayLike
 
 from jbop._numerics import as_float
+from jbop._records import allow_flax_checkpoints
 from jbop.stats._blocks import checked_ids
 from jbop.stats.moments import Moments, joined
 from jbop.stats.rows.derivatives import device_extremes, device_totals
@@ -41,6 +42,7 @@ def group_moments(
     >>> moments.count.tolist(), moments.mean.tolist(), moments.variance.tolist()
     ([2, 1, 0], [2.0, 5.0, nan], [2.0, nan, nan])
     """
+    allow_flax_checkpoints()
     values = as_float(values)
     if weights is not None:
         weights = as_float(weights).astype(values.dtype)

@@ -22,7 +22,7 @@ def t_critical(level: AnyArray, freedom: AnyArray) -> AnyArray:
     return _hill(*jnp.broadcast_arrays(2 * jnp.asarray(level, freedom.dtype), freedom))
 
 
-def t_share_above(t: AnyArray, freedom: AnyArray) -> AnyArray:
+def t_sf(t: AnyArray, freedom: AnyArray) -> AnyArray:
     """The inverse of `t_critical`. For JAX arrays it is Hill's Algorithm 395, which needs `freedom` ≥ 20."""
     if namespace(t, freedom) is np:
         return scipy.special.stdtr(freedom, -t)

@@ -3,7 +3,7 @@
 import jax.numpy as jnp
 
 from jbop._numerics import AnyArray, namespace, safe_divide, safe_sqrt
-from jbop._records import record
+from jbop._records import allow_flax_checkpoints, record
 
 
 @record
@@ -57,18 +57,12 @@ def empty_moments(num_groups: int) -> Moments:
     >>> empty_moments(2).count.tolist()
     [0, 0]
     """
+    allow_flax_checkpoints()
     zeros = jnp.zeros(num_groups, float)
     return Moments(jnp.zeros(num_groups, int), zeros, zeros, jnp.zeros((num_groups, 3, 4), float))
 
 
-def merge(a: Moments, b: Moments) -> Moments:
-    """The moments of the rows of `a` and `b` together. It is associative and commutative.
-
-    >>> from jbop.stats import group_moments
-    >>> a, b = group_moments([1.0, 2.0], [0, 0], 1), group_moments([6.0], [0], 1)
-    >>> merge(a, b).mean.tolist(), merge(a, b).variance.tolist()
-    ([3.0], [7.0])
-    """
+def merge_moments(a: Moments, b: Moments) -> Moments:
     if a.count.shape != b.count.shape:
         raise ValueError(f"cannot merge moments of shapes {a.count.shape} and {b.count.shape}")
     xp = namespace(a.sums, b.sums)

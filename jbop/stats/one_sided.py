@@ -9,7 +9,7 @@ import numpy as np
 
 from jbop._numerics import AnyArray, namespace, safe_divide, safe_sqrt
 from jbop._records import record
-from jbop.stats._quantiles import special, t_critical, t_share_above
+from jbop.stats._quantiles import special, t_critical, t_sf
 from jbop.stats.moments import Moments, central_sums, offset
 
 
@@ -58,7 +58,7 @@ class Skewed:
         u = skew * v
         return namespace(sd).maximum(self.floor, self.mean + 2 * sd * v * (3 + 3 * u + u**2))
 
-    def share_below(self, value: AnyArray) -> AnyArray:
+    def cdf(self, value: AnyArray) -> AnyArray:
         """The inverse of `quantile`: the p-value of "the mean is at most `value`"."""
         sd, skew = self._shape()
         xp = namespace(sd)
@@ -90,7 +90,7 @@ def t_low(sample: Sample, level: AnyArray) -> AnyArray:
 def t_p_value(sample: Sample, value: AnyArray) -> AnyArray:
     """Of "the mean is at most `value`"."""
     xp, error = namespace(sample.mean), sample.standard_error
-    share = t_share_above(safe_divide(sample.mean - value, error), xp.maximum(sample.size - 1, 1))
+    share = t_sf(safe_divide(sample.mean - value, error), xp.maximum(sample.size - 1, 1))
     return xp.where(error == 0, 1.0, share)
 
 

@@ -4,11 +4,9 @@ from dataclasses import replace
 
 from jbop._numerics import AnyArray, namespace, safe_divide, safe_sqrt
 from jbop._records import record
+from jbop.metrics.protocol import Ends
 from jbop.stats.moments import Moments
 from jbop.stats.one_sided import Sample
-
-Ends = tuple[AnyArray, AnyArray]
-"""One figure for the lower bound and one for the upper."""
 
 UNITS_PER_SQUARED_SKEWNESS = 10
 RANGE_ROUNDING = 1e-7

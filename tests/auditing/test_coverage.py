@@ -12,7 +12,7 @@ from bench.validity.batch import check_against_audit, simulate
 from bench.validity.exact import greatest_miss
 from bench.validity.sampling import draw_audits, true_bops
 from bench.validity.table import exceeds
-from jbop.auditing.metrics.metric import MIN_IN_DENOMINATOR
+from jbop.stats.inference.estimates import MIN_IN_DENOMINATOR
 
 
 def audits(layout, repetitions, **options):

@@ -6,9 +6,9 @@ from scipy import stats
 
 import jbop
 from jbop import InputError, limits
-from jbop.auditing.metrics import METRICS
 from jbop.auditing.planning._search import least_passing
 from jbop.datasets import load_adult_predictions
+from jbop.metrics.names import METRICS
 
 
 @pytest.fixture(scope="module")
@@ -140,7 +140,7 @@ def test_a_pilots_margin_is_used_only_for_a_gain_of_zero(adult):
 
 
 @pytest.mark.parametrize("design", [None, "weights", "clusters"])
-@pytest.mark.parametrize("name", [name for name, kind in METRICS.items() if not kind.takes_range])
+@pytest.mark.parametrize("name", METRICS)
 def test_every_metric_has_a_plan_or_a_reason(adult, name, design):
     rows = np.arange(len(load_adult_predictions()["y"]))
     options = {None: {}, "weights": {"weights": 1 + rows % 3}, "clusters": {"clusters": rows // 2}}[design]

@@ -74,14 +74,16 @@ def add_flags(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> int:
     from jbop.app._file_input import describe_source, needs_all_rows, open_chunks, roles_of, sha256
     from jbop.app.files import find_parts
-    from jbop.auditing.jobs.gate import candidate_argument, gate_rows, listed_metric
+    from jbop.auditing.jobs.gate import candidate_argument, gate_rows
+    from jbop.auditing.measured import Measured
+    from jbop.metrics.names import as_metric
 
     _flags.check_given(args, ("label", "group"))
     candidates: dict[str, list[str]] = {}
     for text in args.candidate:
         name, _, column = text.partition("=")
         candidates.setdefault(name, []).append(column or name)
-    metrics = [listed_metric(name, "metric") for name in args.metric]
+    metrics = [Measured.of(as_metric(name, "metric")) for name in args.metric]
     models = {"generic": args.generic} | {
         candidate_argument(name): columns for name, columns in candidates.items()
     }

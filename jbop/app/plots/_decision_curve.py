@@ -11,9 +11,10 @@ from jbop.app.plots._panels import group_panels
 from jbop.auditing.inputs.bins import Bins
 from jbop.auditing.inputs.columns import as_numbers, check_flat
 from jbop.auditing.inputs.groups import GroupingOptions, named_key
-from jbop.auditing.inputs.reading import Reading, Reads
+from jbop.auditing.inputs.reading import Reading
 from jbop.auditing.inputs.scored_rows import MODELS, read_models, score_rows
 from jbop.auditing.views.text import model_names
+from jbop.metrics import Reads
 
 _THRESHOLDS = np.arange(100) / 100
 
@@ -49,7 +50,7 @@ def decision_curve(
     """
     names = model_names(names)
     cuts = _checked(thresholds)
-    reading = Reading.checked(Reads.CHANCES, positive, None, 0.5)
+    reading = Reading.checked(Reads.CHANCES, positive, None)
     options = GroupingOptions.checked(missing, bins)
     rows = read_models(
         y, dict(zip(MODELS, (generic, personalized), strict=True)), groups, weights, None, [reading], options

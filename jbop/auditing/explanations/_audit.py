@@ -20,7 +20,7 @@ from jbop.auditing.explanations._model import ExplainedModel, ModelInput
 from jbop.auditing.explanations._noise import group_means
 from jbop.auditing.explanations._python_model import PythonModel
 from jbop.auditing.inference.method import USE_DEFAULT
-from jbop.auditing.inference.options import Inference, method_of, metric_of
+from jbop.auditing.inference.options import Inference, measured_of, method_of
 from jbop.auditing.inputs.checked_rows import CheckedRows, check_rows, rows_counted_from
 from jbop.auditing.inputs.columns import any_in_row
 from jbop.auditing.inputs.scored_rows import MODELS
@@ -84,7 +84,7 @@ def audit_explanations(
         inputs = {name: _read(name, model, loss) for name, model in models.items()}
         # Wrapped, a function of `jbop.losses` is not taken for its named loss, whose guard is for predictions.
         loss = update_wrapper(partial(loss), loss) if callable(loss) else loss
-        measured = metric_of(replace(options, loss=loss))
+        measured = measured_of(replace(options, loss=loss))
         compares_classes = measured.reads.are_decided
         if not compares_classes:  # Only a change of class means the same whatever form the outputs take.
             _check_same("outputs", {name: model.outputs for name, model in models.items() if model.outputs})

@@ -8,11 +8,11 @@ import numpy as np
 from jbop.auditing.explanations._noise import CostNoise
 from jbop.auditing.inference.options import Inference
 from jbop.auditing.inputs.checked_rows import CheckedRows
-from jbop.auditing.inputs.reading import Reads
 from jbop.auditing.inputs.scored_rows import MODELS, ScoredRows
 from jbop.auditing.jobs.audit import audit_rows
-from jbop.auditing.metrics.metric import Metric
+from jbop.auditing.measured import Measured
 from jbop.auditing.results.audit import Audit
+from jbop.metrics import MeanLoss, Reads
 
 SIGNS = {"sufficiency": 1, "incomprehensiveness": -1}
 """Each metric's cost is the loss times this."""
@@ -23,7 +23,7 @@ class Faithfulness:
     """Sufficiency or incomprehensiveness. Its methods take `[2, refits, rows]` costs and their rounding errors."""
 
     name: str
-    loss: Metric
+    loss: Measured
     rows: CheckedRows
     rounding: float
 
@@ -31,7 +31,7 @@ class Faithfulness:
     def cost_range(self) -> tuple[float, float]:
         least = -math.inf if self.loss.reads is Reads.ANYTHING else 0.0
         low, high = sorted(
-            SIGNS[self.name] * end + 0.0 for end in self.loss.loss_range or (least, self.loss.natural_width)
+            SIGNS[self.name] * end + 0.0 for end in self.loss.loss_range or (least, self.loss.metric.width)
         )
         return low, high
 
@@ -59,6 +59,8 @@ class Faithfulness:
         return np.array([mean(0), mean(1), bop])
 
     def _audit(self, inference: Inference, first: np.ndarray, second: np.ndarray, noise: CostNoise) -> Audit:
-        metric = replace(self.loss, loss_range=self.loss.loss_range and self.cost_range)
+        measured = self.loss
+        if isinstance(measured.metric, MeanLoss) and measured.loss_range is not None:
+            measured = replace(measured, metric=replace(measured.metric, loss_range=self.cost_range))
         scored = ScoredRows(self.rows, MODELS, None, (first, second), rounding=self.rounding)
-        return audit_rows(metric, scored, replace(inference, widen=noise.widen))
+        return audit_rows(measured, scored, replace(inference, widen=noise.widen))

@@ -10,10 +10,10 @@ from jbop.auditing.inputs.checked_rows import CheckedRows
 from jbop.auditing.inputs.groups import Key
 from jbop.auditing.inputs.scored_rows import MODELS, ScoredRows
 from jbop.auditing.jobs.conclusion import checked_groups
-from jbop.auditing.metrics import choose_metric
-from jbop.auditing.metrics.metric import mean_costs
+from jbop.auditing.measured import Measured
 from jbop.auditing.summaries.summarize import summarize
-from jbop.stats.decisions.intervals import ASYMPTOTIC, Intervals
+from jbop.metrics.protocol import mean_costs
+from jbop.stats.inference.intervals import ASYMPTOTIC, Intervals
 
 _BISECTIONS = 20
 
@@ -55,7 +55,7 @@ class CostNoise:
 
 def group_means(rows: CheckedRows, pair: np.ndarray) -> tuple[list[Key], np.ndarray]:
     """The keys of the groups and of all rows, and the `[2, groups + 1]` means of `[2, rows]` values."""
-    parts = checked_groups(summarize(choose_metric(None), ScoredRows(rows, MODELS, None, tuple(pair))))
+    parts = checked_groups(summarize(Measured.chosen(None), ScoredRows(rows, MODELS, None, tuple(pair))))
     return [key for sums in parts for key in sums.keys], np.hstack(
         [mean_costs(sums.totals) for sums in parts]
     )

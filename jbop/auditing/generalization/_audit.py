@@ -10,10 +10,11 @@ import numpy as np
 from jbop import fair
 from jbop._checks import check_count, refuse_tracers
 from jbop._errors import InputError, Option, Remedy
+from jbop._scalars import check_number
 from jbop.auditing.inputs.checked_rows import check_rows, rows_counted_from
 from jbop.auditing.inputs.columns import as_numbers, check_flat
 from jbop.auditing.inputs.groups import Grouping
-from jbop.auditing.inputs.options import MISSING, check_choice, check_flag, check_number
+from jbop.auditing.inputs.options import MISSING, check_choice, check_flag
 from jbop.auditing.results.generalization import GeneralizationAudit, GroupBound, plain_key
 from jbop.auditing.views.text import counted
 from jbop.fair.solver.fit import MAX_NEWTON_FEATURES, MAX_STEPS

@@ -8,10 +8,10 @@ import numpy as np
 from jbop._errors import InputError
 from jbop._numerics import AnyArray, safe_divide
 from jbop.auditing.devices import on_audit_device
-from jbop.auditing.inference.evidence import Evidence
 from jbop.auditing.inference.method import USE_DEFAULT, Method
 from jbop.stats import bootstrap_means
-from jbop.stats.decisions.intervals import ASYMPTOTIC, Intervals
+from jbop.stats.inference.evidence import Evidence
+from jbop.stats.inference.intervals import ASYMPTOTIC, Intervals
 
 _LEAST_DRAWS = 2000
 _DRAWS_IN_TAIL = 5

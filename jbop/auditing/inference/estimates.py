@@ -1,74 +1,78 @@
-"""Each group's figures and intervals, from its sums."""
+"""What the host adds to `stats.inference`: its clusters, its methods, and the figures that describe a group."""
 
-import math
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from jbop._numerics import safe_divide
-from jbop.auditing.inference.evidence import Evidence, gather_evidence
 from jbop.auditing.inference.options import Inference
-from jbop.auditing.summaries.summary import GroupSums, Summary
-from jbop.stats.decisions.intervals import ASYMPTOTIC, Intervals
-
-OUT_OF_FOLD_STRETCH = math.sqrt(2)
-MOST_FOLDS = 5
-"""The stretch was found by simulation, and is too little for more folds than these."""
-
-
-@dataclass(frozen=True)
-class GroupEstimates:
-    """`figures` holds one array for each descriptive field of a group's result."""
-
-    figures: dict[str, np.ndarray]
-    intervals: Intervals
+from jbop.auditing.summaries.clusters import ClusterTotals
+from jbop.auditing.summaries.summary import Groups, LabelledSummary
+from jbop.metrics.protocol import RowValues
+from jbop.stats.clusters import UnitTotals
+from jbop.stats.inference.estimates import GroupEstimates, estimate
+from jbop.stats.inference.evidence import Design
 
 
-def estimate(summary: Summary, sums: GroupSums, inference: Inference, least_level: float) -> GroupEstimates:
+def estimate_groups(
+    summary: LabelledSummary, groups: Groups, inference: Inference, least_level: float
+) -> GroupEstimates:
     """For some of the summary's groups, whose intervals will be asked for at `least_level` or above."""
-    metric, method, totals = summary.metric, inference.method, sums.totals
-    method.check_suits(metric, has_design=summary.has_design)
-    gains = metric.gains(totals, has_design=summary.has_design)
-    costs = safe_divide(abs(totals.generic) + abs(totals.personalized), totals.moments.weight).max(1)
-    noise = summary.rounding * (costs if metric.takes_range else np.ones_like(costs))
-    evidence = [gather_evidence(metric, gain, sums, noise, summary.has_design) for gain in gains.parts]
-
-    def bounded(part: Evidence) -> Intervals:
-        intervals, fewest = method.intervals(part, least_level), part.gain.fewest
-        return intervals if fewest is None else intervals.only(fewest >= method.least_in_denominator)
-
-    bop = np.nan_to_num(gains.bop)
-    intervals = metric.combine([bounded(part) for part in evidence]).only(~np.isnan(gains.bop))
-    if inference.options.out_of_fold:
-        intervals = intervals.stretched(bop, OUT_OF_FOLD_STRETCH)
-        # The proofs are for independent rows.
-        intervals = replace(intervals, guarantee=np.minimum(intervals.guarantee, ASYMPTOTIC))
-    if inference.widen is not None:
-        intervals = inference.widen(intervals, bop, sums.keys)
-    figures = {
-        "n": summary.rows_of(sums),
-        "generic": gains.generic,
-        "personalized": gains.personalized,
-        "bop": gains.bop,
-    }
-    return GroupEstimates(
-        figures | _shape(evidence), intervals.including_zero(abs(bop) <= noise).within(metric.width)
+    method, widen = inference.method, inference.widen
+    method.check_suits(summary.measured, has_design=summary.has_design)
+    return estimate(
+        groups.totals,
+        Design(summary.has_design, _unit_totals(groups)),
+        bound=partial(method.intervals, least_level=least_level),
+        least_in_denominator=method.least_in_denominator,
+        out_of_fold=inference.options.out_of_fold,
+        widen=None if widen is None else lambda intervals, gain: widen(intervals, gain, groups.keys),
     )
 
 
-def _shape(evidence: list[Evidence]) -> dict[str, np.ndarray]:
-    """Of the units. A gain that is made of several parts has no one shape."""
-    part = evidence[0]
-    units, sample = part.units, part.units.sample
+def described(estimates: GroupEstimates) -> dict[str, np.ndarray]:
+    """One array for each descriptive field of a group's result but `n`."""
+    figures, evidence = estimates.figures, estimates.evidence[0]
+    units, sample = evidence.units, evidence.units.sample
     spread = np.where(units.varies, np.sqrt(safe_divide(sample.squares, sample.size)), 0)
-    has_rows = part.gain.sample is None
-    assert part.moments is not None
+    # DeLong's variance is of two samples together, so no row has a value.
+    has_values = evidence.classes is None or units.has_design
+    assert evidence.moments is not None
     shape = {
-        "std": np.where(has_rows, np.sqrt(part.moments.variance), np.nan),
+        "std": np.where(has_values, np.sqrt(evidence.moments.variance), np.nan),
         "standard_error": np.where(sample.size > 1, sample.standard_error, np.nan),
-        "skewness": np.where(has_rows, safe_divide(sample.cubes, sample.size * spread**3, np.nan), np.nan),
+        "skewness": np.where(has_values, safe_divide(sample.cubes, sample.size * spread**3, np.nan), np.nan),
         "worst": np.where(np.isfinite(units.added[0]), units.added[0], np.nan) + 0 * spread,
         "best": np.where(np.isfinite(units.added[1]), units.added[1], np.nan) + 0 * spread,
     }
-    shape = shape if len(evidence) == 1 else dict.fromkeys(shape, np.nan * spread)
-    return shape | {"units": sample.size.astype(np.int64)}
+    if len(estimates.evidence) > 1:  # a gain that is made of several parts has no one shape
+        shape = dict.fromkeys(shape, np.nan * spread)
+    return shape | {
+        "generic": figures.generic,
+        "personalized": figures.personalized,
+        "bop": figures.gain,
+        "units": estimates.units.astype(np.int64),
+    }
+
+
+def _unit_totals(groups: Groups) -> Callable[[RowValues], UnitTotals] | None:
+    table = groups.clusters or groups.single_rows
+    if table is None:
+        return None
+    return partial(_valued, table, groups.totals.metric.cells, groups.clusters is not None)
+
+
+def _valued(table: ClusterTotals, cells: int, are_clusters: bool, values: RowValues) -> UnitTotals:
+    if cells > 1 or values.offset is not None:
+        position = np.full(cells, -1)
+        position[list(values.cells)] = np.arange(len(values.cells))
+        table = table.take(position[table.cells] >= 0)
+        if values.offset is not None:
+            at = table.groups, position[table.cells]
+            scale = np.broadcast_to(values.scale, values.offset.shape)
+            table = replace(table, benefit=table.weight * values.offset[at] + scale[at] * table.benefit)
+        if are_clusters:  # a cluster that spans cells is one unit
+            table = replace(table, cells=0 * table.groups).summed()
+    return UnitTotals(table.groups, table.weight, table.benefit, are_clusters)

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from jbop._errors import InputError, Option, Remedy
-from jbop.auditing.inference.evidence import Evidence
-from jbop.auditing.metrics.metric import Metric
-from jbop.stats.decisions.intervals import MIN_UNITS, Intervals
+from jbop.auditing.measured import Measured
+from jbop.stats.inference.evidence import Evidence
+from jbop.stats.inference.intervals import MIN_UNITS, Intervals
 
 USE_DEFAULT = Remedy("use {}", Option("method", "guarded"))
 
@@ -35,12 +35,14 @@ class Method(ABC):
     def intervals(self, evidence: Evidence, least_level: float) -> Intervals:
         """`least_level` is the least that will be asked for."""
 
-    def check_suits(self, metric: Metric, *, has_design: bool = False) -> None:
+    def check_suits(self, measured: Measured, *, has_design: bool = False) -> None:
         """`has_design` says that there are weights or clusters."""
-        if self.needs_mean and not metric.is_mean:
-            fault = f"{self.name!r} is for the mean of a value that each row has, which {metric.title} is not"
+        if self.needs_mean and not measured.metric.is_mean:
+            fault = (
+                f"{self.name!r} is for the mean of a value that each row has, which {measured.label!r} is not"
+            )
             raise InputError(fault, "method", remedy=USE_DEFAULT)
-        if self.needs_range and math.isinf(metric.width):
+        if self.needs_range and math.isinf(measured.metric.width):
             remedy = Remedy("declare its least and greatest value with {}", Option("loss_range"))
             raise InputError(f"{self.name!r} needs a bounded loss", "method", remedy=remedy)
         if self.needs_range and has_design:

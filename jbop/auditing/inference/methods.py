@@ -1,26 +1,23 @@
 """The methods, by name. Nothing else compares their names."""
 
 from jbop.auditing.inference.bootstrap import Bootstrap
-from jbop.auditing.inference.evidence import Evidence
 from jbop.auditing.inference.method import Method
-from jbop.auditing.metrics.metric import MIN_IN_DENOMINATOR
-from jbop.stats.decisions.intervals import (
+from jbop.stats.inference.estimates import MIN_IN_DENOMINATOR, guarded
+from jbop.stats.inference.evidence import Evidence
+from jbop.stats.inference.intervals import (
     Intervals,
     anytime_intervals,
     bernstein_intervals,
-    guarded_intervals,
     t_intervals,
 )
 
 
 class Guarded(Method):
-    guards, least_in_denominator = True, MIN_IN_DENOMINATOR
+    guards = True
+    least_in_denominator = MIN_IN_DENOMINATOR
 
     def intervals(self, evidence: Evidence, least_level: float) -> Intervals:
-        metric = evidence.metric
-        return evidence.gain.guarded or guarded_intervals(
-            evidence.units, rests_on_range=metric.rests_on_range, is_ternary=metric.is_ternary
-        )
+        return guarded(evidence)
 
 
 class Student(Method):
@@ -32,7 +29,7 @@ class Bernstein(Method):
     needs_mean = needs_range = True
 
     def intervals(self, evidence: Evidence, least_level: float) -> Intervals:
-        return bernstein_intervals(evidence.units.sample, evidence.gain.width)
+        return bernstein_intervals(evidence.units.sample, evidence.values.width)
 
 
 class Anytime(Method):
@@ -41,7 +38,7 @@ class Anytime(Method):
     needs_mean = needs_range = allows_looks = True
 
     def intervals(self, evidence: Evidence, least_level: float) -> Intervals:
-        return anytime_intervals(evidence.units.sample, evidence.gain.width)
+        return anytime_intervals(evidence.units.sample, evidence.values.width)
 
 
 METHODS: dict[str, type[Method]] = {

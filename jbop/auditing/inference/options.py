@@ -11,17 +11,16 @@ from jbop.auditing.inference.method import Method
 from jbop.auditing.inference.methods import METHODS
 from jbop.auditing.inputs.groups import GroupingOptions, Key
 from jbop.auditing.inputs.options import check_choice
-from jbop.auditing.metrics import choose_metric
-from jbop.auditing.metrics.metric import Metric
+from jbop.auditing.measured import Measured
 from jbop.auditing.options import GROUPING, MEASURE, Options
-from jbop.stats.decisions.intervals import Intervals
+from jbop.stats.inference.intervals import Intervals
 
 Widening = Callable[[Intervals, np.ndarray, list[Key]], Intervals]
 """From the intervals, gains and keys of some groups to wider intervals. All rows have a key of `ANY` alone."""
 
 
-def metric_of(options: Options) -> Metric:
-    return choose_metric(**options.keywords(MEASURE))
+def measured_of(options: Options) -> Measured:
+    return Measured.chosen(**options.keywords(MEASURE))
 
 
 def grouping_of(options: Options) -> GroupingOptions:
@@ -99,9 +98,9 @@ class Inference:
         grouping = grouping_of(self.options)
         return grouping.for_parts() if self.method.allows_looks else grouping
 
-    def check_suits(self, metric: Metric, *, has_all_rows: bool = True) -> None:
+    def check_suits(self, measured: Measured, *, has_all_rows: bool = True) -> None:
         """Before any row is read."""
-        self.method.check_suits(metric)
+        self.method.check_suits(measured)
         if self.method.needs_all_rows and not has_all_rows:
             raise InputError(
                 f"{self.method.name!r} needs all rows at once; use jbop.audit, or another method", "method"

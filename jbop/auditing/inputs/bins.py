@@ -9,8 +9,9 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from jbop._errors import InputError
+from jbop._scalars import check_number
 from jbop.auditing.inputs.labels import Labels
-from jbop.auditing.inputs.options import check_number, check_whole
+from jbop.auditing.inputs.options import check_whole
 
 Cuts: TypeAlias = tuple[float, ...]
 Bins: TypeAlias = Mapping[str, int | Sequence[float]]

@@ -10,10 +10,10 @@ from jbop._errors import InputError, Option, Remedy
 from jbop.auditing.inputs.classes import ClassesSeen, listed
 from jbop.auditing.inputs.columns import as_array, as_frame, as_numbers, first_row, missing_rows
 from jbop.auditing.inputs.labels import Label, Labels, encode_labels, holds_text, label_order
-from jbop.auditing.inputs.reading import Reading, Reads
+from jbop.auditing.inputs.reading import Reading
+from jbop.losses import SUM_TOLERANCE
+from jbop.metrics import Reads
 
-# Probabilities that were rounded to two decimals, or computed in half precision, miss 1 by about this much.
-SUM_TOLERANCE = 0.02
 _CLASSES = Option("classes")
 
 Read = tuple[np.ndarray, np.ndarray, ClassesSeen]

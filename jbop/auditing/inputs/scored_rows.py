@@ -13,16 +13,17 @@ from jbop.auditing.inputs.columns import as_array, as_numbers, check_flat
 from jbop.auditing.inputs.groups import GroupingOptions
 from jbop.auditing.inputs.labels import Labels, encode_labels
 from jbop.auditing.inputs.predictions import check_column_order, convert_predictions, read_predictions
-from jbop.auditing.inputs.reading import Reading, Reads
+from jbop.auditing.inputs.reading import Reading
+from jbop.metrics import Reads
+from jbop.stats.summary import FLOAT64_ROUNDING
 from jbop.stats.units import rounding_of
 
 MODELS = ("generic", "personalized")
-FLOAT64_ROUNDING = rounding_of(np.dtype(float))
 
 
 @dataclass(frozen=True)
 class ScoredRows:
-    """For each of two models, its argument's name, targets and predictions.
+    """The outcome, and for each of two models its argument's name and its predictions.
 
     Attributes:
         targets: None if `predictions` are already costs.
@@ -32,7 +33,7 @@ class ScoredRows:
 
     rows: CheckedRows
     arguments: tuple[str, str]
-    targets: tuple[Any, ...] | None
+    targets: np.ndarray | None
     predictions: tuple[Any, ...]
     classes: ClassesSeen = field(default_factory=ClassesSeen)
     rounding: float = FLOAT64_ROUNDING
@@ -90,7 +91,7 @@ def score_rows(
         y, *values = (
             _decoded(x, name, reading) for x, name in zip((y, *predictions), ("y", *arguments), strict=True)
         )
-    return ScoredRows(rows, arguments, (y, y), tuple(values), rounding=rounding)
+    return ScoredRows(rows, arguments, y, tuple(values), rounding=rounding)
 
 
 def _converted(values: Any, argument: str, kinds: set[Reads]) -> np.ndarray | Labels:
@@ -115,7 +116,7 @@ def _decoded(values: np.ndarray | Labels, argument: str, reading: Reading) -> np
 
 def _classified(
     y: Labels, predictions: tuple, arguments: tuple[str, str], reading: Reading, known: ClassesSeen | None
-) -> tuple[tuple, tuple, ClassesSeen]:
+) -> tuple[np.ndarray, tuple, ClassesSeen]:
     actual = frozenset(y.used())
     if fractions := {label for label in actual if isinstance(label, float) and not label.is_integer()}:
         raise InputError(
@@ -130,6 +131,11 @@ def _classified(
     )
     if not reading.reads.are_decided and generic.shape != personalized.shape:
         raise InputError(f"has shape {personalized.shape}, but generic has {generic.shape}", arguments[1])
-    if reading.reads.has_one_event and not np.array_equal(*targets):
-        raise InputError("scores another class than generic does; give both in the same form", arguments[1])
-    return targets, (generic, personalized), found[0] | found[1]
+    if targets[0] is not targets[1] and not np.array_equal(*targets):
+        if reading.reads is not Reads.CLASSES:
+            raise InputError(
+                "scores another class than generic does; give both in the same form", arguments[1]
+            )
+        # Labels and probabilities number the classes differently, and only right or wrong matters.
+        personalized = np.where(personalized == targets[1], targets[0].astype(np.int64), -1)
+    return targets[0], (generic, personalized), found[0] | found[1]

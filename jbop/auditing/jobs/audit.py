@@ -3,10 +3,10 @@
 from typing import Any
 
 from jbop._checks import refuse_tracers
-from jbop.auditing.inference.options import Inference, metric_of
+from jbop.auditing.inference.options import Inference, measured_of
 from jbop.auditing.inputs.scored_rows import MODELS, ScoredRows, read_models, score_rows
-from jbop.auditing.jobs.conclusion import audit_summary
-from jbop.auditing.metrics.metric import Metric
+from jbop.auditing.jobs.conclusion import audit_of
+from jbop.auditing.measured import Measured
 from jbop.auditing.options import AUDIT, PREDICTIONS, Options, takes
 from jbop.auditing.results.audit import Audit
 from jbop.auditing.summaries.summarize import summarize
@@ -50,16 +50,16 @@ def audit_losses(generic_loss: Any, personalized_loss: Any, groups: Any, *, opti
 
 def audit_columns(y: Any, generic: Any, personalized: Any, groups: Any, options: Options) -> Audit:
     refuse_tracers((y, generic, personalized, groups, options.weights), "jbop.audit", "jbop.stats.audit")
-    metric = metric_of(options)
+    measured = measured_of(options)
     inference = Inference(options)
-    inference.check_suits(metric)
+    inference.check_suits(measured)
     grouping = inference.suitable_grouping()
     models = dict(zip(MODELS, (generic, personalized), strict=True))
-    rows = read_models(y, models, groups, options.weights, options.clusters, [metric.reading], grouping)
-    return audit_rows(metric, score_rows(rows, MODELS, metric.reading), inference)
+    rows = read_models(y, models, groups, options.weights, options.clusters, [measured.reading], grouping)
+    return audit_rows(measured, score_rows(rows, MODELS, measured.reading), inference)
 
 
-def audit_rows(metric: Metric, rows: ScoredRows, inference: Inference) -> Audit:
-    return audit_summary(
-        summarize(metric, rows, keeps_rows=inference.method.needs_all_rows), inference, rows.arguments
+def audit_rows(measured: Measured, rows: ScoredRows, inference: Inference) -> Audit:
+    return audit_of(
+        summarize(measured, rows, keeps_rows=inference.method.needs_all_rows), inference, rows.arguments
     )

@@ -1,33 +1,34 @@
 """A model that harms no group: for each, as much of the personalized model as is shown to be safe."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+import jax
 import numpy as np
 
 from jbop._checks import refuse_tracers
-from jbop._errors import InputError, Option, Remedy
-from jbop.auditing.inference.estimates import estimate
-from jbop.auditing.inference.options import Inference, grouping_of, metric_of
+from jbop._errors import InputError
+from jbop.auditing.inference.estimates import estimate_groups
+from jbop.auditing.inference.options import Inference, grouping_of, measured_of
 from jbop.auditing.inputs.groups import named_key
-from jbop.auditing.inputs.reading import Reads
 from jbop.auditing.inputs.scored_rows import MODELS, ScoredRows, read_models, score_rows
-from jbop.auditing.jobs.conclusion import audit_summary
-from jbop.auditing.metrics.metric import Metric
+from jbop.auditing.jobs.conclusion import audit_of
+from jbop.auditing.measured import Measured
 from jbop.auditing.options import BLEND, Options, takes
 from jbop.auditing.results.blend import Blend, GroupShare
 from jbop.auditing.results.settings import AuditSettings
 from jbop.auditing.summaries.summarize import Pending, start_summaries
-from jbop.auditing.summaries.summary import Summary
-from jbop.stats.decisions.shares import (
+from jbop.auditing.summaries.summary import LabelledSummary
+from jbop.metrics import MeanLoss
+from jbop.stats.inference.shares import (
     ALL_OR_NOTHING,
-    SHARES,
-    can_be_bounded,
+    check_can_blend,
     choose_shares,
-    level_of_each,
+    is_capped,
     mixed,
+    share_test,
+    shares_to_test,
 )
 
 
@@ -54,33 +55,19 @@ def safe_blend(y: Any, generic: Any, personalized: Any, groups: Any, *, options:
     """
     weights, clusters = options.weights, options.clusters
     refuse_tracers((y, generic, personalized, groups, weights), "jbop.safe_blend", "jbop.stats.safe_blend")
-    measured = metric_of(options)
-    _check_metric(measured)
+    measured = measured_of(options)
+    check_can_blend(measured.metric)
     inference = Inference(options)
     models = dict(zip(MODELS, (generic, personalized), strict=True))
     rows = read_models(y, models, groups, weights, clusters, [measured.reading], grouping_of(options))
     scored = score_rows(rows, MODELS, measured.reading)
     _check_one_form(scored)
 
-    are_labels = measured.reads is Reads.ANYTHING and any(x.dtype.kind != "f" for x in scored.predictions)
-    shares = SHARES if measured.mixes and not are_labels and len(rows) else ALL_OR_NOTHING
+    shares = shares_to_test(measured.metric, *scored.predictions) if len(rows) else ALL_OR_NOTHING
     # From the top, so that a fault of the personalized model is reported as its own.
     pending = [_start_share(measured, scored, share) for share in reversed(shares)][::-1]
     summaries = [[wait() for wait in waits] for waits in pending]
     return _chosen(shares, [each[0] for each in summaries], [each[-1] for each in summaries], inference)
-
-
-def _check_metric(metric: Metric) -> None:
-    if metric.reads is Reads.COSTS:
-        raise InputError(
-            "a blend needs to know what is measured",
-            remedy=Remedy("give {} or {}", Option("loss"), Option("metric")),
-        )
-    if len(set(metric.reading.thresholds)) > 1:
-        raise InputError(
-            "must be one number, since a blend serves one column; turn each model's scores into decisions first",
-            "threshold",
-        )
 
 
 def _check_one_form(scored: ScoredRows) -> None:
@@ -91,7 +78,7 @@ def _check_one_form(scored: ScoredRows) -> None:
         raise InputError("must have the same form as generic, to be served in its place", MODELS[1])
 
 
-def _start_share(metric: Metric, scored: ScoredRows, share: float) -> list[Pending]:
+def _start_share(measured: Measured, scored: ScoredRows, share: float) -> list[Pending]:
     """The sums that are tested come last. Where their benefit is capped, the plain sums come before them."""
     if share < 1:
         generic, personalized = (x.astype(float, copy=False) for x in scored.predictions)
@@ -99,27 +86,36 @@ def _start_share(metric: Metric, scored: ScoredRows, share: float) -> list[Pendi
         scored = replace(
             scored, arguments=(MODELS[0], f"the blend with the share {share}"), predictions=predictions
         )
-    metrics = [metric] * math.isfinite(metric.benefit_cap) + [replace(metric, share=share)]
-    return start_summaries([(each, scored) for each in metrics])
+    tested = measured
+    if isinstance(measured.metric, MeanLoss):
+        tested = replace(measured, metric=replace(measured.metric, tested_share=share))
+    needed = [measured, tested] if is_capped(measured.metric) else [tested]
+    return start_summaries([(each, scored) for each in needed])
 
 
 def _chosen(
-    shares: Sequence[float], plain: Sequence[Summary], tested: Sequence[Summary], inference: Inference
+    shares: Sequence[float],
+    plain: Sequence[LabelledSummary],
+    tested: Sequence[LabelledSummary],
+    inference: Inference,
 ) -> Blend:
     full = plain[-1]
-    audit = audit_summary(full, inference.with_options(min_rows=0))
-    sizes, units = (np.array([getattr(group, name) for group in audit.groups]) for name in ("n", "units"))
-    is_tested = can_be_bounded(units, math.isfinite(full.metric.width), full.has_design)
-    is_tested &= sizes >= inference.options.min_rows
-    level = level_of_each(inference.alpha, is_tested)
+    audit = audit_of(full, inference.with_options(min_rows=0))
+    sizes = np.array([group.n for group in audit.groups])
+    is_eligible = sizes >= inference.options.min_rows
 
-    bop, low = [], []
+    by_share = []
     for uncapped, summary in zip(plain, tested, strict=True):
         sums = summary.groups_and_overall()[0]
-        low.append(estimate(summary, sums, inference, level).intervals.low(level))
-        totals = (sums if uncapped is summary else uncapped.groups_and_overall()[0]).totals
-        bop.append(uncapped.metric.gains(totals, has_design=full.has_design).bop)
-    choice = choose_shares(shares, np.array(bop), np.array(low), is_tested, inference.margin)
+        estimates = estimate_groups(summary, sums, inference, inference.alpha / len(sizes))
+        figures = (
+            estimates.figures if uncapped is summary else uncapped.groups_and_overall()[0].totals.figures
+        )
+        by_share.append(share_test(estimates, figures.gain, inference.alpha, is_eligible))
+    choice = choose_shares(
+        shares, jax.tree.map(lambda *leaves: np.stack(leaves), *by_share), inference.margin
+    )
+    full_bop, is_tested = by_share[-1].bop, by_share[-1].is_tested
 
     weight = sums.totals.moments.weight.sum(1)
     columns = {
@@ -127,7 +123,7 @@ def _chosen(
         "share": choice.share,
         "bop": choice.bop,
         "low": choice.low,
-        "full_bop": np.where(np.isnan(bop[-1]), None, bop[-1]),  # type: ignore[call-overload]
+        "full_bop": np.where(np.isnan(full_bop), None, full_bop),
         "people": weight / weight.sum(),
         "verdict": np.select(
             [choice.gains, choice.share > 0, is_tested], ["benefits", "not_harmed", "unchanged"], "untested"

@@ -5,46 +5,48 @@ from dataclasses import replace
 import numpy as np
 
 from jbop._errors import InputError, Option, Remedy
-from jbop.auditing.inference.estimates import GroupEstimates, estimate
+from jbop.auditing.inference.estimates import described, estimate_groups
 from jbop.auditing.inference.options import Inference
 from jbop.auditing.inputs.groups import check_group_sizes, key_order, named_key, unobserved
-from jbop.auditing.inputs.labels import Label
 from jbop.auditing.inputs.scored_rows import MODELS
 from jbop.auditing.planning import limits_at
 from jbop.auditing.results.audit import Audit, GroupResult, Interval, SmallGroup
 from jbop.auditing.results.settings import AuditSettings
-from jbop.auditing.summaries.summary import GroupSums, Summary
+from jbop.auditing.summaries.summary import Groups, LabelledSummary
 from jbop.auditing.views.notes import audit_notes, binning_notes, class_notes, lost_group_notes
-from jbop.stats.decisions.intervals import GUARANTEES
-from jbop.stats.decisions.verdict import GROUP_VERDICTS, VERDICTS, Conclusion, conclude, verdict_of
+from jbop.stats.inference.estimates import GroupEstimates
+from jbop.stats.inference.intervals import GUARANTEES
+from jbop.stats.inference.verdict import GROUP_VERDICTS, VERDICTS, Conclusion, conclude, verdict_of
 
 
-def audit_summary(summary: Summary, inference: Inference, models: tuple[str, str] = MODELS) -> Audit:
+def audit_of(summary: LabelledSummary, inference: Inference, models: tuple[str, str] = MODELS) -> Audit:
     """`models` are the names of the arguments that held the predictions."""
     every, overall = checked_groups(summary, models)
-    sizes = summary.rows_of(every)
+    sizes = every.totals.count
     min_rows, epsilon = inference.options.min_rows, inference.options.epsilon
     sums = _large_enough(every, sizes, min_rows)
     alpha = inference.alpha
     columns = summary.columns
 
     shown = inference.groups_allowed_for(len(sums.keys)) * inference.comparisons
-    by_group = estimate(summary, sums, inference, alpha / (2 * shown))
+    by_group = estimate_groups(summary, sums, inference, alpha / (2 * shown))
     found = conclude(by_group.intervals, alpha, shown, candidates=inference.candidates)
     if shown > len(sums.keys) * inference.comparisons:  # a group that is still to come may be harmed
         found = replace(found, gamma_low=np.float64(-np.inf))
-    groups = _results([named_key(columns, key) for key in sums.keys], by_group, found, inference.margin)
-    together = estimate(summary, overall, inference, alpha / 2)
-    (everyone,) = _results([{}], together, conclude(together.intervals, alpha, 1), inference.margin)
+    groups = _results(columns, sums, by_group, found, inference.margin)
+    together = estimate_groups(summary, overall, inference, alpha / 2)
+    (everyone,) = _results(
+        columns, overall, together, conclude(together.intervals, alpha, 1), inference.margin
+    )
 
     lost = sorted(summary.lost_keys.difference(every.keys), key=key_order(columns, summary.orders))
     absent, absent_count = unobserved(every.keys, lost, columns, summary.orders)
-    used = int(together.figures["n"][0])
+    used = int(overall.totals.count[0])
     options = AuditSettings.of(summary, inference)
     audit = Audit(
         verdict=VERDICTS[verdict_of(found.gamma_low, found.gamma_high, inference.margin)],
         gamma=Interval(
-            *map(float, (np.fmin.reduce(by_group.figures["bop"]), found.gamma_low, found.gamma_high))
+            *map(float, (np.fmin.reduce(by_group.figures.gain), found.gamma_low, found.gamma_high))
         ),
         overall=everyone,
         groups=groups,
@@ -53,10 +55,10 @@ def audit_summary(summary: Summary, inference: Inference, models: tuple[str, str
         rows={"given": summary.given, "used": used, "dropped": summary.given - used},
         clipped=summary.clipped,
         notes=(
-            *lost_group_notes([named_key(columns, key) for key in lost]),
+            *lost_group_notes([named_key(columns, key) for key in lost], were_dropped=summary.given > used),
             *audit_notes(groups, options, summary.clipped),
             *binning_notes(columns, every.keys),
-            *class_notes(summary.classes, summary.metric.reading),
+            *class_notes(summary.classes, summary.measured.reading),
         ),
         options=options,
         too_small=tuple(
@@ -67,14 +69,14 @@ def audit_summary(summary: Summary, inference: Inference, models: tuple[str, str
     return audit if epsilon is None else replace(audit, limits=limits_at(audit, epsilon))
 
 
-def checked_groups(summary: Summary, models: tuple[str, str] = MODELS) -> tuple[GroupSums, GroupSums]:
+def checked_groups(summary: LabelledSummary, models: tuple[str, str] = MODELS) -> tuple[Groups, Groups]:
     """The groups and all rows as one, after the checks that wait for the whole table."""
-    check_group_sizes(summary.rows_of(summary.sums), summary.given)
-    summary.classes.check(summary.metric.reading, models)
+    check_group_sizes(summary.sums.totals.count, summary.given)
+    summary.classes.check(summary.measured.reading, models)
     return summary.groups_and_overall()
 
 
-def _large_enough(sums: GroupSums, sizes: np.ndarray, min_rows: int) -> GroupSums:
+def _large_enough(sums: Groups, sizes: np.ndarray, min_rows: int) -> Groups:
     if sizes.max() < min_rows:
         fault = f"no group has {min_rows:,} rows; the largest has {sizes.max():,}"
         raise InputError(fault, "groups", remedy=Remedy("lower {}", Option("min_rows")))
@@ -82,9 +84,11 @@ def _large_enough(sums: GroupSums, sizes: np.ndarray, min_rows: int) -> GroupSum
 
 
 def _results(
-    keys: list[dict[str, Label]], estimates: GroupEstimates, found: Conclusion, margin: float
+    names: tuple[str, ...], groups: Groups, estimates: GroupEstimates, found: Conclusion, margin: float
 ) -> tuple[GroupResult, ...]:
-    columns = estimates.figures | {
+    keys = [named_key(names, key) for key in groups.keys]
+    columns = described(estimates) | {
+        "n": groups.totals.count,
         "low": found.low,
         "high": found.high,
         "p_value": found.p_value,

@@ -9,21 +9,21 @@ from jbop._checks import refuse_tracers
 from jbop._errors import InputError, Option, Remedy
 from jbop.auditing.inference.options import Inference
 from jbop.auditing.inputs.columns import as_frame
-from jbop.auditing.inputs.options import check_choice
-from jbop.auditing.inputs.reading import Reading, Reads
 from jbop.auditing.inputs.scored_rows import MODELS
-from jbop.auditing.jobs.conclusion import audit_summary
-from jbop.auditing.metrics import METRICS, Loss, choose_metric, metric_named
-from jbop.auditing.metrics.metric import Metric
+from jbop.auditing.jobs.conclusion import audit_of
+from jbop.auditing.measured import Measured
 from jbop.auditing.options import GATE, Options, takes
 from jbop.auditing.results.gate import Gate
 from jbop.auditing.summaries.chunks import Chunk, summarize_chunks
-from jbop.auditing.summaries.summary import Summary
+from jbop.auditing.summaries.summary import LabelledSummary
 from jbop.auditing.summaries.tables import NamedTable, listed_names, summarize_table
+from jbop.metrics import Metric, Reads
+from jbop.metrics.costs import takes_range
+from jbop.metrics.names import Loss, as_metric, name_of
 
 MOST_AUDITS = 1000
 
-Summarize = Callable[[Sequence[tuple[Metric, str]]], Sequence[Summary]]
+Summarize = Callable[[Sequence[tuple[Measured, str]]], Sequence[LabelledSummary]]
 """From metrics, each with a candidate's name, to their summaries."""
 
 
@@ -90,8 +90,8 @@ def gate_rows(
     rules = GateRules.checked(candidates, measured, margin, inference)
     grouping = inference.suitable_grouping()
 
-    def summarize(jobs: Sequence[tuple[Metric, str]]) -> list[Summary]:
-        paired = [(metric, _arguments(name)) for metric, name in jobs]
+    def summarize(jobs: Sequence[tuple[Measured, str]]) -> list[LabelledSummary]:
+        paired = [(measured, _arguments(name)) for measured, name in jobs]
         if isinstance(rows, NamedTable):
             inference.check_suits(jobs[0][0], has_all_rows=False)
             return summarize_table(rows, paired, grouping)
@@ -105,11 +105,11 @@ class GateRules:
     """What a gate asks, wherever its rows are."""
 
     candidates: list[str]
-    tests: dict[str, tuple[Metric, Inference]]
+    tests: dict[str, tuple[Measured, Inference]]
 
     @classmethod
     def checked(
-        cls, candidates: list[str], metrics: dict[str, Metric], margin: Any, inference: Inference
+        cls, candidates: list[str], metrics: dict[str, Measured], margin: Any, inference: Inference
     ) -> "GateRules":
         count = len(candidates) * len(metrics)
         if not 1 <= count <= MOST_AUDITS:
@@ -119,65 +119,63 @@ class GateRules:
         shared = replace(inference, candidates=len(candidates), comparisons=count)
         margins = _by_metric(margin, metrics, "margin")
         tests = {}
-        for name, metric in metrics.items():
-            shared.check_suits(metric)
-            tests[name] = metric, shared.with_options(margin=margins.get(name, Options.margin))
+        for name, measured in metrics.items():
+            shared.check_suits(measured)
+            tests[name] = measured, shared.with_options(margin=margins.get(name, Options.margin))
         return cls(candidates, tests)
 
     def decide(self, summarize: Summarize) -> Gate:
         """Metrics that have the same sums share one pass over the rows."""
         jobs = {
-            (metric.summary_kind, name): (metric, name)
+            (measured.summary_kind, name): (measured, name)
             for name in self.candidates
-            for metric, _ in self.tests.values()
+            for measured, _ in self.tests.values()
         }
         summaries = dict(zip(jobs, summarize(list(jobs.values())), strict=True))
         return Gate(
             {
-                (name, title): audit_summary(
-                    replace(summaries[metric.summary_kind, name], metric=metric), inference, _arguments(name)
+                (name, title): audit_of(
+                    summaries[measured.summary_kind, name].measuring(measured), inference, _arguments(name)
                 )
                 for name in self.candidates
-                for title, (metric, inference) in self.tests.items()
+                for title, (measured, inference) in self.tests.items()
             }
         )
 
 
-def listed_metric(asked: Any, argument: str) -> Metric:
-    """An entry of a gate's list, which may be a loss or a metric, before any option is applied to it."""
-    if callable(asked):
-        return choose_metric(asked)
-    # A name may be followed by parameters in brackets, which are for the metric to read.
-    check_choice(asked.partition("(")[0] if isinstance(asked, str) else asked, METRICS, argument)
-    return metric_named(asked)
-
-
-def _gate_metrics(metrics: Any, loss_range: Any, options: Options) -> dict[str, Metric]:
+def _gate_metrics(metrics: Any, loss_range: Any, options: Options) -> dict[str, Measured]:
     """Each metric with the options that apply to it. An option that applies to none is refused."""
-    asked = [metrics] if isinstance(metrics, str) or callable(metrics) else metrics
+    asked = [metrics] if isinstance(metrics, str | Metric) or callable(metrics) else metrics
     if not isinstance(asked, Collection) or not len(asked):
         raise InputError(
             f'must list one or more names, as in ["brier", "recall"], not {metrics!r}', "metrics"
         )
-    plain = {getattr(each, "__name__", str(each)): listed_metric(each, "metrics") for each in asked}
+    listed = [as_metric(each, "metrics") for each in asked]
+    plain = {_title(each, metric): metric for each, metric in zip(asked, listed, strict=True)}
     if len(plain) < len(asked):
         raise InputError("lists the same name twice", "metrics")
-    ranged = {name: metric for name, metric in plain.items() if metric.takes_range} or plain
-    ranges = _by_metric(loss_range, ranged, "loss_range")
-    kinds = [metric.reads for metric in plain.values()]
-    takes_most = max(kinds, key=lambda kind: (kind.are_decided, kind.has_classes))
-    Reading.checked(takes_most, options.positive, options.classes, options.threshold)
+    ranged = [name for name, metric in plain.items() if takes_range(metric)]
+    ranges = _by_metric(loss_range, ranged or list(plain), "loss_range")
+    takes_most = max(listed, key=lambda metric: (metric.reads.are_decided, metric.reads.has_classes))
+    if not takes_most.reads.are_decided:
+        Measured.of(takes_most, **options.keywords(["positive", "classes", "threshold"]))
 
     def applying_to(reads: Reads) -> dict[str, Any]:
         names = ["positive", "classes"] if reads.has_classes else []
         return options.keywords([*names, "threshold"] if reads.are_decided else names)
 
     return {
-        name: metric_named(
-            metric.name, loss_range=ranges.get(name), function=each, **applying_to(metric.reads)
-        )
-        for each, (name, metric) in zip(asked, plain.items(), strict=True)
+        name: Measured.of(metric, loss_range=ranges.get(name), **applying_to(metric.reads))
+        for name, metric in plain.items()
     }
+
+
+def _title(asked: Any, metric: Metric) -> str:
+    """An object may bring its own threshold, so that a gate can ask for one metric at several."""
+    if not isinstance(asked, Metric):
+        return getattr(asked, "__name__", str(asked))
+    threshold = Measured.of(metric).threshold
+    return name_of(metric) if threshold is None else f"{name_of(metric)} at {threshold}"
 
 
 def _by_metric(value: Any, names: Collection[str], argument: str) -> Mapping[str, Any]:

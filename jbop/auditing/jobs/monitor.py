@@ -14,17 +14,14 @@ import numpy as np
 
 from jbop._checks import refuse_tracers
 from jbop._errors import InputError, Option, Remedy
-from jbop.auditing.inference.evidence import gather_evidence
-from jbop.auditing.inference.options import Inference, metric_of
+from jbop.auditing.inference.options import Inference, measured_of
 from jbop.auditing.inputs.checked_rows import CheckedRows
 from jbop.auditing.inputs.groups import ANY, check_group_sizes, lookalikes, named_key
 from jbop.auditing.inputs.labels import Label, Labels
 from jbop.auditing.inputs.scored_rows import MODELS, read_models, score_rows
 from jbop.auditing.jobs.conclusion import checked_groups
 from jbop.auditing.json_records import parse_json
-from jbop.auditing.metrics import METRICS, Loss
-from jbop.auditing.metrics.losses import FunctionLoss
-from jbop.auditing.metrics.metric import Metric
+from jbop.auditing.measured import Measured
 from jbop.auditing.options import DECLARED, MONITOR, Options, takes
 from jbop.auditing.results.atomic_write import write_whole
 from jbop.auditing.results.monitor import (
@@ -37,9 +34,12 @@ from jbop.auditing.results.monitor import (
 )
 from jbop.auditing.results.result import Destination, Result
 from jbop.auditing.summaries.summarize import summarize
-from jbop.auditing.summaries.summary import Summary
+from jbop.auditing.summaries.summary import LabelledSummary
+from jbop.auditing.views.metric_words import words_of
+from jbop.metrics.names import METRICS, Loss
 from jbop.stats.anytime import STAKES, alarm_step, log_evidence
 from jbop.stats.gaffke import three_point_table
+from jbop.stats.inference.evidence import Design, gather_evidence
 
 _MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 _KINDS_FOR_ANY_ORDER = 32
@@ -63,14 +63,14 @@ class Monitor(Result):
         MONITOR,
         loss='`"zero_one"` or `"brier"`, or any other loss with a `loss_range`. With neither this nor `metric`, the '
         "batches hold costs, and their `y` is None.",
-        metric='In its place: `"accuracy"`, `"recall"`, `"specificity"` or `"net_benefit"`.',
+        measured='In its place: `"accuracy"`, `"recall"`, `"specificity"` or `"net_benefit"`.',
         alpha="The accepted chance of ever raising a false alarm.",
         bins='For a numeric group column, its cuts, as in `{"age": [30, 50]}`.',
         out_of_fold="Predictions from cross-validation are not independent, so True is refused.",
     )
     def __init__(self, *, num_groups: int, options: Options) -> None:
         """A monitor that has seen no rows. `num_groups` is how many groups there will ever be."""
-        measured = metric_of(options)
+        measured = measured_of(options)
         _check_watchable(measured, options)
         inference = Inference(replace(options, method="anytime", num_groups=num_groups))
         grouping = inference.suitable_grouping()
@@ -89,7 +89,7 @@ class Monitor(Result):
             bins={name: np.asarray(cuts).tolist() for name, cuts in grouping.bins.items()},
         )
         self._state = MonitorState.fresh(settings)
-        self._metric = measured
+        self._measured = measured
 
     def update(
         self,
@@ -113,20 +113,20 @@ class Monitor(Result):
                 raise InputError(
                     "cannot be monitored: the alarm is proven only for independent, unweighted rows", argument
                 )
-        state, metric = self._state, self._metric
-        if isinstance(metric, FunctionLoss) and metric.function is None:
+        state, measured = self._state, self._measured
+        if measured.is_stand_in:
             raise InputError(
                 "a saved monitor does not hold its loss function",
                 remedy=Remedy("load it with {}", Option("loss")),
             )
         models = dict(zip(MODELS, (generic, personalized), strict=True))
-        rows = read_models(y, models, groups, None, None, [metric.reading], state.settings.grouping)
+        rows = read_models(y, models, groups, None, None, [measured.reading], state.settings.grouping)
         check_group_sizes(np.array([len(rows)]), rows.given)
         names = f"batch {len(state.batches) + 1}" if label is None else str(label), _fingerprint(rows)
         _check_new(state, *names)
         updated = copy.copy(self)
         updated._state = _with_batch(
-            state, summarize(metric, score_rows(rows, MODELS, metric.reading)), *names
+            state, summarize(measured, score_rows(rows, MODELS, measured.reading)), *names
         )
         return updated
 
@@ -145,14 +145,11 @@ class Monitor(Result):
 
     @classmethod
     def from_dict(cls, data: dict[str, Any], *, loss: Loss | None = None) -> "Monitor":
-        """Read back what `to_dict` gave. If the loss is your own function, give it again as `loss`."""
+        """Read back what `to_dict` gave. If the loss or metric is your own, give it again as `loss`."""
         monitor = object.__new__(cls)
         monitor._state = monitor_from_dict(data)
-        monitor._metric = monitor._state.settings.measured(loss if callable(loss) else None)
-        if loss is not None and metric_of(Options(loss=loss)).name != monitor._metric.name:
-            raise InputError(
-                f"is not the one that this monitor was started with, {monitor._metric.name!r}", "loss"
-            )
+        stored = monitor._state.settings.measured
+        monitor._measured = stored if loss is None else stored.with_code(loss)
         return monitor
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -175,14 +172,14 @@ class Monitor(Result):
         return isinstance(other, Monitor) and self._state == other._state
 
 
-def _check_watchable(metric: Metric, options: Options) -> None:
-    if not metric.is_mean:
-        others = ", ".join(name for name, kind in METRICS.items() if kind.is_mean and not kind.is_loss)
+def _check_watchable(measured: Measured, options: Options) -> None:
+    if not measured.metric.is_mean:
+        others = ", ".join(name for name, kind in METRICS.items() if kind.is_mean)
         raise InputError(
-            f"{metric.title} cannot be monitored, since no row has one by itself; use a loss, or {others}",
+            f"{words_of(measured).title} cannot be monitored, since no row has one by itself; use a loss, or {others}",
             "metric",
         )
-    if np.isinf(metric.width):
+    if np.isinf(measured.metric.width):
         remedy = Remedy(
             "declare its least and greatest value with {}, and cap it if it has none", Option("loss_range")
         )
@@ -208,12 +205,12 @@ def _check_new(state: MonitorState, label: str, fingerprint: str) -> None:
         raise InputError(f"the name is that of {known}; if these rows are new, give them another")
 
 
-def _with_batch(state: MonitorState, summary: Summary, label: str, fingerprint: str) -> MonitorState:
-    metric, number = summary.metric, len(state.batches) + 1
+def _with_batch(state: MonitorState, summary: LabelledSummary, label: str, fingerprint: str) -> MonitorState:
+    number = len(state.batches) + 1
     sums, overall = checked_groups(summary)
     keys, places = _with_keys(state, summary.columns, [named_key(summary.columns, key) for key in sums.keys])
-    (gain,) = metric.gains(sums.totals, has_design=False).parts
-    sample = gather_evidence(metric, gain, sums, np.zeros(len(places)), has_design=False).units.sample
+    (gain,) = sums.totals.figures.parts
+    sample = gather_evidence(sums.totals, gain, Design(), np.zeros(len(places))).units.sample
     values, counts = np.zeros((2, len(keys), 3))
     units, bop = np.zeros((2, len(keys)))
     values[places], counts[places] = three_point_table(sample, -gain.width, gain.width)
@@ -226,7 +223,7 @@ def _with_batch(state: MonitorState, summary: Summary, label: str, fingerprint: 
     log_wealth = np.array(state.log_wealth + [idle.tolist()] * (len(keys) - len(state.keys)))
     log_wealth = alarm_step(log_wealth, number, values, counts, state.settings.margin, gain.width)
 
-    rows = int(summary.rows_of(overall)[0])
+    rows = int(overall.totals.count[0])
     batch = WatchedBatch(
         label,
         fingerprint,

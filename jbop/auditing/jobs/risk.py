@@ -6,15 +6,13 @@ import numpy as np
 
 from jbop._checks import refuse_tracers
 from jbop.auditing.inference.options import Inference
-from jbop.auditing.inputs.options import check_range
-from jbop.auditing.inputs.reading import Reading
 from jbop.auditing.inputs.scored_rows import ScoredRows, read_models
 from jbop.auditing.jobs.audit import audit_rows
-from jbop.auditing.metrics import GIVEN
-from jbop.auditing.metrics.losses import GivenCosts
+from jbop.auditing.measured import Measured
 from jbop.auditing.options import AUDIT, PREDICTIONS, Options, takes
 from jbop.auditing.results.audit import GroupResult, Interval
 from jbop.auditing.results.risk import GroupRisk, RiskAudit
+from jbop.metrics.costs import GivenCosts
 
 
 class CostsAgainstMiddle(GivenCosts):
@@ -38,15 +36,15 @@ def audit_risk(losses: Any, groups: Any, *, options: Options) -> RiskAudit:
     (0.3, 0.0667, 0.6525)
     """
     refuse_tracers((losses, groups, options.weights), "jbop.audit_risk", "jbop.stats.guarded_bounds")
-    metric = CostsAgainstMiddle(GIVEN, Reading(CostsAgainstMiddle.reads), check_range(options.loss_range))
+    measured = Measured.of(CostsAgainstMiddle(), loss_range=options.loss_range)
     inference = Inference(options)
-    inference.check_suits(metric)
+    inference.check_suits(measured)
     grouping = inference.suitable_grouping()
     models = {"losses": losses}
-    rows = read_models(None, models, groups, options.weights, options.clusters, [metric.reading], grouping)
-    middle = sum(metric.loss_range or ()) / 2
+    rows = read_models(None, models, groups, options.weights, options.clusters, [measured.reading], grouping)
+    middle = sum(measured.loss_range or ()) / 2
     costs = np.broadcast_to(middle, len(rows)), rows.columns["losses"]
-    audit = audit_rows(metric, ScoredRows(rows, ("losses", "losses"), None, costs), inference)
+    audit = audit_rows(measured, ScoredRows(rows, ("losses", "losses"), None, costs), inference)
 
     def risk(group: GroupResult) -> GroupRisk:
         return GroupRisk(

@@ -9,17 +9,17 @@ from typing import Any
 
 from jbop._checks import refuse_tracers
 from jbop._errors import InputError
-from jbop.auditing.inference.options import Inference, grouping_of, metric_of
+from jbop.auditing.inference.options import Inference, grouping_of, measured_of
 from jbop.auditing.inputs.groups import ANY, GroupingOptions
 from jbop.auditing.inputs.scored_rows import MODELS
-from jbop.auditing.jobs.conclusion import audit_summary
-from jbop.auditing.metrics.metric import Metric
+from jbop.auditing.jobs.conclusion import audit_of
+from jbop.auditing.measured import Measured
 from jbop.auditing.options import AUDIT, DESIGN, GROUPING, MEASURE, VERDICT, Options, takes
 from jbop.auditing.results.atomic_write import write_whole
 from jbop.auditing.results.audit import Audit
 from jbop.auditing.summaries import storage
 from jbop.auditing.summaries.chunks import Chunk, summarize_chunks
-from jbop.auditing.summaries.summary import Summary
+from jbop.auditing.summaries.summary import LabelledSummary
 
 _FIELDS = ("y", "generic", "personalized", "groups", "weights", "clusters")
 
@@ -32,7 +32,7 @@ class PartialAudit:
         chunks: How many chunks it covers; after an interruption, skip that many.
     """
 
-    _summary: Summary
+    _summary: LabelledSummary
     _parts: frozenset[str]
     chunks: int
 
@@ -48,8 +48,8 @@ class PartialAudit:
     def audit(self, *, options: Options) -> Audit:
         """The audit of these rows."""
         inference = Inference(options)
-        inference.check_suits(self._summary.metric, has_all_rows=False)
-        return audit_summary(self._summary, inference)
+        inference.check_suits(self._summary.measured, has_all_rows=False)
+        return audit_of(self._summary, inference)
 
     def to_json(self) -> str:
         return storage.dumps(self._summary, self._parts, self.chunks)
@@ -67,10 +67,10 @@ class PartialAudit:
         return cls.from_json(Path(path).read_bytes())
 
     def __repr__(self) -> str:
-        summary, metric = self._summary, self._summary.metric
+        summary, measured = self._summary, self._summary.measured
         groups = sum(any(label != ANY for label in key) for key in summary.sums.keys)
-        measured = f"{'loss' if metric.is_loss else 'metric'}={metric.name!r}"
-        return f"PartialAudit(rows={summary.given}, groups={groups}, {measured})"
+        named = f"{'loss' if measured.is_loss else 'metric'}={measured.label!r}"
+        return f"PartialAudit(rows={summary.given}, groups={groups}, {named})"
 
 
 @takes(MEASURE | GROUPING)
@@ -82,7 +82,7 @@ def partial_audit(chunks: Iterable[Any], *, options: Options) -> PartialAudit:
     >>> [group.bop for group in here.merge(there).audit().groups]
     [0.5, 0.0]
     """
-    return _reduce(chunks, metric_of(options), grouping_of(options))
+    return _reduce(chunks, measured_of(options), grouping_of(options))
 
 
 @takes(AUDIT - DESIGN)
@@ -97,24 +97,24 @@ def audit_chunks(chunks: Iterable[Any], *, options: Options) -> Audit:
     >>> audit_chunks(chunks, loss="zero_one").rows
     {'given': 4, 'used': 4, 'dropped': 0}
     """
-    metric = metric_of(options)
+    measured = measured_of(options)
     inference = Inference(options)
-    inference.check_suits(metric, has_all_rows=False)
-    return audit_summary(_reduce(chunks, metric, grouping_of(options))._summary, inference)
+    inference.check_suits(measured, has_all_rows=False)
+    return audit_of(_reduce(chunks, measured, grouping_of(options))._summary, inference)
 
 
-def partial_of(summary: Summary, chunks: int = 1) -> PartialAudit:
+def partial_of(summary: LabelledSummary, chunks: int = 1) -> PartialAudit:
     """Of rows that are in no other partial audit."""
     return PartialAudit(summary, frozenset([uuid.uuid4().hex]), chunks)
 
 
-def _reduce(chunks: Iterable[Any], metric: Metric, grouping: GroupingOptions) -> PartialAudit:
-    metric.check_merges()
+def _reduce(chunks: Iterable[Any], measured: Measured, grouping: GroupingOptions) -> PartialAudit:
+    measured.check_merges()
     grouping.for_parts()
     if not isinstance(chunks, Iterable) and not hasattr(chunks, "__getitem__"):
         raise InputError(f"must be an iterable of chunks, not a {type(chunks).__name__}", "chunks")
     named = (_named(chunk, position) for position, chunk in enumerate(chunks))
-    (summary,), count = summarize_chunks(named, [(metric, MODELS)], grouping)
+    (summary,), count = summarize_chunks(named, [(measured, MODELS)], grouping)
     return partial_of(summary, count)
 
 

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
-from jbop.auditing.inference.options import Inference, grouping_of, metric_of
+from jbop.auditing.inference.options import Inference, grouping_of, measured_of
 from jbop.auditing.inputs.scored_rows import MODELS
-from jbop.auditing.jobs.conclusion import audit_summary
+from jbop.auditing.jobs.conclusion import audit_of
 from jbop.auditing.jobs.streams import PartialAudit, partial_of
 from jbop.auditing.options import AUDIT, VERDICT, Options, takes
 from jbop.auditing.results.audit import Audit
@@ -48,13 +48,13 @@ def audit_table(
     >>> [group.bop for group in result.groups]
     [0.5, 0.0]
     """
-    metric = metric_of(options)
+    measured = measured_of(options)
     inference = Inference(options)
-    inference.check_suits(metric, has_all_rows=False)
+    inference.check_suits(measured, has_all_rows=False)
     grouping = grouping_of(options)
     named = _named(table, label, generic, personalized, groups, options)
     with named.named_in_errors():
-        return audit_summary(summarize_table(named, [(metric, MODELS)], grouping)[0], inference)
+        return audit_of(summarize_table(named, [(measured, MODELS)], grouping)[0], inference)
 
 
 @takes(AUDIT - VERDICT, **_COLUMNS)
@@ -74,11 +74,11 @@ def partial_audit_table(
     >>> partial_audit_table(day, generic="old", personalized="new", groups="site")
     PartialAudit(rows=2, groups=2, loss='given')
     """
-    metric = metric_of(options)
+    measured = measured_of(options)
     grouping = grouping_of(options)
     named = _named(table, label, generic, personalized, groups, options)
     with named.named_in_errors():
-        return partial_of(summarize_table(named, [(metric, MODELS)], grouping)[0])
+        return partial_of(summarize_table(named, [(measured, MODELS)], grouping)[0])
 
 
 def _named(

@@ -7,7 +7,7 @@ from scipy.special import ndtr
 
 from jbop.auditing.planning._population import Population, gaussian_extreme
 from jbop.auditing.planning._rules import Rules
-from jbop.stats.decisions.intervals import MIN_UNITS
+from jbop.stats.inference.intervals import MIN_UNITS
 from jbop.stats.units import UNITS_PER_SQUARED_SKEWNESS
 
 # The audit goes by the skewness that it happens to see, so allow for this many standard errors more.

@@ -9,17 +9,19 @@ import numpy as np
 from jbop._checks import as_checkable, require
 from jbop._errors import InputError
 from jbop._numerics import safe_divide
+from jbop._scalars import check_number
 from jbop.auditing.inference.methods import METHODS
 from jbop.auditing.inference.options import Inference
 from jbop.auditing.inputs.groups import MAX_GROUPS
 from jbop.auditing.inputs.labels import Label
-from jbop.auditing.inputs.options import check_choice, check_number
-from jbop.auditing.metrics import choose_metric
+from jbop.auditing.inputs.options import check_choice
+from jbop.auditing.measured import Measured
 from jbop.auditing.options import Options
 from jbop.auditing.planning._population import Population, gaussian_extreme
 from jbop.auditing.planning._rules import Rules
 from jbop.auditing.results.audit import Audit
-from jbop.stats.decisions.intervals import MIN_UNITS
+from jbop.auditing.views.metric_words import words_of
+from jbop.stats.inference.intervals import MIN_UNITS
 
 # Between a Gaussian tail, which is 1, and an exponential one, which is about 1.6.
 _USUAL_TAIL = 1.3
@@ -46,12 +48,13 @@ def measured(audit: Audit, margin: float = 0.0) -> Pilot:
     def column(name: str) -> np.ndarray:
         return np.array([getattr(group, name) for group in audit.groups], float)
 
-    settings, metric = audit.options, audit.options.measured
+    settings = audit.options
+    metric, words = settings.measured.metric, words_of(settings.measured)
     rows, units, mean, std, skewness = map(column, ("n", "units", "bop", "std", "skewness"))
     spread = np.nan_to_num(column("standard_error") * np.sqrt(units))
     counted = rows if settings.clustered else units
     variance = np.nan_to_num(std**2 * safe_divide(counted - 1, counted))
-    may_be_errors = metric.loss_range is not None and metric.width == 1 and not settings.has_design
+    may_be_errors = settings.loss_range is not None and metric.width == 1 and not settings.has_design
     is_ternary = metric.is_ternary or (may_be_errors and _is_ternary(mean, variance, np.nan_to_num(skewness)))
     inference = settings.inference.with_options(margin=margin)
     rules = Rules(metric, inference, is_ternary, settings.weighted, settings.clustered)
@@ -73,12 +76,12 @@ def measured(audit: Audit, margin: float = 0.0) -> Pilot:
         skewness = np.where(is_reliable, np.nan_to_num(skewness), 0)
         population = Population.of(relative, skewness, disagreement, *tail, units_per_row)
 
-    has_value = metric.is_mean or metric.needs_all_rows
+    has_value = metric.is_mean or settings.measured.needs_all_rows
     obstacles = {
-        f"the planner needs a value for each row, and {metric.title} has none": not has_value,
+        f"the planner needs a value for each row, and {words.title} has none": not has_value,
         "the audit allows for noise from training, which more rows do not reduce": bool(settings.refits),
         "its figures are hidden": np.isnan(rows),
-        f"{metric.title} is undefined in a group {metric.undefined_when}": np.isnan(mean) | (units == 0),
+        f"{words.title} is undefined in a group {words.undefined_when}": np.isnan(mean) | (units == 0),
         "no group's benefit varies in the pilot, so its spread is unknown": not (is_ternary or varies.any()),
     }
     obstacle = np.select(list(obstacles.values()), list(obstacles), "")
@@ -150,12 +153,13 @@ def assumed(
     count = _group_count({name: values, "group_sizes": sizes}, num_groups)
     values, sizes = np.broadcast_to(values, count), np.broadcast_to(sizes, count)
 
-    metric = choose_metric("zero_one" if is_ternary else None, loss_range=loss_range)
+    assumed_loss = Measured.chosen("zero_one" if is_ternary else None, loss_range=loss_range)
     method = check_choice(Options.method if method is None else method, METHODS, "method")
     declared = count if METHODS[method].allows_looks else None
     alpha = Options.alpha if alpha is None else alpha
     inference = Inference(Options(alpha=alpha, margin=margin, method=method, num_groups=declared))
-    inference.check_suits(metric)
+    inference.check_suits(assumed_loss)
+    metric = assumed_loss.metric
     rules, width = Rules(metric, inference, is_ternary), metric.width
     if is_ternary:
         population = Population.of(1, 0, values, 1, 0, 1)

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from jbop._errors import InputError, Option, Remedy
-from jbop.auditing.inputs.options import check_number
+from jbop._scalars import check_number
+from jbop.auditing.measured import Measured
 from jbop.auditing.options import Options
 from jbop.auditing.planning import _figures
 from jbop.auditing.planning._pilot import Pilot, assumed, measured
@@ -100,7 +101,8 @@ def _plan(pilot: Pilot, epsilon: float, power: float, audit: Audit | None) -> Pl
     names = ("least_error", "max_attributes", "max_attributes_any_test")
     found = (_figures.least_error(pilot, epsilon), *_figures.most_attributes(pilot, epsilon, power))
     figures: dict[str, Any] = dict(zip(names, found, strict=True))
-    rules, metric, inference = pilot.rules, pilot.rules.metric, pilot.rules.inference
+    rules, inference = pilot.rules, pilot.rules.inference
+    planned = Measured.of(rules.metric)
     return Plan(
         epsilon=epsilon,
         power=power,
@@ -111,9 +113,9 @@ def _plan(pilot: Pilot, epsilon: float, power: float, audit: Audit | None) -> Pl
         notes=() if all(pilot.obstacle) else assumptions_of(audit, inference, is_ternary=rules.is_ternary),
         settings={
             "pilot": audit is not None,
-            "loss": metric.name if metric.is_loss else None,
-            "metric": None if metric.is_loss else metric.name,
-            "loss_range": metric.loss_range and list(metric.loss_range),
+            "loss": planned.name if planned.is_loss else None,
+            "metric": None if planned.is_loss else planned.name,
+            "loss_range": planned.loss_range and list(planned.loss_range),
             "alpha": inference.alpha,
             "method": inference.method.name,
             "weighted": rules.weighted,

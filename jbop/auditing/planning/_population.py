@@ -9,7 +9,7 @@ from scipy.special import ndtri
 
 from jbop._numerics import safe_divide
 from jbop.auditing.planning._rules import Rules
-from jbop.stats.units import Ends
+from jbop.metrics.protocol import Ends
 
 
 @dataclass(frozen=True)

@@ -4,14 +4,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from jbop.auditing.inference.estimates import OUT_OF_FOLD_STRETCH
-from jbop.auditing.inference.evidence import Evidence, can_borrow
 from jbop.auditing.inference.options import Inference
-from jbop.auditing.metrics.auc import delong_sample, guarded_delong
-from jbop.auditing.metrics.metric import Metric, RowGain
-from jbop.stats.decisions.intervals import t_intervals
+from jbop.metrics import Auc, Metric
+from jbop.metrics.costs import declared_range
+from jbop.metrics.protocol import Ends, Guard, RowValues
+from jbop.stats.inference.delong import delong_sample, guarded_delong
+from jbop.stats.inference.estimates import OUT_OF_FOLD_STRETCH
+from jbop.stats.inference.evidence import Evidence, can_borrow
+from jbop.stats.inference.intervals import t_intervals
 from jbop.stats.one_sided import Sample, Skewed
-from jbop.stats.units import Ends, GroupUnits
+from jbop.stats.units import GroupUnits
 
 
 @dataclass(frozen=True)
@@ -40,12 +42,14 @@ class Rules:
 
     @property
     def uses_delong(self) -> bool:
-        return self.metric.needs_all_rows and not self.has_design
+        return isinstance(self.metric, Auc) and not self.has_design
 
     @property
     def worst_is_fixed(self) -> bool:
         """Whether the added unit comes from the known range, however many units are seen."""
-        return self.metric.loss_range is not None or (self.metric.rests_on_range and not self.clustered)
+        return declared_range(self.metric) is not None or (
+            self.metric.guard is Guard.RANGE and not self.clustered
+        )
 
     @property
     def borrows(self) -> bool:
@@ -60,10 +64,10 @@ class Rules:
             means = Skewed(
                 sample.mean, sample.squares / sample.size**2, sample.cubes / sample.size**3, -np.inf
             )
-            return np.where(varies, means.share_below(value), 1)
+            return np.where(varies, means.cdf(value), 1)
         by_range = added if self.worst_is_fixed else (-width, width)
         units = GroupUnits(sample, varies, added, by_range, self.has_design)
-        return method.intervals(Evidence(self.metric, RowGain(width=width), units), self.level).p_value(
+        return method.intervals(Evidence(self.metric, RowValues(width=width), units), self.level).p_value(
             1, value
         )
 

@@ -9,13 +9,14 @@ from typing import Any, TypedDict
 import msgspec
 import numpy as np
 
+from jbop._scalars import check_number
 from jbop.auditing.inputs.labels import Label
-from jbop.auditing.inputs.options import MISSING, check_number
+from jbop.auditing.inputs.options import MISSING
 from jbop.auditing.json_records import Count, check_stored, check_version, from_plain, reading, to_plain
 from jbop.auditing.results.result import Destination, Result
 from jbop.auditing.results.settings import AuditSettings
-from jbop.stats.decisions.intervals import GUARANTEES
-from jbop.stats.decisions.verdict import GROUP_VERDICTS, VERDICTS, verdict_of
+from jbop.stats.inference.intervals import GUARANTEES
+from jbop.stats.inference.verdict import GROUP_VERDICTS, VERDICTS, verdict_of
 
 SCHEMA = 2
 """Schema 1 lacks `too_small` and some settings, which are read as their defaults."""
@@ -303,7 +304,7 @@ def _with_small_groups_hidden(audit: Audit, min_cell: int) -> Audit:
     options = msgspec.structs.replace(audit.options, min_cell=int(min_cell))
     if not small and not any(map(is_small, audit.too_small)):
         # The setting also keeps counts of events, which can be small in a large group, out of the tables.
-        return replace(audit, options=options) if min_cell and options.measured.row_that_counts else audit
+        return replace(audit, options=options) if min_cell and options.measured.counts_one_class else audit
     groups = tuple(_hidden(group) if is_small(group) else group for group in audit.groups)
     too_small = tuple(replace(group, n=None) if is_small(group) else group for group in audit.too_small)
     shown = [group for group in groups if not group.hidden]

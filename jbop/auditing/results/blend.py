@@ -25,13 +25,14 @@ from jbop.auditing.inputs.groups import group_argument, group_columns
 from jbop.auditing.inputs.labels import Label, Labels, compact, encode_labels, spelling
 from jbop.auditing.inputs.options import MISSING
 from jbop.auditing.inputs.predictions import check_column_order
-from jbop.auditing.inputs.reading import Reads
 from jbop.auditing.inputs.scored_rows import MODELS
 from jbop.auditing.json_records import Count, check_stored, check_version, from_plain, reading, to_plain
 from jbop.auditing.results.audit import RowCounts
 from jbop.auditing.results.result import Destination, Result
 from jbop.auditing.results.settings import AuditSettings
-from jbop.stats.decisions.shares import ALL_OR_NOTHING, SHARES, mixed
+from jbop.metrics import Reads
+from jbop.metrics.costs import can_be_mixed
+from jbop.stats.inference.shares import ALL_OR_NOTHING, SHARES, mixed
 
 SCHEMA = 1
 _UNNAMED = "group"
@@ -216,7 +217,7 @@ def _check_figures(blend: Blend) -> None:
     adds_up = sum(group.n for group in groups) == rows["used"] == rows["given"] - rows["dropped"]
     adds_up &= all(group.n for group in groups) and math.isclose(sum(group.people for group in groups), 1)
     check_stored(adds_up, "its counts do not add up")
-    shares = SHARES if blend.options.measured.mixes else ALL_OR_NOTHING
+    shares = SHARES if can_be_mixed(blend.options.measured.metric) else ALL_OR_NOTHING
     for group in groups:
         if group.verdict in ("unchanged", "untested"):
             follows = group.share == group.bop == group.low == 0
@@ -228,21 +229,21 @@ def _check_figures(blend: Blend) -> None:
 
 
 def _served(blend: Blend, generic: Any, personalized: Any, groups: Any) -> np.ndarray:
-    metric = blend.options.measured
+    measured = blend.options.measured
     columns = _needed_columns(blend, groups)
     models = dict(zip(MODELS, (generic, personalized), strict=True))
     check_same_index(models | {group_argument(name): column for name, column in columns.items()})
-    if metric.reads.has_classes:
-        check_column_order(models, metric.reading)
+    if measured.reads.has_classes:
+        check_column_order(models, measured.reading)
     is_mixture = any(0 < group.share < 1 for group in blend.groups)
-    may_be_labels = (metric.reads.are_decided or metric.reads is Reads.ANYTHING) and not is_mixture
+    may_be_labels = (measured.reads.are_decided or measured.reads is Reads.ANYTHING) and not is_mixture
     arrays = {name: (as_array if may_be_labels else as_numbers)(x, name) for name, x in models.items()}
     generic, personalized = arrays.values()
     shares = _row_shares(blend, columns)
     check_same_length(arrays | {"groups": shares})
     if generic.shape != personalized.shape:
         raise InputError(f"has shape {personalized.shape}, but generic has {generic.shape}", MODELS[1])
-    if metric.reads in (Reads.PROBABILITIES, Reads.CHANCES):
+    if measured.reads in (Reads.PROBABILITIES, Reads.CHANCES):
         for name, values in arrays.items():
             if (is_outside := (values < 0) | (values > 1)).any():
                 raise InputError("must be probabilities from 0 to 1", name, first_row(is_outside))

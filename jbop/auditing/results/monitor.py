@@ -11,8 +11,7 @@ from jbop.auditing.inference.options import Inference
 from jbop.auditing.inputs.groups import GroupingOptions
 from jbop.auditing.inputs.labels import Label
 from jbop.auditing.json_records import Count, check_stored, check_version, from_plain, reading, to_plain
-from jbop.auditing.metrics import metric_named
-from jbop.auditing.metrics.metric import Metric
+from jbop.auditing.measured import Measured
 from jbop.auditing.options import Options
 from jbop.stats.anytime import STAKES
 
@@ -37,9 +36,10 @@ class MonitorSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     depth: int | None
     bins: dict[str, list[float]]
 
-    def measured(self, function: Any = None) -> Metric:
+    @property
+    def measured(self) -> Measured:
         options = {name: getattr(self, name) for name in ("loss_range", "positive", "classes", "threshold")}
-        return metric_named(self.measure, function=function, **options)
+        return Measured.stored(self.measure, **options)
 
     @property
     def grouping(self) -> GroupingOptions:
@@ -129,7 +129,7 @@ def monitor_from_dict(data: Any) -> MonitorState:
         state = from_plain({name: value for name, value in data.items() if name != "alarms"}, MonitorState)
         settings = state.settings
         groups = len(state.keys)
-        settings.inference.check_suits(settings.measured())
+        settings.inference.check_suits(settings.measured)
         depth = settings.grouping.depth
         shapes = {frozenset(key) for key in state.keys}
         is_distinct = len({frozenset(key.items()) for key in state.keys}) == groups <= settings.num_groups

@@ -7,10 +7,9 @@ import msgspec
 from jbop.auditing.inference.method import Method
 from jbop.auditing.inference.options import Inference
 from jbop.auditing.inputs.labels import Label
-from jbop.auditing.metrics import GIVEN, metric_named
-from jbop.auditing.metrics.metric import Metric
+from jbop.auditing.measured import GIVEN, Measured
 from jbop.auditing.options import DECLARED, DESIGN, TYPES, Options
-from jbop.auditing.summaries.summary import Summary
+from jbop.auditing.summaries.summary import LabelledSummary
 
 _Positive = Annotated[int, msgspec.Meta(ge=1, le=2**53)]
 
@@ -75,16 +74,16 @@ class AuditSettings(_StoredOptions, kw_only=True):  # type: ignore[call-arg]
     refits: _Positive | None = None
 
     @classmethod
-    def of(cls, summary: Summary, inference: Inference) -> "AuditSettings":
-        metric, grouping = summary.metric, summary.grouping
+    def of(cls, summary: LabelledSummary, inference: Inference) -> "AuditSettings":
+        measured, grouping = summary.measured, summary.grouping
         cuts: dict[str, Any] = grouping.bins
         summarized = {
-            "loss": metric.name if metric.is_loss else None,
-            "metric": None if metric.is_loss else metric.name,
-            "loss_range": None if metric.loss_range is None else list(metric.loss_range),
-            "positive": metric.reading.positive,
-            "classes": None if metric.reading.classes is None else list(metric.reading.classes),
-            "threshold": metric.threshold,
+            "loss": measured.name if measured.is_loss else None,
+            "metric": None if measured.is_loss else measured.name,
+            "loss_range": None if measured.loss_range is None else list(measured.loss_range),
+            "positive": measured.reading.positive,
+            "classes": None if measured.reading.classes is None else list(measured.reading.classes),
+            "threshold": measured.threshold,
             "missing": grouping.missing,
             "depth": grouping.depth,
             "bins": {name: list(each) for name, each in cuts.items()} or None,
@@ -102,8 +101,8 @@ class AuditSettings(_StoredOptions, kw_only=True):  # type: ignore[call-arg]
         return self.weighted or self.clustered
 
     @property
-    def measured(self) -> Metric:
-        return metric_named(
+    def measured(self) -> Measured:
+        return Measured.stored(
             self.metric or self.loss or GIVEN,
             loss_range=self.loss_range,
             positive=self.positive,

@@ -8,9 +8,9 @@ from jbop.auditing.inputs.checked_rows import rows_counted_from
 from jbop.auditing.inputs.classes import ClassesSeen
 from jbop.auditing.inputs.groups import GroupingOptions
 from jbop.auditing.inputs.scored_rows import read_models, score_rows
-from jbop.auditing.metrics.metric import Metric
+from jbop.auditing.measured import Measured
 from jbop.auditing.summaries.summarize import Pending, start_summaries
-from jbop.auditing.summaries.summary import Summary
+from jbop.auditing.summaries.summary import LabelledSummary
 
 Chunk = Mapping[str, Any]
 """`y`, `groups`, `weights` and `clusters`, where there are any, and each model's predictions under its argument."""
@@ -18,13 +18,13 @@ Chunk = Mapping[str, Any]
 
 def summarize_chunks(
     chunks: Iterable[Chunk],
-    jobs: Sequence[tuple[Metric, tuple[str, str]]],
+    jobs: Sequence[tuple[Measured, tuple[str, str]]],
     options: GroupingOptions,
     *,
     keeps_rows: bool = False,
-) -> tuple[list[Summary], int]:
+) -> tuple[list[LabelledSummary], int]:
     """One summary for each metric with the arguments of its two models, and the number of chunks."""
-    totals: list[Summary] = []
+    totals: list[LabelledSummary] = []
     pending: list[Pending] = []
     known, given, count = [ClassesSeen()] * len(jobs), 0, 0
     for chunk in chunks:
@@ -48,6 +48,6 @@ def summarize_chunks(
     return _added(totals, pending), count
 
 
-def _added(totals: list[Summary], pending: list[Pending]) -> list[Summary]:
+def _added(totals: list[LabelledSummary], pending: list[Pending]) -> list[LabelledSummary]:
     arrived = [wait() for wait in pending]
     return [total.merge(each) for total, each in zip(totals, arrived, strict=True)] if totals else arrived

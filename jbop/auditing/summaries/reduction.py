@@ -5,39 +5,39 @@ from dataclasses import replace
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
 from jbop.auditing.devices import on_audit_device
 from jbop.auditing.inputs.groups import Grouping
 from jbop.auditing.inputs.scored_rows import ScoredRows
-from jbop.auditing.metrics.metric import Metric, RowCosts
-from jbop.auditing.summaries.totals import GroupTotals
-from jbop.stats import group_moments
-from jbop.stats.group_sums import group_sums
+from jbop.auditing.measured import Measured
+from jbop.auditing.summaries.terms import row_terms
+from jbop.metrics.costs import GivenCosts
+from jbop.metrics.protocol import Terms
 from jbop.stats.moments import Moments
+from jbop.stats.rows.slots import RowTerms, slot_totals
+from jbop.stats.summary import Summary
 
 # Rows reach the device in tiles of one size, so that only these few numbers of sums ever compile.
 _TILE_FOR_SLOTS = {1 << 6: 1 << 15, 1 << 10: 1 << 16, 1 << 14: 1 << 18, 1 << 17: 1 << 20, 1 << 20: 1 << 20}
 
 
-def start_totals(
-    metric: Metric, rows: ScoredRows, grouping: Grouping
-) -> tuple[Callable[[], GroupTotals], int]:
-    """Hand the rows to the device, which works while the host goes on.
-
-    Returns a function that waits for the totals, and the number of rows whose probability was clipped.
-    """
-    shape, weights, clipped = (len(grouping.keys), metric.cells), rows.rows.weights, 0
+def start_totals(measured: Measured, rows: ScoredRows, grouping: Grouping) -> Callable[[], Summary]:
+    """Hand the rows to the device, which works while the host goes on. Returns a function that waits for the totals."""
+    metric, weights, rounding = measured.metric, rows.rows.weights, rows.rounding
+    shape = len(grouping.keys), metric.cells
     capacity, tile = next(sizes for sizes in _TILE_FOR_SLOTS.items() if sizes[0] >= shape[0] * shape[1])
-    totals = GroupTotals.empty(capacity)
+    # The tiles hold costs, so all metrics share one compilation.
+    totals = Summary.empty(GivenCosts(), capacity)
+    clipped = 0
     # Float64 here only: the setting is scoped to this thread and block.
     with jax.enable_x64(True), on_audit_device():
         for start in range(0, len(rows.rows), tile):
             part = slice(start, start + tile)
             own_weights = None if weights is None else weights[part]
-            for entry in metric.row_costs(rows, part):
-                clipped += entry.clipped
+            for entry in row_terms(measured, rows, part):
+                if entry.clipped is not None:
+                    clipped += int(np.count_nonzero(entry.clipped))
                 slots = _slots(grouping.ids[part], entry, metric.cells)
                 if entry.costs is None:
                     totals = _counted(totals, slots, own_weights)
@@ -51,18 +51,19 @@ def start_totals(
                         None if own_weights is None else _tile([own_weights], tile, float, 0),
                     )
 
-    def finish() -> GroupTotals:
+    def finish() -> Summary:
         with jax.transfer_guard("allow"):
-            return jax.device_get(totals).take(slice(shape[0] * shape[1])).reshaped(*shape)
+            used = jax.device_get(totals).take(slice(shape[0] * shape[1]))
+        return replace(used.reshaped(*shape), metric=metric, clipped=clipped, rounding=rounding)
 
-    return finish, clipped
+    return finish
 
 
-def _slots(ids: np.ndarray, entry: RowCosts, cells: int) -> np.ndarray:
+def _slots(ids: np.ndarray, entry: Terms, cells: int) -> np.ndarray:
     return ids if cells == 1 else np.multiply(ids, cells, dtype=np.intp) + entry.cells
 
 
-def _counted(totals: GroupTotals, slots: np.ndarray, weights: np.ndarray | None) -> GroupTotals:
+def _counted(totals: Summary, slots: np.ndarray, weights: np.ndarray | None) -> Summary:
     """Rows without costs need no device: their benefit is 0, and only their weights add up."""
     moments, size = totals.moments, len(totals.worst)
     count, heaviest, sums = np.bincount(slots, minlength=size), moments.max_weight.copy(), moments.sums.copy()
@@ -78,8 +79,8 @@ def _counted(totals: GroupTotals, slots: np.ndarray, weights: np.ndarray | None)
 
 
 def _with_errors(
-    totals: GroupTotals, slots: np.ndarray, generic: np.ndarray, personalized: np.ndarray
-) -> GroupTotals:
+    totals: Summary, slots: np.ndarray, generic: np.ndarray, personalized: np.ndarray
+) -> Summary:
     """Nor do errors: a row has one of four outcomes, and their counts give every sum exactly."""
     outcomes = np.multiply(slots, 4, dtype=np.intp)
     outcomes += 2 * generic.view(np.int8) + personalized.view(np.int8)
@@ -107,18 +108,12 @@ def _tile(columns: list[np.ndarray], size: int, dtype: Any, padding: int) -> np.
 
 
 @jax.jit
-def _add_tile(
-    totals: GroupTotals, values: jax.Array, ids: jax.Array, weights: jax.Array | None
-) -> GroupTotals:
-    groups, ids = len(totals.worst), ids[0]
-    generic, personalized, *extremes = values
-    moments = group_moments(
-        generic - personalized, ids, groups, weights=None if weights is None else weights[0]
-    )
-    costs = group_sums(
-        [cost if weights is None else cost * weights[0] for cost in (generic, personalized)], ids, groups
-    )
-    worst, best = jnp.full(groups, jnp.inf), jnp.full(groups, -jnp.inf)
-    if extremes:
-        worst, best = worst.at[ids].min(extremes[0], mode="drop"), best.at[ids].max(extremes[1], mode="drop")
-    return totals.merge(GroupTotals(moments, costs[:, 0], costs[:, 1], worst, best))
+def _add_tile(totals: Summary, values: jax.Array, ids: jax.Array, weights: jax.Array | None) -> Summary:
+    def terms_of(_: None, ids: jax.Array, columns: tuple) -> RowTerms:
+        return RowTerms(ids, *columns)
+
+    own_weights = None if weights is None else weights[0]
+    found = slot_totals(terms_of, None, ids[0], tuple(values), len(totals.worst), weights=own_weights)
+    worst = totals.worst if found.worst is None else found.worst
+    best = totals.best if found.best is None else found.best
+    return totals.plus(Summary(totals.metric, found.moments, found.generic, found.personalized, worst, best))

@@ -4,23 +4,24 @@ The newest version is written. Version 1 lacks most of the fields that have defa
 """
 
 import json
+from dataclasses import replace
 from typing import Any, Literal
 
 import msgspec
 import numpy as np
 
+from jbop._errors import InputError
 from jbop.auditing.inputs.classes import ClassesSeen
 from jbop.auditing.inputs.groups import ANY, GroupingOptions, key_order
 from jbop.auditing.inputs.labels import Label, Labels, label_order
-from jbop.auditing.inputs.scored_rows import FLOAT64_ROUNDING
 from jbop.auditing.json_records import Count, check_stored, check_version, from_plain, parse_json, reading
-from jbop.auditing.metrics import metric_named
-from jbop.auditing.metrics.losses import GREATEST_COST
-from jbop.auditing.metrics.metric import Metric
+from jbop.auditing.measured import GREATEST_COST, Measured
 from jbop.auditing.summaries.clusters import ClusterTotals
-from jbop.auditing.summaries.summary import GroupSums, Summary
-from jbop.auditing.summaries.totals import GroupTotals
+from jbop.auditing.summaries.summary import Groups, LabelledSummary
+from jbop.metrics import MeanLoss, Metric
+from jbop.metrics.protocol import Guard
 from jbop.stats.moments import Moments, central_sums
+from jbop.stats.summary import FLOAT64_ROUNDING, Summary
 
 VERSION = 2
 _NOUN = "partial audit"
@@ -94,24 +95,29 @@ class _StoredPartial(_Stored):
     rounding: float | None = None
 
 
-def dumps(summary: Summary, parts: frozenset[str], chunks: int) -> str:
-    metric, grouping, seen = summary.metric, summary.grouping, summary.classes
+def dumps(summary: LabelledSummary, parts: frozenset[str], chunks: int) -> str:
+    measured, grouping, seen = summary.measured, summary.grouping, summary.classes
     totals = summary.sums.totals.reshaped(-1)
     clusters = summary.sums.clusters and summary.sums.clusters.settle()
+    if measured.is_own and not isinstance(measured.metric, MeanLoss):
+        raise InputError(
+            f"a file cannot hold the code that turns these sums into {measured.label}; merge in memory",
+            "metric",
+        )
     arrays = vars(totals.moments) | {"generic": totals.generic, "personalized": totals.personalized}
-    if not metric.rests_on_range:
+    if measured.metric.guard is not Guard.RANGE:
         arrays |= {"worst": totals.worst, "best": totals.best}
     settings = _StoredSettings(
-        metric.name,
-        metric.loss_range,
+        measured.name,
+        measured.loss_range,
         grouping.missing,
-        metric.reading.positive,
-        metric.reading.classes,
-        metric.threshold,
+        measured.reading.positive,
+        measured.reading.classes,
+        measured.threshold,
         {name: np.asarray(cuts).tolist() for name, cuts in grouping.bins.items()},
         grouping.depth,
     )
-    rounding = None if summary.rounding == FLOAT64_ROUNDING else summary.rounding
+    rounding = None if totals.rounding == FLOAT64_ROUNDING else totals.rounding
     by_model = key_order(("model", "label"), {})
     stored = _StoredPartial(
         format="jbop partial audit",
@@ -136,7 +142,7 @@ def dumps(summary: Summary, parts: frozenset[str], chunks: int) -> str:
         clusters=None
         if clusters is None
         else _StoredClusters(
-            (clusters.groups * metric.cells + clusters.cells).tolist(),
+            (clusters.groups * measured.metric.cells + clusters.cells).tolist(),
             np.array(clusters.clusters.levels, object)[clusters.clusters.codes].tolist(),
             clusters.weight.tolist(),
             clusters.benefit.tolist(),
@@ -147,7 +153,7 @@ def dumps(summary: Summary, parts: frozenset[str], chunks: int) -> str:
     return json.dumps(msgspec.to_builtins(stored), allow_nan=False)
 
 
-def loads(text: str | bytes) -> tuple[Summary, frozenset[str], int]:
+def loads(text: str | bytes) -> tuple[LabelledSummary, frozenset[str], int]:
     data = parse_json(text, _NOUN)
     check_version(data, "version", VERSION, _NOUN)
     with reading(_NOUN):
@@ -156,16 +162,16 @@ def loads(text: str | bytes) -> tuple[Summary, frozenset[str], int]:
         return _summary(stored), frozenset(stored.parts), stored.chunks
 
 
-def _summary(stored: _StoredPartial) -> Summary:
+def _summary(stored: _StoredPartial) -> LabelledSummary:
     settings, seen, columns = stored.settings, stored.classes, stored.columns
-    metric = metric_named(
+    measured = Measured.stored(
         settings.loss,
         loss_range=settings.loss_range,
         positive=settings.positive,
         classes=settings.classes,
         threshold=0.5 if settings.threshold is None else settings.threshold,
     )
-    check_stored(not metric.needs_all_rows, f"{metric.title} cannot be merged")
+    check_stored(not measured.needs_all_rows, f"{measured.label!r} cannot be merged")
     check_stored(columns and len(set(columns)) == len(columns), "its columns repeat")
     check_stored(len(set(stored.keys)) == len(stored.keys), "its keys repeat")
     for key in (*stored.keys, *stored.dropped_keys):
@@ -174,14 +180,15 @@ def _summary(stored: _StoredPartial) -> Summary:
         check_stored(len(key) == len(columns) and fits, "its keys do not match its columns")
     rounding = FLOAT64_ROUNDING if stored.rounding is None else stored.rounding
     check_stored(0 < rounding < 1e-2, "its rounding is impossible")
-    totals = _totals(stored.groups, metric, len(stored.keys), stored.has_weights)
-    summary = Summary(
-        metric=metric,
+    totals = _totals(stored.groups, measured.metric, len(stored.keys), stored.has_weights)
+    totals = replace(totals, clipped=stored.clipped, rounding=rounding)
+    summary = LabelledSummary(
+        measured=measured,
         grouping=GroupingOptions.checked(settings.missing, settings.bins, settings.depth),
         columns=columns,
         orders=stored.orders,
         has_weights=stored.has_weights,
-        sums=GroupSums(
+        sums=Groups(
             stored.keys, totals, None if stored.clusters is None else _clusters(stored.clusters, totals)
         ),
         classes=ClassesSeen(
@@ -192,34 +199,34 @@ def _summary(stored: _StoredPartial) -> Summary:
             frozenset(seen.beyond),
         ),
         given=stored.given,
-        clipped=stored.clipped,
-        rounding=rounding,
         lost_keys=frozenset(stored.dropped_keys),
     )
-    rows = dict(zip(stored.keys, summary.rows_of(summary.sums).tolist(), strict=True))
+    rows = dict(zip(stored.keys, totals.count.tolist(), strict=True))
     used_rows = rows.get((ANY,) * len(columns), 0) if settings.depth else sum(rows.values())
     is_possible = all(0 < count <= used_rows for count in rows.values())
     check_stored(is_possible and stored.clipped <= used_rows <= stored.given, "its counts do not add up")
     return summary
 
 
-def _totals(stored: _StoredTotals, metric: Metric, groups: int, has_weights: bool) -> GroupTotals:
+def _totals(stored: _StoredTotals, metric: Metric, groups: int, has_weights: bool) -> Summary:
     size = groups * metric.cells
     count = np.array(stored.count, np.int64).reshape(size)
     moments = Moments(
         count, _array(stored.max_weight, size), _array(stored.center, size), _array(stored.sums, size, 3, 4)
     )
     extremes = np.full(size, np.inf), np.full(size, -np.inf)
-    if not metric.rests_on_range:
+    if metric.guard is not Guard.RANGE:
         extremes = _array(stored.worst, size), _array(stored.best, size)
-    totals = GroupTotals(moments, _array(stored.generic, size), _array(stored.personalized, size), *extremes)
+    totals = Summary(
+        metric, moments, _array(stored.generic, size), _array(stored.personalized, size), *extremes
+    )
     with np.errstate(all="ignore"):
         _check_totals(totals.take(count > 0), metric, has_weights)
     check_stored(not moments.sums[count == 0].any(), "a cell without rows has sums")
     return totals.reshaped(groups, metric.cells)
 
 
-def _check_totals(totals: GroupTotals, metric: Metric, has_weights: bool) -> None:
+def _check_totals(totals: Summary, metric: Metric, has_weights: bool) -> None:
     """The figures overdetermine each other, so most damage shows as a contradiction."""
     moments = totals.moments
     rows, heaviest, weight, mean = moments.count, moments.max_weight, moments.weight, moments.mean
@@ -233,9 +240,9 @@ def _check_totals(totals: GroupTotals, metric: Metric, has_weights: bool) -> Non
         )
     scale = (abs(totals.generic) + abs(totals.personalized)) / weight
     limit = min(2 * GREATEST_COST, metric.cells_per_row * metric.width)
-    worst, best = (-limit, limit) if metric.rests_on_range else (totals.worst, totals.best)
+    worst, best = (-limit, limit) if metric.guard is Guard.RANGE else (totals.worst, totals.best)
     span = np.maximum(abs(worst), abs(best))
-    slack = 1e-6 * (scale + (span if limit < GREATEST_COST or not metric.rests_on_range else 0))
+    slack = 1e-6 * (scale + (span if limit < GREATEST_COST or metric.guard is not Guard.RANGE else 0))
     check_stored((scale <= 2 * GREATEST_COST).all() and np.all(span <= limit + slack), "a cost is impossible")
     check_stored(
         (abs((totals.generic - totals.personalized) / weight - mean) <= slack).all(), "its totals disagree"
@@ -250,7 +257,7 @@ def _check_totals(totals: GroupTotals, metric: Metric, has_weights: bool) -> Non
     )
 
 
-def _clusters(stored: _StoredClusters, totals: GroupTotals) -> ClusterTotals:
+def _clusters(stored: _StoredClusters, totals: Summary) -> ClusterTotals:
     size, moments = len(stored.labels), totals.reshaped(-1).moments
     slots = np.array(stored.groups, np.int64).reshape(size)
     weight, benefit = _array(stored.weight, size), _array(stored.benefit, size)

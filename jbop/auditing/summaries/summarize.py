@@ -4,61 +4,96 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 
-import jax
 import numpy as np
 
 from jbop.auditing.inputs.checked_rows import CheckedRows
+from jbop.auditing.inputs.classes import ClassesSeen
 from jbop.auditing.inputs.groups import Grouping, Key
 from jbop.auditing.inputs.labels import Labels
 from jbop.auditing.inputs.scored_rows import ScoredRows
 from jbop.auditing.inputs.subgroups import Block, blocks, everyone, lost_keys
-from jbop.auditing.metrics.metric import Metric
+from jbop.auditing.measured import Measured
 from jbop.auditing.summaries.clusters import ClusterTotals
 from jbop.auditing.summaries.reduction import start_totals
-from jbop.auditing.summaries.summary import GroupSums, Summary
+from jbop.auditing.summaries.summary import Groups, LabelledSummary
+from jbop.auditing.summaries.terms import prepared, row_terms
+from jbop.auditing.summaries.totals import pooled, stacked
+from jbop.stats.summary import Summary
 
-Pending = Callable[[], Summary]
+Pending = Callable[[], LabelledSummary]
 """Waits for the device. It does not keep the rows alive."""
 
 
-def start_summaries(jobs: Sequence[tuple[Metric, ScoredRows]], *, keeps_rows: bool = False) -> list[Pending]:
+def start_summaries(
+    jobs: Sequence[tuple[Measured, ScoredRows]], *, keeps_rows: bool = False
+) -> list[Pending]:
     """Set the device to work on each metric of the same checked rows, whose groups are encoded once.
 
     `keeps_rows` is for a method that resamples them.
     """
     rows = jobs[0][1].rows
     columns, lost = tuple(rows.group_labels), lost_keys(rows)
-    pieces: list[list[Callable[[], list[GroupSums]]]] = [[] for _ in jobs]
+    pieces: list[list[Callable[[], list[Groups]]]] = [[] for _ in jobs]
     heads = {}
-    for needs_all_rows in {metric.needs_all_rows for metric, _ in jobs}:
+    for needs_all_rows in {measured.needs_all_rows for measured, _ in jobs}:
         for block in _blocks(rows, needs_all_rows):
-            new_keys = [
-                None if s == block.grouping.columns == columns else block.keys(s, columns)
-                for s in block.subsets
-            ]
-            for job, (metric, scored) in enumerate(jobs):
-                if metric.needs_all_rows == needs_all_rows:
-                    scored = metric.prepared(scored, block.grouping)
-                    wait, clipped = _start_sums(metric, scored, block.grouping, keeps_rows)
+            new_keys = _subset_keys(block, columns)
+            for job, (measured, scored) in enumerate(jobs):
+                if measured.needs_all_rows == needs_all_rows:
+                    scored = prepared(measured.metric, scored, block.grouping)
+                    wait = _start_sums(measured, scored, block.grouping, keeps_rows)
                     pieces[job].append(partial(_added_up, wait, new_keys))
                     heads[job] = partial(
-                        Summary,
-                        metric=metric,
+                        LabelledSummary,
+                        measured=measured,
                         grouping=rows.options,
                         columns=columns,
                         orders=rows.orders,
                         has_weights=rows.weights is not None,
                         classes=scored.classes,
                         given=rows.given,
-                        clipped=clipped,
-                        rounding=scored.rounding,
                         lost_keys=lost,
                     )
     return [partial(_finished, heads[job], waiting) for job, waiting in enumerate(pieces)]
 
 
-def summarize(metric: Metric, rows: ScoredRows, *, keeps_rows: bool = False) -> Summary:
-    return start_summaries([(metric, rows)], keeps_rows=keeps_rows)[0]()
+def summarize(measured: Measured, rows: ScoredRows, *, keeps_rows: bool = False) -> LabelledSummary:
+    return start_summaries([(measured, rows)], keeps_rows=keeps_rows)[0]()
+
+
+def with_labels(measured: Measured, totals: Summary, labels: CheckedRows) -> LabelledSummary:
+    """For sums that were made elsewhere. `labels` has one row for each of their groups."""
+    columns = tuple(labels.group_labels)
+    given = int(totals.count.sum())
+    if labels.kept is not None:
+        totals = totals.take(labels.kept)
+    parts: list[Groups] = []
+    declared: set[Key] = set()
+    for block in _blocks(labels, needs_all_rows=False):
+        keys = block.grouping.keys
+        new_keys = _subset_keys(block, columns)
+        parts += _subsets(Groups(keys, pooled(totals, block.grouping.ids, len(keys))), new_keys)
+        declared.update(*(keys if each is None else each for each in new_keys))
+    return LabelledSummary(
+        measured=measured,
+        grouping=labels.options,
+        columns=columns,
+        orders=labels.orders,
+        has_weights=False,
+        sums=_joined(parts),
+        classes=ClassesSeen(),
+        given=given,
+        # The verdict then says that it does not cover those of them that have no rows.
+        lost_keys=lost_keys(labels).union(declared),
+    )
+
+
+def _subset_keys(block: Block, columns: tuple[str, ...]) -> list[list[Key] | None]:
+    """For each subset of the block's columns, the key that each of its groups adds to; None if that is its own."""
+    return [
+        None if subset == block.grouping.columns == columns else block.keys(subset, columns)
+        for subset in block.subsets
+    ]
 
 
 def _blocks(rows: CheckedRows, needs_all_rows: bool) -> Iterable[Block]:
@@ -70,19 +105,21 @@ def _blocks(rows: CheckedRows, needs_all_rows: bool) -> Iterable[Block]:
 
 
 def _start_sums(
-    metric: Metric, rows: ScoredRows, grouping: Grouping, keeps_rows: bool
-) -> tuple[Callable[[], GroupSums], int]:
-    wait, clipped = start_totals(metric, rows, grouping)
-    keys, clusters, single_rows = grouping.keys, None, None
+    measured: Measured, rows: ScoredRows, grouping: Grouping, keeps_rows: bool
+) -> Callable[[], Groups]:
+    wait = start_totals(measured, rows, grouping)
+    keys = grouping.keys
+    clusters = None
+    single_rows = None
     if rows.rows.clusters is not None:
-        clusters = _entries(metric, rows, grouping, rows.rows.clusters).summed()
+        clusters = _entries(measured, rows, grouping, rows.rows.clusters).summed()
     elif keeps_rows:
         count = len(rows.rows)
-        single_rows = _entries(metric, rows, grouping, Labels(np.arange(count), []))
-    return lambda: GroupSums(keys, wait(), clusters, single_rows), clipped
+        single_rows = _entries(measured, rows, grouping, Labels(np.arange(count), []))
+    return lambda: Groups(keys, wait(), clusters, single_rows)
 
 
-def _entries(metric: Metric, rows: ScoredRows, grouping: Grouping, units: Labels) -> ClusterTotals:
+def _entries(measured: Measured, rows: ScoredRows, grouping: Grouping, units: Labels) -> ClusterTotals:
     """One entry for each row and cell."""
     weights = np.ones(len(units)) if rows.rows.weights is None else rows.rows.weights
     if not len(units):
@@ -95,21 +132,30 @@ def _entries(metric: Metric, rows: ScoredRows, grouping: Grouping, units: Labels
             weights,
             0 * weights if entry.costs is None else weights * np.subtract(*entry.costs, dtype=float),
         )
-        for entry in metric.row_costs(rows, slice(None))
+        for entry in row_terms(measured, rows, slice(None))
     ]
     return entries[0] if len(entries) == 1 else ClusterTotals.joined(entries)
 
 
-def _added_up(wait: Callable[[], GroupSums], new_keys: list[list[Key] | None]) -> list[GroupSums]:
-    sums = wait()
+def _added_up(wait: Callable[[], Groups], new_keys: list[list[Key] | None]) -> list[Groups]:
+    return _subsets(wait(), new_keys)
+
+
+def _subsets(sums: Groups, new_keys: list[list[Key] | None]) -> list[Groups]:
+    """Without the groups that have no rows."""
     subsets = [sums if keys is None else sums.pooled(keys) for keys in new_keys]
     return [each.take(np.flatnonzero(each.totals.moments.count.any(1)).tolist()) for each in subsets]
 
 
-def _finished(head: Callable[..., Summary], pieces: list[Callable[[], list[GroupSums]]]) -> Summary:
-    parts = [part for piece in pieces for part in piece()]
+def _finished(
+    head: Callable[..., LabelledSummary], pieces: list[Callable[[], list[Groups]]]
+) -> LabelledSummary:
+    return head(sums=_joined([part for piece in pieces for part in piece()]))
+
+
+def _joined(parts: list[Groups]) -> Groups:
     if len(parts) == 1:
-        return head(sums=parts[0])
+        return parts[0]
     starts = np.cumsum([0, *(len(part.keys) for part in parts)])
 
     def joined(tables: list[ClusterTotals | None]) -> ClusterTotals | None:
@@ -118,10 +164,9 @@ def _finished(head: Callable[..., Summary], pieces: list[Callable[[], list[Group
             replace(ClusterTotals.joined(moved), settled=sum(len(t.groups) for t in moved)) if moved else None
         )
 
-    sums = GroupSums(
+    return Groups(
         [key for part in parts for key in part.keys],
-        jax.tree.map(lambda *leaves: np.concatenate(leaves), *(part.totals for part in parts)),
+        stacked([part.totals for part in parts]),
         joined([part.clusters for part in parts]),
         joined([part.single_rows for part in parts]),
     )
-    return head(sums=sums)

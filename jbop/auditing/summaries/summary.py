@@ -1,4 +1,4 @@
-"""Everything that an audit needs of some rows, in a form that merges."""
+"""A `stats.Summary` with the labels of its groups, and all else that an audit on the host says of its rows."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -10,15 +10,14 @@ import numpy as np
 from jbop._errors import InputError
 from jbop.auditing.inputs.classes import ClassesSeen
 from jbop.auditing.inputs.groups import ANY, GroupingOptions, Key, Orders, check_group_count, key_order
-from jbop.auditing.metrics.metric import Metric
+from jbop.auditing.measured import Measured
 from jbop.auditing.summaries.clusters import ClusterTotals
-from jbop.auditing.summaries.totals import GroupTotals
-from jbop.stats.moments import pool
-from jbop.stats.units import has_unequal_weights
+from jbop.auditing.summaries.totals import placed, pooled
+from jbop.stats.summary import Summary
 
 
 @dataclass(frozen=True)
-class GroupSums:
+class Groups:
     """The sums of the groups with these keys.
 
     Attributes:
@@ -27,22 +26,22 @@ class GroupSums:
     """
 
     keys: list[Key]
-    totals: GroupTotals
+    totals: Summary
     clusters: ClusterTotals | None = None
     single_rows: ClusterTotals | None = None
 
-    def pooled(self, new_keys: Sequence[Key]) -> "GroupSums":
+    def pooled(self, new_keys: Sequence[Key]) -> "Groups":
         """With the groups that share a new key added up. A cluster that spans them is one unit."""
         position_of: dict[Key, int] = {}
         new_group = np.array([position_of.setdefault(key, len(position_of)) for key in new_keys], np.intp)
-        return GroupSums(
+        return Groups(
             list(position_of),
-            self.totals.pooled(new_group, len(position_of)),
+            pooled(self.totals, new_group, len(position_of)),
             self.clusters and self.clusters.regrouped(new_group).summed(),
             self.single_rows and self.single_rows.regrouped(new_group),
         )
 
-    def take(self, groups: Sequence[int]) -> "GroupSums":
+    def take(self, groups: Sequence[int]) -> "Groups":
         new_group = np.full(len(self.keys), -1)
         new_group[list(groups)] = np.arange(len(groups))
 
@@ -50,52 +49,52 @@ class GroupSums:
             units = units.regrouped(new_group)
             return units if units.groups.min(initial=0) >= 0 else units.take(units.groups >= 0)
 
-        return GroupSums(
+        return Groups(
             [self.keys[group] for group in groups],
             self.totals.take(np.array(groups, np.intp)),
             self.clusters and kept(self.clusters),
             self.single_rows and kept(self.single_rows),
         )
 
-    def merge(self, other: "GroupSums") -> "GroupSums":
+    def merge(self, other: "Groups") -> "Groups":
         position_of = {key: position for position, key in enumerate(self.keys)}
         positions = np.array([position_of.setdefault(key, len(position_of)) for key in other.keys], np.intp)
         groups = len(position_of)
         check_group_count(groups)
-        return GroupSums(
+        return Groups(
             list(position_of),
-            self.totals.placed(slice(len(self.keys)), groups).merge(other.totals.placed(positions, groups)),
+            placed(self.totals, slice(len(self.keys)), groups).plus(placed(other.totals, positions, groups)),
             self.clusters and other.clusters and self.clusters.merge(other.clusters.regrouped(positions)),
         )
 
 
 @dataclass(frozen=True)
-class Summary:
+class LabelledSummary:
     """Some rows, as one metric sees them.
 
     Attributes:
         sums: Of each group that has rows. Where groups overlap, one more entry is for all rows.
-        rounding: As in `ScoredRows`.
         lost_keys: The groups that lost a row.
     """
 
-    metric: Metric
+    measured: Measured
     grouping: GroupingOptions
     columns: tuple[str, ...]
     orders: Orders
     has_weights: bool
-    sums: GroupSums
+    sums: Groups
     classes: ClassesSeen
     given: int
-    clipped: int
-    rounding: float
     lost_keys: frozenset[Key]
 
     @cached_property
     def is_weighted(self) -> bool:
         """Constant weights are the same as none."""
-        slots = self.sums.totals.reshaped(-1).moments
-        return self.has_weights and bool(has_unequal_weights(pool(slots))[0])
+        return self.has_weights and bool(self.sums.totals.is_weighted)
+
+    @property
+    def clipped(self) -> int:
+        return int(self.sums.totals.clipped)
 
     @property
     def is_clustered(self) -> bool:
@@ -105,10 +104,12 @@ class Summary:
     def has_design(self) -> bool:
         return self.is_clustered or self.is_weighted
 
-    def rows_of(self, sums: GroupSums) -> np.ndarray:
-        return sums.totals.moments.count.sum(1) // self.metric.cells_per_row
+    def measuring(self, measured: Measured) -> "LabelledSummary":
+        """For another metric that has the same sums."""
+        totals = replace(self.sums.totals, metric=measured.metric)
+        return replace(self, measured=measured, sums=replace(self.sums, totals=totals))
 
-    def groups_and_overall(self) -> tuple[GroupSums, GroupSums]:
+    def groups_and_overall(self) -> tuple[Groups, Groups]:
         """The groups in their order, and all rows as one group."""
         sums, everyone = self.sums, (ANY,) * len(self.columns)
         if sums.clusters is not None:
@@ -121,7 +122,7 @@ class Summary:
         groups = sums.take(order)
         return groups, groups.pooled([everyone] * len(order))
 
-    def merge(self, other: "Summary") -> "Summary":
+    def merge(self, other: "LabelledSummary") -> "LabelledSummary":
         ours, theirs = self._settings(), other._settings()
         for name, value in ours.items():
             if value != theirs[name]:
@@ -139,7 +140,7 @@ class Summary:
             )
 
         classes = self.classes | other.classes
-        classes.check_binary(self.metric.reading.positive)
+        classes.check_binary(self.measured.reading.positive)
         return replace(
             self,
             orders={
@@ -149,19 +150,17 @@ class Summary:
             sums=self.sums.merge(replace(other.sums, keys=aligned(other.sums.keys))),
             classes=classes,
             given=self.given + other.given,
-            clipped=self.clipped + other.clipped,
-            rounding=max(self.rounding, other.rounding),
             lost_keys=self.lost_keys.union(aligned(other.lost_keys)),
         )
 
     def _settings(self) -> dict[str, Any]:
-        metric = self.metric
+        measured = self.measured
         return {
-            "loss": metric.name,
-            "loss_range": metric.loss_range,
-            "positive": metric.reading.positive,
-            "classes": metric.reading.classes,
-            "threshold": metric.reading.thresholds,
+            "loss": measured.name,
+            "loss_range": measured.loss_range,
+            "positive": measured.reading.positive,
+            "classes": measured.reading.classes,
+            "threshold": measured.reading.thresholds,
             **vars(self.grouping),
             "group columns": sorted(self.columns),
             "weights": self.has_weights,

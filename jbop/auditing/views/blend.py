@@ -31,6 +31,7 @@ from jbop.auditing.views.text import (
 )
 from jbop.auditing.views.view import Table, View
 from jbop.auditing.views.wording import confidence_at
+from jbop.metrics.costs import can_be_mixed
 
 _FINDINGS = {
     "benefits": "gains",
@@ -253,7 +254,7 @@ def _track(group: GroupShare) -> Track:
 
 
 def _figures(blend: Blend, groups: list[GroupShare]) -> list[Section]:
-    if blend.options.measured.mixes:
+    if can_be_mixed(blend.options.measured.metric):
         choice = (
             "Shares were tested from the least upwards until one failed, "
             "and each group got the best of those that passed."

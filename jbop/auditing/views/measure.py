@@ -3,10 +3,11 @@
 import math
 from dataclasses import dataclass
 
-from jbop.auditing.inputs.reading import Reads
 from jbop.auditing.results.audit import GroupResult
 from jbop.auditing.results.settings import AuditSettings
+from jbop.auditing.views.metric_words import words_of
 from jbop.auditing.views.text import counted
+from jbop.metrics import Reads
 
 _OF_EXPLANATIONS = {
     "sufficiency": "how much a prediction changes when only its top {} kept",
@@ -38,22 +39,23 @@ class Measure:
             name = f"{options.measure} cost"
             definition = f"{capitalized(name)} is {meaning}; lower means a more faithful explanation."
             return cls(name, False, definition=definition, unit=unit)
-        metric = options.measured
+        measured = options.measured
+        metric, words = measured.metric, words_of(measured)
         at = options.threshold
         if at is None and metric.reads is Reads.DECISIONS:
-            at = metric.reading.thresholds[0]
+            at = measured.reading.thresholds[0]
         if isinstance(at, list):
             at_threshold = f" at thresholds of {at[0]:g} and {at[1]:g}"
         else:
             at_threshold = "" if at is None else f" at a threshold of {at:g}"
         return cls(
-            metric.title,
+            words.title,
             metric.higher_is_better,
             at_threshold,
-            metric.undefined_when,
-            meaning=f"{capitalized(metric.title)} is {metric.meaning}." if metric.meaning else "",
+            words.undefined_when,
+            meaning=f"{capitalized(words.title)} is {words.meaning}." if words.meaning else "",
             # A count of events can be a small cell in a large group.
-            unit=unit or ("" if options.min_cell else metric.row_that_counts),
+            unit=unit or ("" if options.min_cell else words.row_that_counts),
         )
 
     @property

@@ -6,6 +6,7 @@ from jbop.auditing.json_records import to_plain
 from jbop.auditing.results.monitor import MonitorState, monitor_to_dict
 from jbop.auditing.views.forest import Scale
 from jbop.auditing.views.frames import Columns, group_table
+from jbop.auditing.views.metric_words import words_of
 from jbop.auditing.views.page import (
     Bullets,
     Grid,
@@ -37,9 +38,7 @@ def _sentence(state: MonitorState) -> str:
     if not state.batches:
         return "No batch has been seen yet."
     amount = f", by more than {settings.margin:g}," if settings.margin else ""
-    worse = (
-        f"a worse {settings.measured().title}{amount} from the personalized model than from the generic one"
-    )
+    worse = f"a worse {words_of(settings.measured).title}{amount} from the personalized model than from the generic one"
     if not alarms:
         batches = "1 batch" if len(state.batches) == 1 else f"{len(state.batches):,} batches"
         return f"No alarm after {batches}: no group has been shown to get {worse}. That does not rule out a harm."
@@ -77,19 +76,19 @@ def _table_rows(state: MonitorState, groups: list[int]) -> list[list[str]]:
 
 def _notes(state: MonitorState) -> list[str]:
     settings = state.settings
-    metric = state.settings.measured()
+    words = words_of(state.settings.measured)
     used, dropped = (sum(getattr(batch, name) for batch in state.batches) for name in ("rows", "dropped"))
     loss = f"loses more than {settings.margin:g}" if settings.margin else "loses"
     lines = [
-        f"A gain is positive when the personalized model has the better {metric.title}. Evidence grows while a group "
+        f"A gain is positive when the personalized model has the better {words.title}. Evidence grows while a group "
         f"{loss}, and the alarm comes when it reaches {state.alarm_level:,.4g}.",
         f"If no group {loss} in any batch, the chance of ever raising an alarm is at most {100 * settings.alpha:.3g}%. "
         "That is proven for independent rows that each occur in one batch only.",
         f"Seen: {len(state.keys):,} of the {counted(settings.num_groups, 'group')} declared. "
         f"Rows: {used:,} used, {dropped:,} dropped.",
     ]
-    if metric.undefined_when:
-        lines.append(f"The table counts only the rows that {metric.title} uses.")
+    if words.undefined_when:
+        lines.append(f"The table counts only the rows that {words.title} uses.")
     if len(state.keys) > _MOST_SHOWN:
         lines.append(f"Shown: the {_MOST_SHOWN:,} groups with the most evidence; the saved state has all.")
     return lines
@@ -122,7 +121,7 @@ def _columns(state: MonitorState) -> Columns:
 
 def _page(state: MonitorState, title: str | None) -> Page:
     sections = [*_groups_now(state), *_over_time(state)] if state.batches else []
-    settings = to_plain(state.settings) | {"threshold": state.settings.measured().threshold}
+    settings = to_plain(state.settings) | {"threshold": state.settings.measured.threshold}
     return Page(
         title=title or "Has the personalized model begun to harm a group?",
         headline="At least one group is harmed" if state.alarms else "No alarm",

@@ -6,20 +6,23 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.special import ndtri
 
-from jbop.auditing.inference.estimates import MOST_FOLDS
 from jbop.auditing.inference.method import Method
 from jbop.auditing.inputs.classes import ClassesSeen, listed
 from jbop.auditing.inputs.groups import ANY, Key, lookalikes
 from jbop.auditing.inputs.labels import Label
 from jbop.auditing.inputs.marks import mark_among
-from jbop.auditing.inputs.reading import Reading, Reads
-from jbop.auditing.metrics.metric import Metric
+from jbop.auditing.inputs.reading import Reading
 from jbop.auditing.results.audit import GroupResult
 from jbop.auditing.results.settings import AuditSettings
 from jbop.auditing.views.findings import is_undefined
+from jbop.auditing.views.metric_words import words_of
 from jbop.auditing.views.text import counted, group_names
 from jbop.losses import LOG_CLIP
-from jbop.stats.decisions.intervals import GUARANTEES, MIN_UNITS
+from jbop.metrics import Metric, Reads
+from jbop.metrics.costs import takes_range
+from jbop.metrics.protocol import Guard
+from jbop.stats.inference.estimates import MOST_FOLDS
+from jbop.stats.inference.intervals import GUARANTEES, MIN_UNITS
 
 NO_BOUND, ASYMPTOTIC, SMALL_SAMPLE, PROVEN = GUARANTEES
 _MOST_NAMED = 8
@@ -30,7 +33,8 @@ _UNITS_PER_SQUARED_SKEWNESS = 25  # Cochran's rule
 def audit_notes(groups: tuple[GroupResult, ...], settings: AuditSettings, clipped: int) -> list[str]:
     guarantees = Counter(group.guarantee for group in groups)
     units = "clusters" if settings.clustered else "rows"
-    metric = settings.measured
+    metric = settings.measured.metric
+    words = words_of(settings.measured)
     method = settings.bounded_by
 
     def scope(guarantee: str) -> str:
@@ -45,7 +49,7 @@ def audit_notes(groups: tuple[GroupResult, ...], settings: AuditSettings, clippe
     if guarantees[SMALL_SAMPLE]:
         notes.append(
             f"The guarantee{scope(SMALL_SAMPLE)} is small-sample: it rests on the known range of the "
-            f"{'loss' if metric.takes_range else 'predictions'}, and was checked by simulation, not proven."
+            f"{'loss' if takes_range(metric) else 'predictions'}, and was checked by simulation, not proven."
         )
     if guarantees[ASYMPTOTIC]:
         notes.append(
@@ -57,10 +61,10 @@ def audit_notes(groups: tuple[GroupResult, ...], settings: AuditSettings, clippe
         notes.append(
             f"There is no bound for {counted(unbounded, 'group')}: {_needs(settings, metric, method, units)}."
         )
-    notes += filter(None, [metric.caveat])
+    notes += filter(None, [words.caveat])
     if settings.margin >= metric.width:
         notes.append(
-            f"The margin of {settings.margin:g} tolerates any model, since {metric.title} cannot worsen by more than "
+            f"The margin of {settings.margin:g} tolerates any model, since {words.title} cannot worsen by more than "
             f"{metric.width:g}. A margin is in the figure's own units, and not in percent."
         )
     if clipped:
@@ -78,10 +82,11 @@ def audit_notes(groups: tuple[GroupResult, ...], settings: AuditSettings, clippe
     return notes
 
 
-def lost_group_notes(keys: list[dict[str, Label]]) -> list[str]:
+def lost_group_notes(keys: list[dict[str, Label]], *, were_dropped: bool = True) -> list[str]:
     """A model that fails on a whole group, and so predicts nothing for it, must not make that group vanish."""
     names = group_names(keys[:_MOST_NAMED], len(keys))
-    note = f"The verdict does not cover {counted(len(keys), 'group')} whose rows were all dropped: {names}."
+    why = "whose rows were all dropped" if were_dropped else "without rows"
+    note = f"The verdict does not cover {counted(len(keys), 'group')} {why}: {names}."
     return [note] if keys else []
 
 
@@ -125,7 +130,7 @@ def _skew_notes(
         f"The benefit is very skewed in {counted(skewed, 'group')} for the number of {units}, so the bounds "
         f"may be too narrow: add {units}"
     )
-    note += ", or declare a loss range (cap the loss if it has none)." if metric.takes_range else "."
+    note += ", or declare a loss range (cap the loss if it has none)." if takes_range(metric) else "."
     if metric.reads is Reads.COSTS:
         note += " If these are log losses or Brier scores, audit the predictions instead."
     return [note] if skewed else []
@@ -136,7 +141,7 @@ def is_too_skewed(
 ) -> np.ndarray:
     """Which of `[..., groups]` bounds lean on the worst unit seen, in a sample that says worse are likely."""
     # Log loss and Brier are guarded by every label of every row, but not against a whole cluster.
-    leans_on_worst_seen = settings.measured.leans_on_worst_seen or (
+    leans_on_worst_seen = settings.measured.metric.guard is Guard.SEEN or (
         settings.clustered and settings.loss_range is None
     )
     # Among many groups, some look skewed by chance: a Gaussian sample's skewness has a variance near 6/units.
@@ -156,26 +161,28 @@ def _asymptotic_assumption(settings: AuditSettings, metric: Metric, method: Meth
             "overconfident for small groups and rare events"
         )
     assumptions = []
-    if settings.loss_range is None and (settings.clustered or not metric.rests_on_range):
-        unseen = [] if metric.rests_on_range else ["rare row"]
+    if settings.loss_range is None and (settings.clustered or metric.guard is not Guard.RANGE):
+        unseen = [] if metric.guard is Guard.RANGE else ["rare row"]
         if settings.clustered:
             unseen.append("unseen cluster")
-        remedy = " (declaring a loss range removes this assumption)" if metric.takes_range else ""
+        remedy = " (declaring a loss range removes this assumption)" if takes_range(metric) else ""
         assumptions.append(f"no {' or '.join(unseen)} is far worse than those seen{remedy}")
     if settings.has_design:
         assumptions.append(f"no unseen {'cluster' if settings.clustered else 'row'} far outweighs those seen")
-    approximation = f": {metric.approximation}" if metric.approximation else ""
+    reason = words_of(settings.measured).approximation
+    approximation = f": {reason}" if reason else ""
     return approximation + (". It assumes that " + ", and that ".join(assumptions) if assumptions else "")
 
 
 def _needs(settings: AuditSettings, metric: Metric, method: Method, units: str) -> str:
-    if metric.denominators:
-        needs = f"{metric.title} needs {method.least_in_denominator} {metric.denominators}"
+    words = words_of(settings.measured)
+    if words.denominators:
+        needs = f"{words.title} needs {method.least_in_denominator} {words.denominators}"
         if method.guards and settings.has_design:
             needs += f", and {MIN_UNITS} {units} in all"
         return needs if method.guards else f"{needs}, and models that differ on them"
-    if metric.undefined_when:
-        units += f" that count for {metric.title}"
+    if words.undefined_when:
+        units += f" that count for {words.title}"
     if method.needs_range:
         return f"it takes two {units}"
     if method.guards and settings.has_design:

@@ -9,6 +9,7 @@ from jbop.auditing.inputs.labels import Label
 from jbop.auditing.results.audit import Audit
 from jbop.auditing.results.plan import Plan, overlap
 from jbop.auditing.views.frames import Columns, fields_of, group_table
+from jbop.auditing.views.metric_words import words_of
 from jbop.auditing.views.text import counted, label_text, number
 from jbop.auditing.views.view import Table, View
 
@@ -159,7 +160,7 @@ def assumptions_of(audit: Audit | None, inference: Inference, *, is_ternary: boo
 
 def _pilot_notes(audit: Audit, inference: Inference) -> Iterator[str]:
     settings = audit.options
-    if settings.has_design or settings.measured.undefined_when:
+    if settings.has_design or words_of(settings.measured).undefined_when:
         mix = "cluster sizes" if settings.clustered else "weights" if settings.weighted else "share of events"
         yield f"New rows are taken to have the pilot's {mix}."
     if inference.method.allows_looks:

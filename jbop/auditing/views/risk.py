@@ -10,7 +10,7 @@ from jbop.auditing.views.frames import Columns, fields_of, group_table
 from jbop.auditing.views.text import counted, group_name, number
 from jbop.auditing.views.view import Table, View
 from jbop.auditing.views.wording import confidence_at
-from jbop.stats.decisions.intervals import MIN_UNITS
+from jbop.stats.inference.intervals import MIN_UNITS
 
 _MOST_SHOWN = 250
 

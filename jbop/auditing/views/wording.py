@@ -4,7 +4,6 @@ import decimal
 import math
 from collections.abc import Sequence
 
-from jbop.auditing.inputs.reading import Reads
 from jbop.auditing.results.audit import Audit, GroupResult
 from jbop.auditing.views.findings import (
     has_loss,
@@ -15,6 +14,7 @@ from jbop.auditing.views.findings import (
 )
 from jbop.auditing.views.measure import Measure, capitalized
 from jbop.auditing.views.text import counted, group_names
+from jbop.metrics import Reads
 
 MOST_NAMED = 3
 

@@ -8,7 +8,7 @@ that crosses the real axis between 0 and 1.
 import jax.numpy as jnp
 import numpy as np
 
-from jbop._numerics import HIGHEST, AnyArray, held_fixed, namespace
+from jbop._numerics import HIGHEST, AnyArray, namespace, stop_gradient
 from jbop.stats.gaffke._inversion import iterate, low_of, p_value_of, returns, with_added_row
 
 _NEGLIGIBLE = -20.0
@@ -51,7 +51,7 @@ def _gaffke_test(values: AnyArray, counts: AnyArray, t: AnyArray, worst: AnyArra
     xp = namespace(values)
     values, counts = with_added_row(values, counts, worst)
     w = returns(values, t, worst)
-    odds = iterate(_toward_saddle, (odds,), (held_fixed(w), held_fixed(counts)))[0]
+    odds = iterate(_toward_saddle, (odds,), (stop_gradient(w), stop_gradient(counts)))[0]
     s = odds / (1 + odds)
     sw = s[None] * w
     log_height = -(counts * xp.log1p(sw)).sum(0)
@@ -59,7 +59,7 @@ def _gaffke_test(values: AnyArray, counts: AnyArray, t: AnyArray, worst: AnyArra
     # At z = s·(1 + ζ), M(z)/z is a constant times Π (1 + q·ζ)^(−count), with one more row for 1/z.
     one = xp.ones_like(s)[None]
     q, powers = xp.concatenate([sw / (1 + sw), one]), xp.concatenate([counts, one])
-    scale = _signed_scale(held_fixed(q), held_fixed(powers))
+    scale = _signed_scale(stop_gradient(q), stop_gradient(powers))
     integrals = _integrals(q * scale[None], powers)
     area = xp.maximum(integrals[:, 0], float(xp.finfo(s.dtype).eps))
     first, second = (xp.where(odds < _MOST_ODDS, scale**j * integrals[:, j] / area, 0) for j in (1, 2))

@@ -54,17 +54,22 @@ def iterate(step: Callable[..., tuple], state: tuple, fixed: tuple) -> tuple:
         start = (0, jnp.zeros_like(state[0], bool), state)
         return jax.lax.while_loop(lambda c: (c[0] < _MOST_STEPS) & ~c[1].all(), advance, start)[2]
 
-    results, cases = tuple(np.empty_like(x) for x in state), np.arange(len(state[0]))
+    results = tuple(np.empty_like(x) for x in state)
+    cases = np.arange(len(state[0]))
     for steps in range(1, _MOST_STEPS + 1):
         is_done, *new = step(*state, *fixed)
-        state, is_last = tuple(new), steps == _MOST_STEPS or is_done.all()
+        state = tuple(new)
+        is_last = steps == _MOST_STEPS or is_done.all()
         if is_last or is_done.any():
             for result, x in zip(results, state, strict=True):
                 result[cases] = x
             if is_last:
                 break
+            # Drop the cases that have converged.
             left = np.flatnonzero(~is_done)
-            cases, state, fixed = cases[left], *(tuple(x.take(left, -1) for x in xs) for xs in (state, fixed))
+            cases = cases[left]
+            state = tuple(x.take(left, -1) for x in state)
+            fixed = tuple(x.take(left, -1) for x in fixed)
     return results
 
 
@@ -78,7 +83,8 @@ def _over_tables(
     xp = namespace(values, counts, scalar, worst)
     values, counts, scalar, worst = as_floats(xp, values, counts, scalar, worst)
     table = np.broadcast_shapes(values.shape, counts.shape, (*scalar.shape, 1), (*worst.shape, 1))
-    shape, cases, k = table[:-1], math.prod(table[:-1]), table[-1]
+    *shape, k = table
+    cases = math.prod(shape)
     values, counts = (xp.broadcast_to(x, table).reshape(cases, k).T for x in (values, counts))
     scalar, worst = (xp.broadcast_to(x, shape).reshape(cases) for x in (scalar, worst))
 
@@ -90,7 +96,8 @@ def _over_tables(
     if xp is jnp:
         result = function(values, counts, scalar, worst)
     else:
-        result, chunk = np.empty(cases), max(1, _CELLS_AT_ONCE // (k + 1))
+        result = np.empty(cases)
+        chunk = max(1, _CELLS_AT_ONCE // (k + 1))
         with np.errstate(all="ignore"):
             for start in range(0, cases, chunk):
                 parts = (

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from jbop._numerics import AnyArray, held_fixed, namespace, safe_divide
+from jbop._numerics import AnyArray, namespace, safe_divide, stop_gradient
 from jbop.stats._blocks import as_floats
 from jbop.stats.one_sided import Sample
 
@@ -22,7 +22,7 @@ def three_point_table(sample: Sample, worst: AnyArray, best: AnyArray) -> tuple[
     mean = _nudged(mean, worst, best)
     below, above = mean - xp.where(has_worst, worst, mean), xp.where(has_best, best, mean) - mean
     # Measured in the nearer end's distance, with reciprocals of 0 for an infinite end.
-    unit = held_fixed(xp.where(has_both, xp.minimum(below, above), below + above))
+    unit = stop_gradient(xp.where(has_both, xp.minimum(below, above), below + above))
     unit = xp.where(unit > 0, unit, 1)
     a, b = (safe_divide(unit, gap) for gap in (below, above))
     is_spread = ((below > 0) | ~has_worst) & ((above > 0) | ~has_best)
@@ -53,4 +53,4 @@ def _nudged(x: AnyArray, low: AnyArray, high: AnyArray) -> AnyArray:
     """`x` clipped where rounding took it past a limit, with its gradient kept."""
     xp = namespace(x)
     clipped = xp.minimum(xp.maximum(x, low), high)
-    return clipped if xp is np else held_fixed(clipped) + (x - held_fixed(x))
+    return clipped if xp is np else stop_gradient(clipped) + (x - stop_gradient(x))

@@ -81,6 +81,21 @@ def over_devices(
     return totals if axis_name is None else join(_stacked(totals, axis_name))
 
 
+def all_rows(columns: Any, split: RowSplit | None, axis_name: Hashable | None) -> Any:
+    """Every device's traced rows on each device, for what cannot be reduced in parts."""
+    if split is not None:
+        columns = jax.tree.map(lambda column: _replicated(column, split), columns)
+    if axis_name is not None:
+        columns = jax.tree.map(lambda leaf: leaf.reshape(-1, *leaf.shape[2:]), _stacked(columns, axis_name))
+    return columns
+
+
+def _replicated(column: jax.Array, split: RowSplit) -> jax.Array:
+    if AxisType.Explicit not in split.mesh.axis_types:  # the compiler gathers along automatic axes
+        return column
+    return jax.sharding.reshard(column, NamedSharding(split.mesh, PartitionSpec()))
+
+
 def padded(column: jax.Array, split: RowSplit, argument: str, padding: int | None = None) -> jax.Array:
     """The column with an equal share of rows, at least one, for each device. By default the last row pads it."""
     if len(column) > _MOST_ROWS:

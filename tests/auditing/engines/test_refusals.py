@@ -10,7 +10,6 @@ import pytest
 
 import jbop
 from jbop.auditing.inputs.groups import MAX_GROUPS
-from jbop.auditing.metrics import METRICS, losses
 from tests.auditing.engines.cases import BASIC, COLUMNS, ROWS, spoiled, table
 
 MATRICES = {"generic": ["a0", "a1", "a2"], "personalized": ["b0", "b1", "b2"]}
@@ -137,15 +136,6 @@ def test_too_many_labels_are_refused_rather_than_cut_off():
     frame = pl.LazyFrame({"y": np.arange(5 * MAX_GROUPS)}).with_columns(p=0.5, site=0)
     with pytest.raises(jbop.InputError, match="more than 524,288 combinations"):
         jbop.audit_table(frame, label="y", generic="p", personalized="p", groups="site", loss="brier")
-
-
-def test_a_new_loss_without_an_expression_is_refused(monkeypatch, duck):
-    class Hinge(losses.MeanLoss):
-        title, reads = "hinge loss", losses.Reads.NUMBERS
-        cost = staticmethod(lambda y, score: np.maximum(0, 1 - y * score))
-
-    monkeypatch.setitem(METRICS, "hinge", Hinge)
-    check_refused(duck, {}, {"loss": "hinge"}, "loss: 'hinge' is computed in Python")
 
 
 def test_each_kind_of_input_points_to_its_function():

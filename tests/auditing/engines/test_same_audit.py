@@ -11,7 +11,7 @@ import pyarrow as pa
 import pytest
 
 import jbop
-from jbop.auditing.metrics import METRICS
+from jbop.metrics.names import BUILT_IN, LOSSES
 from tests.auditing.engines.cases import (
     BASIC,
     COLUMNS,
@@ -87,9 +87,9 @@ def test_each_engine_agrees(engine, case):
     check_same(engine, table(), **ON_EVERY_ENGINE[case])
 
 
-@pytest.mark.parametrize("name", [name for name, kind in METRICS.items() if not kind.needs_all_rows])
+@pytest.mark.parametrize("name", sorted(BUILT_IN.keys() - {"auc", "pinball", "tweedie"}))
 def test_every_metric_that_streams_agrees_in_one_query(duck, fetched, name):
-    audit = check_same(duck, table(), **{"loss" if METRICS[name].is_loss else "metric": name})
+    audit = check_same(duck, table(), **{"loss" if name in LOSSES else "metric": name})
     assert (audit.clipped > 0) == (name == "log")
     assert len(fetched) == 1
     assert fetched[0] < ROWS / 10

@@ -14,7 +14,7 @@ import jbop
 from jbop.auditing.results.audit import Interval
 from jbop.auditing.views.measure import Measure
 from jbop.auditing.views.wording import confidence_at
-from jbop.stats.decisions.verdict import GROUP_VERDICTS, VERDICTS, verdict_of
+from jbop.stats.inference.verdict import GROUP_VERDICTS, VERDICTS, verdict_of
 
 MARGIN = 0.05
 ENDS = [-math.inf, -0.2, -0.1, -MARGIN, -0.02, -0.01, 0.0, 0.1, 0.2, math.inf]

@@ -10,15 +10,13 @@ import narwhals.stable.v2 as nw
 import numpy as np
 
 from jbop._errors import InputError, Option, Remedy
-from jbop.auditing.inference.estimates import MOST_FOLDS
 from jbop.auditing.inference.method import USE_DEFAULT
-from jbop.auditing.inference.options import grouping_of, method_of, metric_of
+from jbop.auditing.inference.options import grouping_of, measured_of, method_of
 from jbop.auditing.inputs.checked_rows import CheckedRows
 from jbop.auditing.inputs.columns import check_same_index, check_same_length
 from jbop.auditing.inputs.groups import GroupingOptions, check_group_sizes
 from jbop.auditing.inputs.labels import Label, Labels, encode_labels, label_order, plain_label
 from jbop.auditing.inputs.options import check_flag, check_whole
-from jbop.auditing.inputs.reading import Reads
 from jbop.auditing.inputs.scored_rows import MODELS, read_models, score_rows
 from jbop.auditing.jobs.audit import audit_columns
 from jbop.auditing.jobs.estimator._folds import deal_folds
@@ -31,8 +29,11 @@ from jbop.auditing.jobs.estimator._models import (
     with_columns_named,
 )
 from jbop.auditing.jobs.estimator._result import EstimatorAudit
-from jbop.auditing.metrics.metric import Metric
+from jbop.auditing.measured import Measured
 from jbop.auditing.options import AUDIT, BLEND, DESIGN, Options, takes
+from jbop.auditing.views.metric_words import words_of
+from jbop.metrics import Reads
+from jbop.stats.inference.estimates import MOST_FOLDS
 
 _PROBABILITIES, _SCORES, _VALUES = "predict_proba", "decision_function", "predict"
 _DEFAULT_LOSSES = {_PROBABILITIES: "brier", _SCORES: "zero_one", _VALUES: "squared"}
@@ -80,7 +81,7 @@ def audit_estimator(
     if options.loss is None and options.metric is None:
         options = replace(options, loss=_DEFAULT_LOSSES[methods[0]])
     options = replace(options, out_of_fold=True)
-    measured = metric_of(options)
+    measured = measured_of(options)
     if method_of(options).allows_looks:
         fault = f"{options.method!r} needs independent rows, which out-of-fold predictions are not"
         raise InputError(fault, "method", remedy=USE_DEFAULT)
@@ -112,7 +113,7 @@ def audit_estimator(
         weights=columns["weights"],
         clusters=columns["clusters"],
     )
-    _check_labels(columns, metric_of(options), outputs, rows, grouping)
+    _check_labels(columns, measured_of(options), outputs, rows, grouping)
 
     kept = np.arange(len(x)) if rows.kept is None else rows.kept
     x = x[kept]
@@ -188,7 +189,7 @@ def _group_columns(table: nw.DataFrame, groups: Any) -> Any:
 
 
 def _read(
-    columns: dict[str, Any], models: dict[str, Any], metric: Metric, options: GroupingOptions
+    columns: dict[str, Any], models: dict[str, Any], measured: Measured, options: GroupingOptions
 ) -> CheckedRows:
     return read_models(
         columns["y"],
@@ -196,26 +197,28 @@ def _read(
         columns["groups"],
         columns["weights"],
         columns["clusters"],
-        [metric.reading],
+        [measured.reading],
         options,
     )
 
 
-def _outputs(methods: list[str], metric: Metric, y: Labels | None, positive: Label) -> Outputs:
+def _outputs(methods: list[str], measured: Measured, y: Labels | None, positive: Label) -> Outputs:
     """Two classes give one column if it is clear which is the event. Otherwise each class has its own."""
     if y is None:
         usable = [_VALUES]
-    elif metric.reads is Reads.SCORES:
+    elif measured.reads is Reads.SCORES:
         usable = [_PROBABILITIES, _SCORES]
     else:
-        takes_labels = metric.reads is Reads.ANYTHING or (
-            metric.reads.are_decided and metric.threshold is None
+        takes_labels = measured.reads is Reads.ANYTHING or (
+            measured.reads.are_decided and measured.threshold is None
         )
         usable = [_PROBABILITIES, _VALUES] if takes_labels else [_PROBABILITIES]
     method = next((name for name in usable if name in methods), None)
     if method is None:
         remedy = Remedy("choose another {} or {}", Option("loss"), Option("metric"))
-        raise InputError(f"has no {usable[0]}, which {metric.title} needs", "estimator", remedy=remedy)
+        raise InputError(
+            f"has no {usable[0]}, which {words_of(measured).title} needs", "estimator", remedy=remedy
+        )
     if y is None or method == _VALUES:
         return Outputs(method)
     labels = tuple(sorted(y.used(), key=label_order))
@@ -227,16 +230,16 @@ def _outputs(methods: list[str], metric: Metric, y: Labels | None, positive: Lab
 
 
 def _check_labels(
-    columns: dict[str, Any], metric: Metric, outputs: Outputs, rows: CheckedRows, options: GroupingOptions
+    columns: dict[str, Any], measured: Measured, outputs: Outputs, rows: CheckedRows, options: GroupingOptions
 ) -> None:
     """Read stand-ins for the predictions, so that whatever the audit would refuse is refused before the fits."""
     width = len(outputs.labels) if outputs.event is None else 0
     stand_in = np.broadcast_to(1 / (width or 2), (rows.given, width) if width else rows.given)
-    if outputs.labels or not metric.reads.has_classes:
-        read = _read(columns, dict.fromkeys(MODELS, stand_in), metric, options)
+    if outputs.labels or not measured.reads.has_classes:
+        read = _read(columns, dict.fromkeys(MODELS, stand_in), measured, options)
     else:
-        read = _read(columns, dict.fromkeys(MODELS, columns["y"]), metric, options)
-    score_rows(read, MODELS, metric.reading)
+        read = _read(columns, dict.fromkeys(MODELS, columns["y"]), measured, options)
+    score_rows(read, MODELS, measured.reading)
 
 
 def _targets(rows: CheckedRows, labels: Labels | None) -> np.ndarray:

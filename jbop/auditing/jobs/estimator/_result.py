@@ -9,10 +9,10 @@ import numpy as np
 from jbop.auditing.jobs.blend import safe_blend
 from jbop.auditing.jobs.estimator._models import FittedPair, Training
 from jbop.auditing.jobs.gate import gate
-from jbop.auditing.metrics import Loss
 from jbop.auditing.results.audit import Audit
 from jbop.auditing.results.blend import Blend
 from jbop.auditing.results.gate import Gate
+from jbop.metrics.names import Loss
 
 _MEASURE = ("loss", "metric", "threshold", "loss_range", "margin")
 

@@ -11,9 +11,10 @@ from jbop._errors import InputError, Option, Remedy
 from jbop.auditing.inputs.groups import GroupingOptions
 from jbop.auditing.inputs.labels import encode_labels
 from jbop.auditing.inputs.predictions import check_name_order
-from jbop.auditing.inputs.reading import Reads
 from jbop.auditing.inputs.scored_rows import ScoredRows, read_models, score_rows
-from jbop.auditing.metrics.metric import Metric, RowCosts
+from jbop.auditing.measured import Measured
+from jbop.auditing.summaries.tables._columns import TableColumn
+from jbop.auditing.summaries.tables._expressions import table_terms
 from jbop.auditing.summaries.tables._query import power_name
 from jbop.auditing.summaries.tables._rows import (
     AS_PROBABILITIES,
@@ -25,13 +26,16 @@ from jbop.auditing.summaries.tables._rows import (
     event,
     positive_column,
 )
-from jbop.auditing.summaries.totals import GroupTotals
+from jbop.auditing.summaries.terms import row_terms
+from jbop.metrics import Reads
+from jbop.metrics.protocol import Terms
 from jbop.stats.moments import Moments
+from jbop.stats.summary import Summary
 
 
 @dataclass(frozen=True)
 class CostColumns:
-    """The names under which the sums of one `RowCosts` come back."""
+    """The names under which the sums of one `Terms` come back."""
 
     cell: Any
     benefit: str
@@ -44,11 +48,11 @@ class CostColumns:
 class TableJob:
     """`reads_both` says whether both of two columns of class probabilities count, or only the second."""
 
-    def __init__(self, plan: RowPlan, metric: Metric, models: tuple[str, str], reads_both: bool) -> None:
-        self.plan, self.metric, self.models = plan, metric, models
+    def __init__(self, plan: RowPlan, measured: Measured, models: tuple[str, str], reads_both: bool) -> None:
+        self.plan, self.measured, self.models = plan, measured, models
         self.entries: list[CostColumns] = []
         self.target: str | None = None
-        reading, columns = metric.reading, [plan.table.models[model] for model in models]
+        reading, columns = measured.reading, [plan.table.models[model] for model in models]
         self._check_columns()
         if reading.reads.has_classes:
             plan.part_by_label()
@@ -64,9 +68,10 @@ class TableJob:
         if reading.reads.has_one_event or (len(columns[0]) == 2 and not reads_both):
             columns = [[each[positive_column(reading, len(each))]] for each in columns]
         self.width = len(columns[0])
-        costs = metric.table_costs(
-            self._outcome(), *([column.numbers for column in each] for each in columns)
-        )
+        y = self._outcome()
+        for model in models:
+            self._refuse_unmet(y, plan.table.models[model][0])
+        costs = table_terms(measured, y, *([column.numbers for column in each] for each in columns))
         self.entries = [self._planned(entry) for entry in costs]
 
     @property
@@ -76,7 +81,7 @@ class TableJob:
 
     def scored(self, bundles: nw.DataFrame, copies: int) -> ScoredRows:
         """One stand-in row for each bundle, read as rows in memory are. Each row is in `copies` bundles."""
-        reading, count = self.metric.reading, len(bundles)
+        reading, count = self.measured.reading, len(bundles)
         y: Any = None if self.plan.table.label is None else np.zeros(count)
         if reading.reads.has_classes:
             y = encode_labels(bundles[str(self.plan.label_key)].to_native(), "y")
@@ -99,18 +104,15 @@ class TableJob:
             or not len(scored.rows)
         )
 
-    def totals(self, bundles: nw.DataFrame, scored: ScoredRows) -> list[tuple[np.ndarray, GroupTotals]]:
+    def totals(self, bundles: nw.DataFrame, scored: ScoredRows) -> list[tuple[np.ndarray, Summary]]:
         """For each cell that a row goes into: each bundle's cell and totals."""
         empty = self._weights(bundles)
-        if self.metric.reading.reads.are_decided:
-            entries = self.metric.row_costs(scored, slice(None)) if len(bundles) else [RowCosts()]
+        if self.measured.reading.reads.are_decided:
+            entries = row_terms(self.measured, scored, slice(None)) if len(bundles) else [Terms()]
             filled = [(entry.cells, _with_equal_costs(empty, entry)) for entry in entries]
         else:
-            if (
-                self.target
-                and scored.targets
-                and (scored.targets[0] != bundles[self.target].to_numpy()).any()
-            ):
+            has_targets = self.target is not None and scored.targets is not None
+            if has_targets and (scored.targets != bundles[str(self.target)].to_numpy()).any():
                 raise InputError(
                     "has labels that its engine tells apart otherwise than Python; cast it to text", "y"
                 )
@@ -124,7 +126,7 @@ class TableJob:
         )
 
     def _check_columns(self) -> None:
-        table, reads = self.plan.table, self.metric.reading.reads
+        table, reads = self.plan.table, self.measured.reading.reads
         if (table.label is None) != (reads is Reads.COSTS):
             remedy = Remedy(
                 "name what is measured with {} or {}, or give costs with no label",
@@ -136,8 +138,8 @@ class TableJob:
         names = {model: [column.name for column in table.models[model]] for model in self.models}
         several = {model: each for model, each in names.items() if len(each) > 1}
         if several and not reads.has_classes:
-            raise InputError(f"must be one column for {self.metric.name!r}", next(iter(several)))
-        check_name_order(several, self.metric.reading)
+            raise InputError(f"must be one column for {self.measured.label!r}", next(iter(several)))
+        check_name_order(several, self.measured.reading)
         first, second = map(len, names.values())
         if reads is Reads.PROBABILITIES and first != second:
             raise InputError(
@@ -145,7 +147,7 @@ class TableJob:
             )
 
     def _outcome(self) -> list[nw.Expr]:
-        label, reading = self.plan.table.label, self.metric.reading
+        label, reading = self.plan.table.label, self.measured.reading
         if label is None or not reading.reads.has_classes:
             return [label.numbers] if label and reading.reads is Reads.NUMBERS else []
         if self.width == 1:
@@ -159,11 +161,18 @@ class TableJob:
         self.target = self.plan.add(number, "max")
         return y
 
-    def _planned(self, entry: RowCosts) -> CostColumns:
+    def _refuse_unmet(self, y: list[nw.Expr], prediction: TableColumn) -> None:
+        label = self.plan.table.label
+        for needed in self.measured.metric.requirements(y[0], prediction.numbers) if y else []:
+            column = label if label and needed.is_of_outcome else prediction
+            remedy = Remedy(f"it must be {needed.wanted}")
+            self.plan.refuse(RowFault(column, "an impossible value", ~needed.holds, column.numbers, remedy))
+
+    def _planned(self, entry: Terms) -> CostColumns:
         plan = self.plan
         assert entry.costs is not None
         costs = [nw.col(plan.add(cost)) for cost in entry.costs]
-        if limits := self.metric.cost_limits:
+        if limits := self.measured.cost_limits:
             low, high, wanted = limits
             for model, cost in zip(self.models, costs, strict=True):
                 what, remedy = "an impossible loss", Remedy(f"costs must {wanted}")
@@ -186,15 +195,18 @@ class TableJob:
     def _weight_powers(self) -> Sequence[int]:
         return (1, 2, 3) if self.plan.weight else (0, 0, 0)
 
-    def _weights(self, bundles: nw.DataFrame) -> GroupTotals:
+    def _weights(self, bundles: nw.DataFrame) -> Summary:
         """The totals of rows that cost nothing."""
-        empty, count = GroupTotals.empty(len(bundles)), _floats(bundles, "rows").astype(np.int64)
+        empty, count = (
+            Summary.empty(self.measured.metric, len(bundles)),
+            _floats(bundles, "rows").astype(np.int64),
+        )
         for at, i in enumerate(self._weight_powers):
             empty.moments.sums[:, at, 0] = _floats(bundles, power_name("", i, 0))
         heaviest = _floats(bundles, self.plan.weight) if self.plan.weight else np.ones(len(count))
         return replace(empty, moments=replace(empty.moments, count=count, max_weight=heaviest))
 
-    def _with_sums(self, empty: GroupTotals, bundles: nw.DataFrame, entry: CostColumns) -> GroupTotals:
+    def _with_sums(self, empty: Summary, bundles: nw.DataFrame, entry: CostColumns) -> Summary:
         least, center = _floats(bundles, entry.benefit), f"{entry.benefit}_center"
         # Equal benefits are their own center, so that their spread is exactly 0.
         varies, sums = least != _floats(bundles, entry.greatest_benefit), empty.moments.sums.copy()
@@ -205,7 +217,7 @@ class TableJob:
         generic, personalized = (_floats(bundles, name) for name in entry.totals)
         worst, best = [_floats(bundles, name) for name in entry.extremes] or (empty.worst, empty.best)
         moments = Moments(empty.moments.count, empty.moments.max_weight, centers, sums)
-        return GroupTotals(moments, generic, personalized, worst, best)
+        return Summary(empty.metric, moments, generic, personalized, worst, best)
 
     def _counted(
         self, error: InputError, columns: dict[str, Any], sizes: np.ndarray, copies: int
@@ -219,7 +231,7 @@ class TableJob:
             return fault.error(int(sizes[is_bad].sum()) // copies, float(scores[error.row]))
         assert table.label is not None
         y, width = columns["y"], max(len(table.models[model]) for model in self.models)
-        is_bad = y.mapped(dict.fromkeys(self.metric.reading.classes or range(width), 0)) < 0
+        is_bad = y.mapped(dict.fromkeys(self.measured.reading.classes or range(width), 0)) < 0
         fault = RowFault(table.label, "a label that has no column of probabilities", remedy=error.remedy)
         return fault.error(int(sizes[is_bad].sum()) // copies, y.levels[y.codes[error.row]])
 
@@ -229,13 +241,17 @@ def _even_odds(width: int, precision: np.dtype) -> StandIn:
     return StandIn(None, lambda bundles: np.full((len(bundles), width), 1 / width, precision))
 
 
-def _with_equal_costs(empty: GroupTotals, entry: RowCosts) -> GroupTotals:
+def _with_equal_costs(empty: Summary, entry: Terms) -> Summary:
     if entry.costs is None:
         return empty
     (generic, personalized), weight = np.array(entry.costs, float), empty.moments.weight
     moments = replace(empty.moments, center=generic - personalized)
-    return GroupTotals(
-        moments, weight * generic, weight * personalized, *entry.extremes or (empty.worst, empty.best)
+    return Summary(
+        empty.metric,
+        moments,
+        weight * generic,
+        weight * personalized,
+        *entry.extremes or (empty.worst, empty.best),
     )
 
 

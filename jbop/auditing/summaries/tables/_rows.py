@@ -12,9 +12,9 @@ from jbop.auditing.inputs.bins import Cuts
 from jbop.auditing.inputs.checked_rows import GREATEST_WEIGHT, LEAST_WEIGHT, missing_remedy
 from jbop.auditing.inputs.groups import GroupingOptions
 from jbop.auditing.inputs.labels import Label
-from jbop.auditing.inputs.predictions import SUM_TOLERANCE
 from jbop.auditing.inputs.reading import Reading
 from jbop.auditing.summaries.tables._columns import NamedTable, TableColumn
+from jbop.losses import SUM_TOLERANCE
 
 NOT_A_PROBABILITY = "a value outside 0 to 1"
 AS_PROBABILITIES = Remedy("divide percentages by 100, and pass logits through a sigmoid or softmax")

@@ -3,9 +3,9 @@
 import math
 import warnings
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import combinations, product
 
-import jax
 import narwhals.stable.v2 as nw
 import numpy as np
 
@@ -15,15 +15,16 @@ from jbop.auditing.inputs.groups import MAX_GROUPS, GroupingOptions, Key, Orders
 from jbop.auditing.inputs.ids import encode_ids
 from jbop.auditing.inputs.labels import Labels, encode_labels, plain_label
 from jbop.auditing.inputs.subgroups import Block, Subset, intersection, subsets_of
-from jbop.auditing.metrics.metric import Metric
+from jbop.auditing.measured import Measured
 from jbop.auditing.summaries.clusters import ClusterTotals
-from jbop.auditing.summaries.summary import GroupSums, Summary
+from jbop.auditing.summaries.summary import Groups, LabelledSummary
 from jbop.auditing.summaries.tables._columns import NamedTable
 from jbop.auditing.summaries.tables._job import TableJob
 from jbop.auditing.summaries.tables._query import fetch_bundles
 from jbop.auditing.summaries.tables._rows import RowPlan
-from jbop.auditing.summaries.totals import GroupTotals
+from jbop.auditing.summaries.totals import pooled, stacked
 from jbop.stats.moments import central_sums, offset
+from jbop.stats.summary import Summary
 
 MOST_BUNDLES = 1 << 23
 MOST_KEY_SETS = 500
@@ -33,31 +34,31 @@ _ALLOWED_ERROR = 1e-10
 
 
 def summarize_table(
-    table: NamedTable, jobs: Sequence[tuple[Metric, tuple[str, str]]], options: GroupingOptions
-) -> list[Summary]:
+    table: NamedTable, jobs: Sequence[tuple[Measured, tuple[str, str]]], options: GroupingOptions
+) -> list[LabelledSummary]:
     """One summary for each metric with the two models that it compares.
 
     It takes one query, and another only if a guess that the first had to make proves wrong.
     """
     options.check_binned(list(table.groups))
     options.for_parts()
-    for metric, _ in jobs:
-        metric.check_merges()
-    reading = next((metric.reading for metric, _ in jobs if metric.reading.reads.has_classes), None)
+    for measured, _ in jobs:
+        measured.check_merges()
+    reading = next((measured.reading for measured, _ in jobs if measured.reading.reads.has_classes), None)
     reads_both = reading is None or reading.classes is not None or reading.positive in (None, 1)
     return _summaries(table, jobs, options, reads_both=reads_both, is_centered=False)
 
 
 def _summaries(
     table: NamedTable,
-    asked: Sequence[tuple[Metric, tuple[str, str]]],
+    asked: Sequence[tuple[Measured, tuple[str, str]]],
     options: GroupingOptions,
     *,
     reads_both: bool,
     is_centered: bool,
-) -> list[Summary]:
+) -> list[LabelledSummary]:
     plan = RowPlan(table, options)
-    jobs = [TableJob(plan, metric, models, reads_both) for metric, models in asked]
+    jobs = [TableJob(plan, measured, models, reads_both) for measured, models in asked]
     candidates = list(dict.fromkeys(job.models for job in jobs if not job.entries))
     batch_of = [0 if job.entries else candidates.index(job.models) // _CANDIDATES_TOGETHER for job in jobs]
     batches: list[dict[str, None]] = [{} for _ in range(max(batch_of) + 1)]
@@ -85,21 +86,22 @@ def _summaries(
         scored = job.scored(found.bundles, len(served))
         if not job.has_guessed_width(scored) and reads_both:
             return _summaries(table, asked, options, reads_both=False, is_centered=is_centered)
-        sums, is_precise = found.sums(job.totals(found.bundles, scored), job.metric.cells)
+        sums, is_precise = found.sums(job.totals(found.bundles, scored), job.measured.metric.cells)
         if not is_precise and not is_centered:
             return _summaries(table, asked, options, reads_both=reads_both, is_centered=True)
+        totals = replace(
+            sums.totals, clipped=job.clipped(found.bundles, len(served)), rounding=scored.rounding
+        )
         summaries.append(
-            Summary(
-                metric=job.metric,
+            LabelledSummary(
+                measured=job.measured,
                 grouping=options,
                 columns=tuple(table.groups),
                 orders=_orders(plan),
                 has_weights=table.weights is not None,
-                sums=sums,
+                sums=replace(sums, totals=totals),
                 classes=scored.classes,
                 given=_row_count(fetched[0]),
-                clipped=job.clipped(found.bundles, len(served)),
-                rounding=scored.rounding,
                 lost_keys=found.lost_keys,
             )
         )
@@ -137,12 +139,12 @@ class BundlesByGroup:
             if self.clusters.missing_rows() is not None:
                 raise column.error("holds an id that is only unusual spaces; make it null")
 
-    def sums(self, entries: list[tuple[np.ndarray, GroupTotals]], cells: int) -> tuple[GroupSums, bool]:
+    def sums(self, entries: list[tuple[np.ndarray, Summary]], cells: int) -> tuple[Groups, bool]:
         """Also whether rounding has left every spread and skewness intact."""
         groups, size = np.tile(self.groups, len(entries)), len(self.keys) * cells
         cell = np.concatenate([each[self.members] for each, _ in entries]).astype(np.intp)
-        parts = jax.tree.map(lambda *x: np.concatenate(x), *(each.take(self.members) for _, each in entries))
-        totals, moments = parts.pooled(groups * cells + cell, size), parts.moments
+        parts = stacked([each.take(self.members) for _, each in entries])
+        totals, moments = pooled(parts, groups * cells + cell, size), parts.moments
         clusters = None
         if self.clusters is not None:
             ids, benefit = (
@@ -155,7 +157,7 @@ class BundlesByGroup:
         error = np.finfo(float).epsneg * np.sqrt(np.minimum(totals.moments.count, 1e8))
         needed = summed * (error[:, None] / _ALLOWED_ERROR) ** (2 / 3)
         is_precise = bool(((summed == 0) | (central_sums(totals.moments)[..., 2] >= needed)).all())
-        return GroupSums(self.keys, totals.reshaped(len(self.keys), cells), clusters), is_precise
+        return Groups(self.keys, totals.reshaped(len(self.keys), cells), clusters), is_precise
 
 
 def _served_subsets(names: Subset, depth: int | None, batches: int) -> dict[Subset, list[Subset]]:

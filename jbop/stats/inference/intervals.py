@@ -5,10 +5,11 @@ from dataclasses import dataclass
 from functools import partial
 
 from jbop._numerics import AnyArray, namespace
+from jbop.metrics.protocol import Ends
 from jbop.stats.anytime import anytime_low, anytime_p_value
 from jbop.stats.gaffke import gaffke_low, gaffke_p_value, three_point_table
 from jbop.stats.one_sided import Sample, bernstein_low, bernstein_p_value, t_low, t_p_value
-from jbop.stats.units import Ends, GroupUnits
+from jbop.stats.units import GroupUnits
 
 MIN_UNITS = 30
 """An asymptotic bound needs this many rows, or clusters."""
@@ -46,6 +47,15 @@ class Intervals:
             lambda sign, level: xp.where(has_bound, self.lower(sign, level), -xp.inf),
             lambda sign, value: xp.where(has_bound, self.p_value(sign, value), 1.0),
             xp.where(has_bound, self.guarantee, NO_BOUND),
+        )
+
+    def unless(self, applies: AnyArray, other: "Intervals") -> "Intervals":
+        """With `other` in their place where it applies."""
+        xp = namespace(self.guarantee)
+        return Intervals(
+            lambda sign, level: xp.where(applies, other.lower(sign, level), self.lower(sign, level)),
+            lambda sign, value: xp.where(applies, other.p_value(sign, value), self.p_value(sign, value)),
+            xp.where(applies, other.guarantee, self.guarantee),
         )
 
     def widest(self, other: "Intervals", applies: AnyArray) -> "Intervals":
@@ -92,13 +102,34 @@ class Intervals:
         )
 
 
-def guarded_intervals(units: GroupUnits, *, rests_on_range: bool, is_ternary: bool = False) -> Intervals:
-    """The default. `rests_on_range` says that the added row comes from the known range, not from the rows seen.
+@dataclass(frozen=True)
+class RowTable:
+    """Rows that take only a few values, as `[groups, k]` values and counts, with the ends of any row."""
 
-    For rows that take only the range's ends and 0, the three-point table is the rows themselves.
+    values: AnyArray
+    counts: AnyArray
+    ends: Ends
+    guarantee: int
+
+
+def guarded_intervals(
+    units: GroupUnits, *, rests_on_range: bool, is_ternary: bool = False, rows: RowTable | None = None
+) -> Intervals:
+    """Gaffke's bound of the most heavy-tailed table that fits the units' moments.
+
+    Args:
+        rests_on_range: Whether the added row comes from the known range, not from the rows seen.
+        is_ternary: Whether rows take only the range's ends and 0. That table is then the rows themselves.
+        rows: It takes that table's place if the rows are independent and unweighted.
     """
-    sample, xp = units.sample, namespace(units.sample.mean)
-    has_enough, is_plain = sample.size >= MIN_UNITS, xp.logical_not(units.has_design)
+    sample = units.sample
+    xp = namespace(sample.mean)
+    if rows is not None and units.has_design is False:
+        return table_intervals(
+            rows.values, rows.counts, rows.ends, xp.full(sample.mean.shape, rows.guarantee)
+        )
+    has_enough = sample.size >= MIN_UNITS
+    is_plain = xp.logical_not(units.has_design)
     # A range does not limit weights, and a few units often miss a heavy kind of row or cluster altogether.
     can_use_range = (has_enough | is_plain) & xp.isfinite(units.added_by_range[0]) & (sample.size > 0)
     is_asymptotic = has_enough & units.varies & ~(is_plain & rests_on_range)
@@ -110,19 +141,25 @@ def guarded_intervals(units: GroupUnits, *, rests_on_range: bool, is_ternary: bo
     )
     guarantee = xp.where(is_asymptotic | ~is_plain, ASYMPTOTIC, PROVEN if is_ternary else SMALL_SAMPLE)
 
-    exact = table_intervals(*three_point_table(sample, worst, best), (worst, best), guarantee)
+    values, counts = three_point_table(sample, worst, best)
+    if rows is not None:
+        # Whether the weights differ is traced. Choosing between the tables, not the bounds, compiles one solver.
+        padding = ((0, 0), (0, rows.values.shape[-1] - values.shape[-1]))
+        values = xp.where(is_plain, rows.values, xp.pad(values, padding))
+        counts = xp.where(is_plain, rows.counts, xp.pad(counts, padding))
+        worst = xp.where(is_plain, rows.ends[0], worst)
+        best = xp.where(is_plain, rows.ends[1], best)
+        guarantee = xp.where(is_plain, rows.guarantee, guarantee)
+    exact = table_intervals(values, counts, (worst, best), guarantee)
     return exact.widest(t_intervals(sample), is_asymptotic).only(has_bound)
 
 
 def anytime_intervals(sample: Sample, width: float) -> Intervals:
     """For values within ±`width`. They hold at every sample size at once."""
-    table, guarantee = (
-        three_point_table(sample, -width, width),
-        namespace(sample.mean).full(sample.mean.shape, PROVEN),
-    )
-    return table_intervals(*table, (-width, width), guarantee, (anytime_low, anytime_p_value)).only(
-        sample.size > 0
-    )
+    values, counts = three_point_table(sample, -width, width)
+    guarantee = namespace(sample.mean).full(sample.mean.shape, PROVEN)
+    intervals = table_intervals(values, counts, (-width, width), guarantee, (anytime_low, anytime_p_value))
+    return intervals.only(sample.size > 0)
 
 
 def table_intervals(

@@ -2,7 +2,7 @@
 
 from jbop._numerics import AnyArray, namespace
 from jbop._records import record
-from jbop.stats.decisions.intervals import Intervals
+from jbop.stats.inference.intervals import Intervals
 
 VERDICTS = ("all_benefit", "some_harmed", "none_harmed", "undecided")
 GROUP_VERDICTS = ("benefits", "harmed", "not_harmed", "undecided")
