@@ -1,7 +1,6 @@
 """A blend: each group's share, its stored form, and how it serves new rows."""
 
 import math
-import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
@@ -11,23 +10,22 @@ import numpy as np
 
 from jbop._checks import refuse_tracers
 from jbop._errors import InputError
-from jbop.auditing.inputs.bins import bin_labels, binned, check_bins
+from jbop.auditing.inputs.bins import bin_labels, check_bins
 from jbop.auditing.inputs.columns import (
     as_array,
-    as_frame,
     as_numbers,
-    check_flat,
     check_same_index,
     check_same_length,
     first_row,
 )
-from jbop.auditing.inputs.groups import group_argument, group_columns
-from jbop.auditing.inputs.labels import Label, Labels, compact, encode_labels, spelling
+from jbop.auditing.inputs.groups import group_argument
+from jbop.auditing.inputs.labels import Label
 from jbop.auditing.inputs.options import MISSING
 from jbop.auditing.inputs.predictions import check_column_order
 from jbop.auditing.inputs.scored_rows import MODELS
 from jbop.auditing.json_records import Count, check_stored, check_version, from_plain, reading, to_plain
 from jbop.auditing.results.audit import RowCounts
+from jbop.auditing.results.blend_keys import needed_columns, row_groups
 from jbop.auditing.results.result import Destination, Result
 from jbop.auditing.results.settings import AuditSettings
 from jbop.metrics import Reads
@@ -35,7 +33,6 @@ from jbop.metrics.costs import can_be_mixed
 from jbop.stats.inference.shares import ALL_OR_NOTHING, SHARES, mixed
 
 SCHEMA = 1
-_UNNAMED = "group"
 _Figure = Annotated[float, msgspec.Meta(ge=-1e60, le=1e60)]
 
 
@@ -128,7 +125,8 @@ class Blend(Result):
         `groups` holds the blend's columns, and may hold others. Give a binned column as numbers. A missing label
         gets 0 too, unless `missing="group"` made it a group.
         """
-        return _row_shares(self, groups)
+        positions = row_groups([group.key for group in self.groups], self.options, groups)
+        return np.array([*(group.share for group in self.groups), 0.0])[positions]
 
     def to_dict(self) -> dict[str, Any]:
         """Plain JSON data. Its `columns`, `bins` and each group's `key` and `share` are enough to serve it."""
@@ -230,7 +228,7 @@ def _check_figures(blend: Blend) -> None:
 
 def _served(blend: Blend, generic: Any, personalized: Any, groups: Any) -> np.ndarray:
     measured = blend.options.measured
-    columns = _needed_columns(blend, groups)
+    columns = needed_columns(blend.columns, groups)
     models = dict(zip(MODELS, (generic, personalized), strict=True))
     check_same_index(models | {group_argument(name): column for name, column in columns.items()})
     if measured.reads.has_classes:
@@ -239,7 +237,7 @@ def _served(blend: Blend, generic: Any, personalized: Any, groups: Any) -> np.nd
     may_be_labels = (measured.reads.are_decided or measured.reads is Reads.ANYTHING) and not is_mixture
     arrays = {name: (as_array if may_be_labels else as_numbers)(x, name) for name, x in models.items()}
     generic, personalized = arrays.values()
-    shares = _row_shares(blend, columns)
+    shares = blend.shares(columns)
     check_same_length(arrays | {"groups": shares})
     if generic.shape != personalized.shape:
         raise InputError(f"has shape {personalized.shape}, but generic has {generic.shape}", MODELS[1])
@@ -253,79 +251,3 @@ def _served(blend: Blend, generic: Any, personalized: Any, groups: Any) -> np.nd
         return np.where(shares == 1, personalized, generic)
     with np.errstate(invalid="ignore"):  # an infinite prediction of the model that is not served
         return mixed(generic.astype(float, copy=False), personalized.astype(float, copy=False), shares)
-
-
-def _row_shares(blend: Blend, groups: Any) -> np.ndarray:
-    """The blend's keys are numbered together with the rows, so that equal labels get equal numbers."""
-    bins = blend.options.bins or {}
-    known = len(blend.groups)
-    labels = {
-        name: _labels_of(column, group_argument(name), bins.get(name))
-        for name, column in _needed_columns(blend, groups).items()
-    }
-    rows = check_same_length({group_argument(name): column for name, column in labels.items()})
-    ids = np.zeros(known + rows, np.int64)
-    size = 1
-    for name, column in labels.items():
-        code_of: dict[Label, int] = {}
-        of_keys = [code_of.setdefault(group.key[name], len(code_of)) for group in blend.groups]
-        codes = np.concatenate([of_keys, _matched(column, code_of, name)]) + 1
-        radix = len(code_of) + 1
-        ids, used = compact(ids.astype(np.int64) * radix + codes, size * radix)
-        size = len(used)
-    shares = np.zeros(size)
-    shares[ids[:known]] = [group.share for group in blend.groups]
-    return shares[ids[known:]]
-
-
-def _needed_columns(blend: Blend, groups: Any) -> dict[str, Any]:
-    """A table may have other columns too. One column needs no name."""
-    wanted = blend.columns
-    if (frame := as_frame(groups, "groups")) is not None:
-        names = {str(name): name for name in frame.columns}
-        given = {name: frame.get_column(names[name]).to_native() for name in wanted if name in names}
-    elif isinstance(groups, Mapping):
-        names = {str(name): name for name in groups}
-        given = {name: groups[names[name]] for name in wanted if name in names}
-    else:
-        given = group_columns(groups)
-        names = dict(zip(given, given, strict=True))
-    if given.keys() >= set(wanted):
-        return {name: given[name] for name in wanted}
-    if len(wanted) == len(names) == 1 and _UNNAMED in (*wanted, *names):
-        return dict(zip(wanted, group_columns(groups).values(), strict=True))
-    absent = next(name for name in wanted if name not in given)
-    raise InputError(f"has no column {absent!r}; this blend needs {wanted}", "groups")
-
-
-def _labels_of(column: Any, argument: str, cuts: list[float] | None) -> Labels:
-    if cuts is None:
-        return encode_labels(column, argument)
-    return binned(check_flat(as_numbers(column, argument), argument), tuple(cuts))
-
-
-def _matched(column: Labels, code_of: dict[Label, int], name: str) -> np.ndarray:
-    """Each row's code, or −1. A blend made from a text file has `"1"` where a dataframe has 1, and these match."""
-    alike: dict[str, list[Label]] = {}
-    if unknown := [label for label in column.used() if label is not None and label not in code_of]:
-        for label in code_of.keys() - {None}:
-            alike.setdefault(spelling(label), []).append(label)
-    retyped = {}
-    for label in unknown:
-        twins = alike.get(spelling(label), [])
-        if len(twins) == 1 and isinstance(label, str) != isinstance(twins[0], str):
-            retyped[label] = code_of[twins[0]]
-        elif twins:
-            _warn(name, f"{label!r} is not the blend's {twins[0]!r}, so it gets the generic model")
-    # Codes in place of names, or 1 for "01", would otherwise switch the whole blend off without a word.
-    has_only_text = all(isinstance(label, str | None) for label in code_of)
-    if unknown and has_only_text and not retyped and not any(isinstance(x, str) for x in column.used()):
-        _warn(
-            name,
-            f"has numbers such as {unknown[0]!r} where the blend has text, so they get the generic model",
-        )
-    return column.mapped(code_of | retyped)
-
-
-def _warn(column: str, fault: str) -> None:
-    warnings.warn(f"{group_argument(column)}: {fault}", stacklevel=2)
