@@ -63,15 +63,25 @@ def most_atomic_lanes(num_groups: int) -> int:
 
 
 def differentiable_sums(columns: list[jax.Array], group_ids: jax.Array, num_groups: int) -> jax.Array:
-    """The same sums of any number of rows as one scatter, whose transpose is one gather."""
+    """The same sums of any number of rows, as a scatter without a loop, whose transpose is a gather."""
     rows = len(group_ids)
-    # Runs of rows have slots of their own, for the digits of forward mode. A row adds at most one slot.
+    # Runs of rows have slots of their own, for the digits of forward mode. There are no more slots than rows.
     run = max(_rows_per_serial_lane(num_groups), num_groups + 1)
     runs = max(-(-rows // run), 1)
     slots = jnp.arange(rows, dtype=jnp.int32) // run * (num_groups + 1) + group_ids
-    sums = jnp.zeros((runs * (num_groups + 1), len(columns)), columns[0].dtype)
-    sums = sums.at[slots].add(jnp.stack(columns, 1), **_IN_BOUNDS)
-    return sums.reshape(runs, num_groups + 1, -1).sum(0)[:num_groups]
+
+    def scatter(terms: jax.Array, slots: jax.Array) -> jax.Array:
+        sums = jnp.zeros((runs * (num_groups + 1), *terms.shape[1:]), terms.dtype)
+        sums = sums.at[slots].add(terms, **_IN_BOUNDS)
+        return sums.reshape(runs, num_groups + 1, *terms.shape[1:]).sum(0)[:num_groups]
+
+    def all_sums(is_serial: bool, columns: list[jax.Array], slots: jax.Array) -> jax.Array:
+        # A CPU would write out the table of all rows, which doubles the time of forward mode.
+        if is_serial:
+            return jnp.stack([scatter(column, slots) for column in columns], 1)
+        return scatter(jnp.stack(columns, 1), slots)
+
+    return by_platform(lambda platform: platform.group_kernel == "serial_scatter", all_sums, columns, slots)
 
 
 def _serial_sums(table: jax.Array, group_ids: jax.Array, num_groups: int) -> jax.Array:

@@ -133,7 +133,19 @@ def test_a_gradient_adds_two_gathers_and_no_walk():
     def added(operation):
         return gradient.count(operation) - value.count(operation)
 
-    assert (added("stablehlo.while"), added('"stablehlo.scatter"'), added('"stablehlo.gather"')) == (0, 0, 2)
+    assert (added("stablehlo.while"), added('"stablehlo.gather"')) == (0, 2)
+
+
+def test_a_gradient_compiles_to_no_more_scatters_or_branches_than_the_value():
+    rows = [jax.ShapeDtypeStruct((1 << 20,), kind) for kind in ("float32", "int32")]
+    cpu = jax.sharding.SingleDeviceSharding(jax.devices("cpu")[0])
+    value, gradient = (
+        jax.jit(function, in_shardings=cpu).lower(*rows).compile().as_text()
+        for function in (spread, jax.grad(spread))
+    )
+    # Some of XLA's settings turn a scatter into a loop.
+    for operation in (r" (?:scatter|while)\(", r" conditional\("):
+        assert 0 < len(re.findall(operation, gradient)) <= len(re.findall(operation, value))
 
 
 @pytest.mark.parametrize("name", ["moments", "weighted", "audit"])
