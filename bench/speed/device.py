@@ -20,7 +20,7 @@ from jbop.datasets import MLP
 PLATFORM = jax.default_backend()
 # PyTorch has no TPU, where the peers are JAX's alone.
 TORCH_DEVICE = {"cpu": "cpu", "gpu": "cuda"}.get(PLATFORM)
-ROWS, RESAMPLED_ROWS, EXPLAINED_ROWS = (1 << 22, 10**4, 200) if PLATFORM == "cpu" else (1 << 28, 10**6, 10**4)
+ROWS, RESAMPLED_ROWS, EXPLAINED_ROWS = (1 << 24, 10**4, 200) if PLATFORM == "cpu" else (1 << 28, 10**6, 10**4)
 GROUPS, DRAWS, BATCH = 64, 1000, 4096
 FEATURES, HIDDEN, STEPS = 89, (256, 128, 64), 50
 
