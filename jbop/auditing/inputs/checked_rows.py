@@ -22,7 +22,7 @@ from jbop.auditing.inputs.groups import (
     Grouping,
     GroupingOptions,
     Orders,
-    encode_group_column,
+    encode_group_columns,
     group_argument,
     group_columns,
     intersect,
@@ -121,9 +121,10 @@ def _encoded_groups(
     options.check_binned(list(named))
     labels, bins = {}, dict(options.bins)
     orders: Orders = {}
+    encoded = encode_group_columns({name: column for name, column in named.items() if name not in bins})
     for name, column in named.items():
         if (cuts := bins.get(name)) is None:
-            labels[name] = encode_group_column(column, name)
+            labels[name] = encoded[name]
             if order := declared_order(column):
                 orders[name] = order
         else:

@@ -12,6 +12,8 @@ from jbop._errors import InputError
 
 def as_frame(values: Any, argument: str) -> nw.DataFrame | None:
     """None unless `values` is a dataframe."""
+    if isinstance(values, np.ndarray):  # Narwhals would try every library that it knows, in each chunk.
+        return None
     try:
         frame = nw.from_native(values, allow_series=True, pass_through=True)
     except nw.exceptions.DuplicateError:

@@ -3,7 +3,9 @@
 import itertools
 import math
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, TypeAlias
 
 import narwhals.stable.v2 as nw
@@ -12,7 +14,16 @@ import numpy as np
 from jbop._errors import InputError, Option, Remedy
 from jbop.auditing.inputs.bins import Cuts, check_bins
 from jbop.auditing.inputs.columns import as_frame
-from jbop.auditing.inputs.labels import Label, Labels, compact, encode_labels, label_order, spelling
+from jbop.auditing.inputs.labels import (
+    THREADS,
+    Label,
+    Labels,
+    compact,
+    encode_labels,
+    is_long_text,
+    label_order,
+    spelling,
+)
 from jbop.auditing.inputs.options import MAX_GROUPS, MISSING, check_choice, check_whole
 
 ANY = ()
@@ -105,13 +116,24 @@ def group_argument(name: str) -> str:
     return f"groups[{name!r}]"
 
 
-def encode_group_column(column: Any, name: str) -> Labels:
+def encode_group_columns(columns: Mapping[str, Any]) -> dict[str, Labels]:
+    """Long text columns run side by side, which spares joining the pieces of each."""
+    long_texts = sum(map(is_long_text, columns.values()))
+    if long_texts < 2:
+        return {name: encode_group_column(column, name) for name, column in columns.items()}
+    encode = partial(encode_group_column, threads=max(1, THREADS // long_texts))
+    # With threads to spare, no core stands idle while the last column is encoded.
+    with ThreadPoolExecutor(2 * THREADS) as pool:
+        return dict(zip(columns, pool.map(encode, columns.values(), columns), strict=True))
+
+
+def encode_group_column(column: Any, name: str, *, threads: int = THREADS) -> Labels:
     argument = group_argument(name)
     if hasattr(column, "shape") and column.shape and column.shape[0] > 16 * MAX_GROUPS:
         # Refuse a continuous column on sight of its head, before all of it is sorted.
         head = getattr(column, "iloc", column)[: 2 * MAX_GROUPS]
         check_group_count(len(encode_labels(head, argument).used()), argument)
-    return encode_labels(column, argument)
+    return encode_labels(column, argument, threads=threads)
 
 
 def intersect(columns: Mapping[str, Labels]) -> Grouping:

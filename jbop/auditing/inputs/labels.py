@@ -19,9 +19,11 @@ from jbop.auditing.inputs.columns import as_array, check_flat, is_missing
 Label: TypeAlias = str | int | float | bool | None
 
 _DIRECT_RANGE = 1 << 20
+_CACHED_RANGE = 1 << 18
+_CACHED_ROWS = 1 << 14
 _HASH_BITS = 16
 _LEAST_ROWS_FOR_THREADS = 1 << 17
-_THREADS = min(4, os.cpu_count() or 1)
+THREADS = min(4, os.cpu_count() or 1)
 
 
 @dataclass(frozen=True)
@@ -73,16 +75,16 @@ class Labels:
         )
 
 
-def encode_labels(column: Any, argument: str) -> Labels:
+def encode_labels(column: Any, argument: str, *, threads: int = THREADS) -> Labels:
     if isinstance(column, Labels):
         return column
-    if holds_text(column) and len(column) >= _LEAST_ROWS_FOR_THREADS:
-        step = -(-len(column) // _THREADS)
+    if threads > 1 and is_long_text(column):
+        step = -(-len(column) // threads)
         pieces = [
             getattr(column, "iloc", column)[start : start + step] for start in range(0, len(column), step)
         ]
-        with ThreadPoolExecutor(_THREADS) as threads:
-            found = list(threads.map(_factorize, pieces, [argument] * len(pieces)))
+        with ThreadPoolExecutor(threads) as pool:
+            found = list(pool.map(_factorize, pieces, [argument] * len(pieces)))
     else:
         found = [(codes, levels)] = [_factorize(column, argument)]
         if _is_numpy_number(getattr(column, "dtype", None)) and set(map(type, levels)) == {int}:
@@ -114,6 +116,11 @@ def holds_text(column: Any) -> bool:
     """Whether the column's type alone says so, which spares turning it into Python objects."""
     kind = str(getattr(column, "dtype", getattr(column, "type", ""))).lower()
     return isinstance(column, Labels) or kind.startswith(("str", "large_string", "<u"))
+
+
+def is_long_text(column: Any) -> bool:
+    """Whether encoding it is worth a thread."""
+    return holds_text(column) and not isinstance(column, Labels) and len(column) >= _LEAST_ROWS_FOR_THREADS
 
 
 def plain_label(value: Any) -> Label:
@@ -161,7 +168,26 @@ def compact(codes: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
     occurs = np.zeros(size, bool)
     occurs[codes] = True
     used = np.flatnonzero(occurs)
-    return codes if len(used) == size else (np.cumsum(occurs, dtype=np.int32) - 1).take(codes), used
+    if len(used) == size:
+        return codes, used
+    if size <= _CACHED_RANGE:
+        return (np.cumsum(occurs, dtype=np.int32) - 1).take(codes), used
+    return _flags_before(occurs, codes), used
+
+
+def _flags_before(flags: np.ndarray, places: np.ndarray) -> np.ndarray:
+    """`(cumsum(flags) − flags)[places]`. Packed 64 to a word, flags fit the cache where their sums would not."""
+    packed = np.packbits(flags, bitorder="little")
+    words = np.pad(packed, (0, -len(packed) % 8)).view("<u8")
+    in_word = np.bitwise_count(words)
+    before_word = np.cumsum(in_word, dtype=np.int32) - in_word
+    counts = np.empty_like(places)
+    for start in range(0, len(places), _CACHED_ROWS):
+        rows = slice(start, start + _CACHED_ROWS)
+        word = places[rows] >> 6
+        lower_bits = (np.uint64(1) << (places[rows] & 63).astype(np.uint64)) - np.uint64(1)
+        counts[rows] = before_word.take(word) + np.bitwise_count(words.take(word) & lower_bits)
+    return counts
 
 
 def _factorize(column: Any, argument: str) -> tuple[np.ndarray, list[Any]]:

@@ -53,18 +53,26 @@ class ClusterTotals:
     def summed(self) -> "ClusterTotals":
         """`settle`, where each cluster is known to have one code."""
         levels = self.clusters.levels
-        radix, cells = max(1, len(levels)), int(self.cells.max(initial=0)) + 1
-        slots = self.groups.astype(np.int64) * cells + self.cells
-        entries, used = compact(slots * radix + self.clusters.codes, (int(slots.max(initial=0)) + 1) * radix)
-        weight, benefit = np.bincount(entries, self.weight), np.bincount(entries, self.benefit)
-        slots, codes = np.divmod(used, radix)
-        return ClusterTotals(slots // cells, slots % cells, Labels(codes, levels), weight, benefit, len(used))
+        radix = max(1, len(levels))
+        groups, cells = (int(column.max(initial=0)) + 1 for column in (self.groups, self.cells))
+        keys = np.multiply(self.groups, cells, dtype=np.int64)
+        keys += self.cells
+        keys *= radix
+        keys += self.clusters.codes
+        used, weight, benefit = _totals_by_key(keys, groups * cells * radix, self.weight, self.benefit)
+        # In place, since with millions of entries fresh memory costs more than the arithmetic.
+        codes = used % radix
+        slots = np.floor_divide(used, radix, out=used)
+        of_group, of_cell = (slots, np.zeros(len(slots), int)) if cells == 1 else np.divmod(slots, cells)
+        return ClusterTotals(of_group, of_cell, Labels(codes, levels), weight, benefit, len(codes))
 
     def take(self, entries: np.ndarray) -> "ClusterTotals":
         columns: tuple[Any, ...] = (self.groups, self.cells, self.clusters, self.weight, self.benefit)
         return ClusterTotals(*(column[entries] for column in columns))
 
     def regrouped(self, new_group: np.ndarray) -> "ClusterTotals":
+        if np.array_equal(new_group, np.arange(len(new_group))):
+            return self
         return replace(self, groups=new_group[self.groups])
 
     def check_labels(self) -> None:
@@ -77,3 +85,14 @@ class ClusterTotals:
                 raise InputError(
                     f"holds {min(twice)} both as a number and as text; give the column one type", "clusters"
                 )
+
+
+def _totals_by_key(keys: np.ndarray, size: int, *columns: np.ndarray) -> list[np.ndarray]:
+    """The keys that occur, in order, and each column's total for them. Keys lie in `[0, size)`."""
+    if size <= len(keys):  # Totals with gaps are then cheaper than new numbers for the keys.
+        occurs = np.zeros(size, bool)
+        occurs[keys] = True
+        used = np.flatnonzero(occurs)
+        return [used, *(np.bincount(keys, column)[used] for column in columns)]
+    entries, used = compact(keys, size)
+    return [used, *(np.bincount(entries, column) for column in columns)]
