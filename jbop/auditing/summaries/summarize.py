@@ -23,6 +23,8 @@ from jbop.stats.summary import Summary
 Pending = Callable[[], LabelledSummary]
 """Waits for the device. It does not keep the rows alive."""
 
+_CACHED_ROWS = 1 << 16
+
 
 def start_summaries(
     jobs: Sequence[tuple[Measured, ScoredRows]], *, keeps_rows: bool = False
@@ -124,15 +126,18 @@ def _entries(measured: Measured, rows: ScoredRows, grouping: Grouping, units: La
     weights = np.ones(len(units)) if rows.rows.weights is None else rows.rows.weights
     if not len(units):
         return ClusterTotals(grouping.ids, grouping.ids, units, weights, weights)
+    shape = measured.metric.cells_per_row, len(units)
+    cells, benefits = np.zeros(shape, np.int32), np.zeros(shape)
+    for start in range(0, len(units), _CACHED_ROWS):
+        part = slice(start, start + _CACHED_ROWS)
+        for index, entry in enumerate(row_terms(measured, rows, part)):
+            if measured.metric.cells > 1:
+                cells[index, part] = entry.cells
+            if entry.costs is not None:
+                benefits[index, part] = weights[part] * np.subtract(*entry.costs, dtype=float)
     entries = [
-        ClusterTotals(
-            grouping.ids,
-            np.broadcast_to(entry.cells, weights.shape),
-            units,
-            weights,
-            0 * weights if entry.costs is None else weights * np.subtract(*entry.costs, dtype=float),
-        )
-        for entry in row_terms(measured, rows, slice(None))
+        ClusterTotals(grouping.ids, cell, units, weights, benefit)
+        for cell, benefit in zip(cells, benefits, strict=True)
     ]
     return entries[0] if len(entries) == 1 else ClusterTotals.joined(entries)
 
