@@ -17,6 +17,8 @@ CLUSTER_SIZE = 5
 LAYOUTS = {
     "shares differ": [(share, size) for share in SHARES for size in (60, 600)],
     "no share is safe": [(0.0, size) for size in (30, 60, 100, 300, 1000) for _ in range(2)],
+    "one group": [(0.0, 100)],
+    "three groups": [(0.0, size) for size in (60, 100, 300)],
 }
 NOISE = {
     "normal": lambda rng, size: rng.normal(size=size),
@@ -34,30 +36,55 @@ class Case:
     margin: float = 0.0
     weighted: bool = False
     clustered: bool = False
+    broken: float = 0.0
+    """The share of people whose personalized score is broken. Then no share is set to be safe or harmful."""
+    is_graded: bool = False
+    """Whether broken scores are wrong by any amount, not all by the most."""
 
 
 CASES = [
-    *(Case(loss, layout) for loss in ("brier", "log", "squared") for layout in LAYOUTS),
+    *(
+        Case(loss, layout)
+        for loss in ("brier", "log", "squared")
+        for layout in ("shares differ", "no share is safe")
+    ),
     Case("brier", "no share is safe", "rare events", log_odds=-3.5),
     Case("log", "no share is safe", "rare events", log_odds=-3.5),
     Case("squared", "no share is safe", "lognormal errors", noise="lognormal"),
     Case("brier", "shares differ", "weights and a margin", margin=0.002, weighted=True),
     Case("squared", "no share is safe", "clusters", clustered=True),
+    *(Case(loss, "one group", "1% broken", broken=0.01) for loss in ("brier", "log", "squared")),
+    *(Case(loss, "three groups", "2% graded", broken=0.02, is_graded=True) for loss in ("brier", "log")),
 ]
 
 
-def true_gain(
-    loss: str, truth: np.ndarray, generic: np.ndarray, personalized: np.ndarray, share: float
-) -> float:
-    """`truth` is each kind of person's expected outcome."""
-    blend = (1 - share) * generic + share * personalized
+def true_gain(loss: str, truth: np.ndarray, generic: np.ndarray, served: np.ndarray) -> np.ndarray:
+    """Over the last axis. `truth` is each kind of person's expected outcome."""
     if loss == "log":
-        return float(np.mean(xlogy(truth, blend / generic) + xlogy(1 - truth, (1 - blend) / (1 - generic))))
-    return float(np.mean((truth - generic) ** 2 - (truth - blend) ** 2))
+        return np.mean(xlogy(truth, served / generic) + xlogy(1 - truth, (1 - served) / (1 - generic)), -1)
+    return np.mean((truth - generic) ** 2 - (truth - served) ** 2, -1)
+
+
+def gain_at(loss: str, people: np.ndarray, share: float | np.ndarray) -> np.ndarray:
+    """Of a share that is served to everyone, with no limit."""
+    truth, generic, personalized = people
+    return true_gain(loss, truth, generic, (1 - share) * generic + share * personalized)
+
+
+def with_broken_scores(case: Case, rng: np.random.Generator) -> np.ndarray:
+    """Nearly everyone gains a little, and the few broken scores cost more than that."""
+    common = 0.2 * rng.normal(size=KINDS_OF_PERSON)
+    people = expit(np.array([[-4.6], [-2.2], [-2.9]]) + common)
+    broken = round(case.broken * KINDS_OF_PERSON)
+    people[2, :broken] = expit(np.linspace(-2, 14, broken) if case.is_graded else 14)
+    assert gain_at(case.loss, people, 1.0) < 0
+    return people
 
 
 def population(case: Case, rng: np.random.Generator, safe_share: float) -> np.ndarray:
     """The truth and both predictions, such that the next share above the safe one is harmful by a hair."""
+    if case.broken:
+        return with_broken_scores(case, rng)
     common, shift = rng.normal(size=(2, KINDS_OF_PERSON))
     if case.loss == "squared":
         generic, personalized = common, common + 0.5 * np.exp(0.5 * shift)
@@ -74,35 +101,35 @@ def population(case: Case, rng: np.random.Generator, safe_share: float) -> np.nd
         return with_truth(1)
     harmful = SHARES[safe_share < SHARES][0]
     return with_truth(
-        brentq(lambda x: true_gain(case.loss, *with_truth(x), harmful) + case.margin + 1e-9, -1, 1)
+        brentq(lambda x: gain_at(case.loss, with_truth(x), harmful) + case.margin + 1e-9, -1, 1)
     )
 
 
+def outcomes(case: Case, rng: np.random.Generator, truth: np.ndarray, units: np.ndarray) -> np.ndarray:
+    if case.loss != "squared" or case.broken:
+        return (rng.random(len(truth)) < truth).astype(int)
+    y = truth + NOISE[case.noise](rng, units.max() + 1)[units]
+    return y + rng.normal(size=len(y)) if case.clustered else y
+
+
 def rates(case: Case, runs: int, seed: int = 0) -> dict[str, float]:
-    """The share of runs with a harmed group, also if each group simply got the model with the better estimate."""
+    """The share of runs with a harmed group; also without the limit, and if each group got the better estimate."""
     rng = np.random.default_rng(seed)
     safe, sizes = map(np.array, zip(*LAYOUTS[case.layout], strict=True))
-    people = np.array([population(case, rng, share) for share in safe])
-    gains = np.array([[true_gain(case.loss, *group, share) for share in SHARES] for group in people])
-    is_harmful = gains < -case.margin
-    assert (is_harmful == (safe[:, None] < SHARES)).all()
+    people = np.stack([population(case, rng, share) for share in safe], 1)
+    is_harmful = -case.margin > np.array([gain_at(case.loss, people, share) for share in SHARES]).T
+    assert case.broken or (is_harmful == (safe[:, None] < SHARES)).all()
 
-    unit_groups, repeats = np.repeat(np.arange(len(safe)), sizes), CLUSTER_SIZE if case.clustered else 1
-    units = np.repeat(np.arange(len(unit_groups)), repeats)
-    groups, every, counts = unit_groups[units], np.arange(len(safe)), Counter[str]()
+    every = np.arange(len(safe))
+    unit_groups = np.repeat(every, sizes)
+    units = np.repeat(np.arange(len(unit_groups)), CLUSTER_SIZE if case.clustered else 1)
+    groups = unit_groups[units]
+    counts = Counter[str]()
     for _ in range(runs):
         kinds = rng.integers(KINDS_OF_PERSON, size=len(unit_groups))[units]
-        truth, generic, personalized = people[groups, :, kinds].T
-        if case.loss != "squared":
-            y = (rng.random(len(units)) < truth).astype(int)
-        else:
-            y = (
-                truth
-                + NOISE[case.noise](rng, len(unit_groups))[units]
-                + case.clustered * rng.normal(size=len(units))
-            )
+        truth, generic, personalized = people[:, groups, kinds]
         blend = jbop.safe_blend(
-            y,
+            outcomes(case, rng, truth, units),
             generic,
             personalized,
             groups,
@@ -111,10 +138,14 @@ def rates(case: Case, runs: int, seed: int = 0) -> dict[str, float]:
             weights=rng.lognormal(sigma=0.5, size=len(units)) if case.weighted else None,
             clusters=units if case.clustered else None,
         )
+        served = blend.predict(people[1].ravel(), people[2].ravel(), np.repeat(every, KINDS_OF_PERSON))
+        gains = true_gain(case.loss, people[0], people[1], served.reshape(len(every), -1))
         chosen = np.searchsorted(SHARES, [group.share for group in blend.groups])
-        counts["harmed"] += is_harmful[every, chosen].any()
+        counts["harmed"] += (gains < -case.margin).any()
+        counts["without the limit"] += is_harmful[every, chosen].any()
         counts["by estimate"] += any(is_harmful[:, -1] & [group.full_bop > 0 for group in blend.groups])
-        counts["served"] += (chosen[safe > 0] > 0).mean() if safe.any() else np.nan
+        can_gain = ~is_harmful[:, 1]
+        counts["served"] += (chosen[can_gain] > 0).mean() if can_gain.any() else np.nan
     return {name: count / runs for name, count in counts.items()}
 
 
@@ -123,12 +154,13 @@ def main() -> None:
     parser.add_argument("--runs", type=int, default=300)
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
-    print("  harmed  by estimate  safe groups served  case")
+    print("  harmed  without the limit  by estimate  safe groups served  case")
     for case in CASES:
         found = rates(case, options.runs, options.seed)
         name = ", ".join(filter(None, (case.loss, case.layout, case.detail)))
         served = "-" if np.isnan(found["served"]) else f"{found['served']:.0%}"
-        print(f"{found['harmed']:8.1%}{found['by estimate']:13.1%}{served:>20}  {name}", flush=True)
+        harmed = f"{found['harmed']:8.1%}{found['without the limit']:19.1%}{found['by estimate']:13.1%}"
+        print(f"{harmed}{served:>20}  {name}", flush=True)
 
 
 if __name__ == "__main__":

@@ -15,6 +15,7 @@ from jbop._records import record
 from jbop.metrics.names import Loss, chosen, configured
 from jbop.stats._audit import check_settings
 from jbop.stats._blocks import bounded_ids, checked_ids, like, look_up
+from jbop.stats._group_moments import split_extremes
 from jbop.stats._summarize import (
     Job,
     Pair,
@@ -36,6 +37,7 @@ from jbop.stats.inference.shares import (
     share_test,
     shares_to_test,
 )
+from jbop.stats.inference.shifts import Shift, by_row, limit_of, row_shifts, served, shift_for
 from jbop.stats.rows.mesh import split_of
 from jbop.stats.summary import Summary
 
@@ -50,21 +52,27 @@ class DeviceBlend:
     low: jax.Array
     gains: jax.Array
     """Whether a gain is shown, rather than only no harm beyond the margin."""
-    mixes: bool = field(metadata={"static": True})
-    """Whether a share can lie between 0 and 1."""
+    limit: jax.Array
+    """The greatest shift that is served; ∞ if there is no `shift`."""
+    shift: Shift | None = field(metadata={"static": True})
+
+    @property
+    def mixes(self) -> bool:
+        """Whether a share can lie between 0 and 1."""
+        return self.shift is not None
 
     def predict(self, generic: ArrayLike, personalized: ArrayLike, group_ids: ArrayLike) -> jax.Array:
-        """The predictions to serve. An id outside the groups, such as −1, gets the generic model's."""
+        """The predictions to serve. A row beyond its group's limit, or with an id such as −1, gets the generic one."""
         generic, personalized = jnp.asarray(generic), jnp.asarray(personalized)
         chex.assert_equal_shape([generic, personalized])
         ids = checked_ids(group_ids, jnp.zeros(len(generic)))
-        share = jnp.expand_dims(
-            look_up(self.share, bounded_ids(ids, len(self.share))), range(1, generic.ndim)
-        )
+        ids = bounded_ids(ids, len(self.share))
+        share, limit = look_up(self.share, ids), look_up(self.limit, ids)
         if not self.mixes:
-            return jnp.where(share == 1, personalized, generic)
+            return jnp.where(by_row(share, generic) == 1, personalized, generic)
         generic = as_float(generic)
-        return mixed(generic, *like(generic, personalized, share))
+        with numpy_rules():
+            return served(self.shift, generic, *like(generic, personalized, share, limit))
 
 
 def safe_blend(
@@ -119,8 +127,8 @@ def _blend(
         (personalized,) = like(generic, personalized)
 
     def test(share: jax.Array) -> tuple[ShareTest, Summary]:
-        served = mixed(generic, personalized, *like(generic, share)) if mixes else personalized
-        served_rows = ids, (y, generic, served), weights
+        blended = mixed(generic, personalized, *like(generic, share)) if mixes else personalized
+        served_rows = ids, (y, generic, blended), weights
         tested_options = options | {"tested_share": share} if mixes else options
         tested = summary_of(job, tested_options, served_rows)
         plain = summary_of(job, options, served_rows) if is_capped(job.metric) else tested
@@ -138,4 +146,19 @@ def _blend(
     tests = replace(tests, is_tested=tests.is_tested & is_valid)
     choice = choose_shares(shares, tests, *like(tests.bop, margin))
     bop, low = nan_unless(is_valid, (choice.bop, choice.low))
-    return DeviceBlend(full.count, choice.share, bop, low, choice.gains, mixes), every_share
+    shift = shift_for(job.metric, shares)
+    limit = _limits(job, shift, (ids, (y, generic, personalized), weights), choice.share)
+    return DeviceBlend(full.count, choice.share, bop, low, choice.gains, limit, shift), every_share
+
+
+def _limits(job: Job, shift: Shift | None, rows: Rows, share: jax.Array) -> jax.Array:
+    if shift is None:
+        return jnp.full_like(share, jnp.inf)
+    ids, (_, generic, personalized), weights = rows
+    if weights is not None:
+        ids = jnp.where(weights == 0, -1, ids)
+    (row_share,) = like(generic, look_up(share, bounded_ids(ids, job.num_groups)))
+    with numpy_rules():
+        shifts = row_shifts(shift, generic, personalized, row_share)
+    _, greatest = split_extremes(shifts, ids, job.num_groups, job.split, None)
+    return limit_of(greatest, share)

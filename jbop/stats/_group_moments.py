@@ -65,7 +65,7 @@ def group_extremes(
     """
     values = as_float(values)
     group_ids = checked_ids(group_ids, values)
-    return _split_extremes(values, group_ids, num_groups, split_of((values, group_ids)), axis_name)
+    return split_extremes(values, group_ids, num_groups, split_of((values, group_ids)), axis_name)
 
 
 @partial(jax.jit, static_argnums=(3, 4, 5))
@@ -84,7 +84,7 @@ def split_moments(
 
 
 @partial(jax.jit, static_argnums=(2, 3, 4))
-def _split_extremes(
+def split_extremes(
     values: jax.Array,
     group_ids: jax.Array,
     num_groups: int,

@@ -91,6 +91,7 @@ def test_a_stored_blend_opens_whole_and_serves_the_same():
     assert blend.to_dict() | {"summary": stored["summary"]} == stored
     groups = {"race": ["White", "White", "Other", "new"], "age": [29.9, 30, 30, 30]}
     assert blend.predict([0.0] * 4, [1.0] * 4, groups).tolist() == [1, 0.75, 0, 0]
+    assert "Make it again" in str(blend)
 
 
 def edits(data, path=()):

@@ -14,7 +14,8 @@ examples:
       --group sex --group age:30,50 --html blend.html --json > blend.json
 
   Serve each row (1 - share) * generic + share * personalized, with its group's
-  share from the JSON, or 0 for a group that is not there.
+  share from the JSON, or 0 for a group that is not there or a row beyond the
+  group's limit. In Python, jbop.Blend.from_dict(data).predict does all that.
 
 exit status:
   0 finished, 2 bad input, 70 a bug in jbop

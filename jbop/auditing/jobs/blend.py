@@ -11,6 +11,7 @@ from jbop._checks import refuse_tracers
 from jbop._errors import InputError
 from jbop.auditing.inference.estimates import estimate_groups
 from jbop.auditing.inference.options import Inference, grouping_of, measured_of
+from jbop.auditing.inputs.checked_rows import CheckedRows
 from jbop.auditing.inputs.groups import named_key
 from jbop.auditing.inputs.scored_rows import MODELS, ScoredRows, read_models, score_rows
 from jbop.auditing.jobs.conclusion import audit_of
@@ -30,6 +31,7 @@ from jbop.stats.inference.shares import (
     share_test,
     shares_to_test,
 )
+from jbop.stats.inference.shifts import Shift, limit_of, row_shifts, shift_for
 
 
 @takes(
@@ -46,12 +48,13 @@ def safe_blend(y: Any, generic: Any, personalized: Any, groups: Any, *, options:
     hold. Use rows that neither model was trained or selected on; they may be the rows of an audit.
 
     The shares 0.1, 0.25, 0.5, 0.75 and 1 are tested. With 0-1 loss, a `metric`, or a function of labels, a group
-    gets one model whole.
+    gets one model whole. Otherwise it also gets a limit: a new row whose two predictions differ more than any of
+    the group's did gets the generic one, like the last row here.
 
     >>> y, groups = [0, 1] * 50, ["a"] * 50 + ["b"] * 50
     >>> blend = safe_blend(y, [0.5] * 100, [0.2, 0.8] * 25 + [0.8, 0.2] * 25, groups, loss="brier")
-    >>> blend.predict([0.5, 0.5, 0.5], [0.8, 0.8, 0.8], ["a", "b", "never seen"]).tolist()
-    [0.8, 0.5, 0.5]
+    >>> blend.predict([0.5] * 4, [0.8, 0.8, 0.8, 0.99], ["a", "b", "never seen", "a"]).tolist()
+    [0.8, 0.5, 0.5, 0.5]
     """
     weights, clusters = options.weights, options.clusters
     refuse_tracers((y, generic, personalized, groups, weights), "jbop.safe_blend", "jbop.stats.safe_blend")
@@ -67,7 +70,9 @@ def safe_blend(y: Any, generic: Any, personalized: Any, groups: Any, *, options:
     # From the top, so that a fault of the personalized model is reported as its own.
     pending = [_start_share(measured, scored, share) for share in reversed(shares)][::-1]
     summaries = [[wait() for wait in waits] for waits in pending]
-    return _chosen(shares, [each[0] for each in summaries], [each[-1] for each in summaries], inference)
+    blend = _chosen(shares, [each[0] for each in summaries], [each[-1] for each in summaries], inference)
+    shift = shift_for(measured.metric, shares)
+    return blend if shift is None else _with_limits(blend, shift, rows)
 
 
 def _check_one_form(scored: ScoredRows) -> None:
@@ -132,3 +137,16 @@ def _chosen(
     rows = zip(sums.keys, *(column.tolist() for column in columns.values()), strict=True)
     groups = tuple(GroupShare(named_key(full.columns, key), *figures) for key, *figures in rows)
     return Blend(groups, audit.rows, audit.notes, AuditSettings.of(full, inference))
+
+
+def _with_limits(blend: Blend, shift: Shift, rows: CheckedRows) -> Blend:
+    """From the predictions as they were given, which is how `predict` will get them."""
+    generic, personalized = (rows.columns[model].astype(float, copy=False) for model in MODELS)
+    position_of = {tuple(group.key.values()): position for position, group in enumerate(blend.groups)}
+    positions = np.array([position_of.get(key, -1) for key in rows.grouping.keys])[rows.grouping.ids]
+    shares = np.array([group.share for group in blend.groups])
+    greatest = np.zeros(len(shares))
+    np.maximum.at(greatest, positions, row_shifts(shift, generic, personalized, shares[positions]))
+    limits = limit_of(greatest, shares).tolist()
+    groups = tuple(replace(group, limit=limit) for group, limit in zip(blend.groups, limits, strict=True))
+    return replace(blend, groups=groups, shift=shift)

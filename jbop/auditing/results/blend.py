@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Any, Literal
 
 import msgspec
@@ -30,10 +30,12 @@ from jbop.auditing.results.result import Destination, Result
 from jbop.auditing.results.settings import AuditSettings
 from jbop.metrics import Reads
 from jbop.metrics.costs import can_be_mixed
-from jbop.stats.inference.shares import ALL_OR_NOTHING, SHARES, mixed
+from jbop.stats.inference.shares import ALL_OR_NOTHING, SHARES
+from jbop.stats.inference.shifts import Shift, by_row, served, shift_for
 
-SCHEMA = 1
+SCHEMA = 2
 _Figure = Annotated[float, msgspec.Meta(ge=-1e60, le=1e60)]
+_Limit = Annotated[float, msgspec.Meta(ge=0)]
 
 
 @dataclass(frozen=True)
@@ -51,6 +53,8 @@ class GroupShare:
         people: The group's part of all rows, or of all weight.
         verdict: `benefits` or, within the margin, `not_harmed`. With a share of 0 it is `unchanged`, or
             `untested` if the group is too small.
+        limit: The greatest shift among its rows. A new row with a greater one gets the generic prediction. None
+            if the blend has no `shift`.
     """
 
     key: dict[str, Label]
@@ -61,6 +65,7 @@ class GroupShare:
     full_bop: _Figure | None
     people: Annotated[float, msgspec.Meta(ge=0, le=1)]
     verdict: Literal["benefits", "not_harmed", "unchanged", "untested"]
+    limit: _Limit | None = None
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -68,9 +73,11 @@ class Blend(Result):
     """Each group's share of the personalized model. Print it, or show it in a notebook.
 
     Attributes:
-        groups: Each with its `key`, `n`, `share`, `bop`, `low`, `full_bop`, `people` and `verdict`.
+        groups: Each with its `key`, `n`, `share`, `bop`, `low`, `full_bop`, `people`, `verdict` and `limit`.
         rows: How many were `given`, `used` and `dropped`.
         notes: The assumptions that the guarantee rests on, and anything odd about the input.
+        shift: What the limits are of. `"brier"` and `"log"` are the most that a row's share could lose under any
+            label, and `"difference"` is `|personalized − generic|`. None if there are no limits.
     """
 
     _job = "blend"
@@ -79,6 +86,7 @@ class Blend(Result):
     rows: RowCounts
     notes: tuple[str, ...]
     options: AuditSettings
+    shift: Shift | None = None
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -113,28 +121,32 @@ class Blend(Result):
     def predict(self, generic: Any, personalized: Any, groups: Any) -> np.ndarray:
         """The predictions to serve: `(1 − share)·generic + share·personalized`.
 
-        Give them in the form that the blend was made from. A missing prediction stays missing, unless its
-        model has no part in that row. `groups` is as in `shares`.
+        A row beyond its group's `limit` gets the generic prediction. Give the predictions in the form that the
+        blend was made from. A missing one stays missing, unless its model has no part in that row. `groups` is as
+        in `shares`.
         """
         refuse_tracers((generic, personalized, groups), "Blend.predict", "jbop.stats.safe_blend")
         return _served(self, generic, personalized, groups)
 
     def shares(self, groups: Any) -> np.ndarray:
-        """Each row's share of the personalized model. A group that was never seen gets 0.
+        """The share of each row's group, or 0 for a group that was never seen. Only `predict` applies the limit.
 
         `groups` holds the blend's columns, and may hold others. Give a binned column as numbers. A missing label
         gets 0 too, unless `missing="group"` made it a group.
         """
-        positions = row_groups([group.key for group in self.groups], self.options, groups)
-        return np.array([*(group.share for group in self.groups), 0.0])[positions]
+        return _shares_and_limits(self, groups)[0]
 
     def to_dict(self) -> dict[str, Any]:
-        """Plain JSON data. Its `columns`, `bins` and each group's `key` and `share` are enough to serve it."""
-        return to_plain(
+        """Plain JSON data. Its `columns`, `bins`, `shift` and each group's `key`, `share` and `limit` serve it.
+
+        A blend without limits has `schema` 1, so that a service that knows only that one can still serve it.
+        """
+        data = to_plain(
             {
                 "schema": SCHEMA,
                 "summary": self.summary,
                 **_how_to_group(self),
+                "shift": self.shift,
                 "groups": self.groups,
                 "people_gaining": self.people_gaining,
                 "bop": self.bop,
@@ -145,6 +157,7 @@ class Blend(Result):
                 "settings": self.options,
             }
         )
+        return data if _schema_of(self) == SCHEMA else _as_first_schema(data)
 
     @classmethod
     def from_dict(cls, data: dict[str, Any]) -> "Blend":
@@ -153,13 +166,13 @@ class Blend(Result):
         with reading("blend", "data"):
             blend = from_plain(data | {"options": data.get("settings")}, cls)
             check_stored(blend.groups and blend.columns, "it has no groups")
+            check_stored(data["schema"] == _schema_of(blend), "its schema does not match its fields")
             _check_settings(blend.options)
             _check_keys(blend)
-            expected = _how_to_group(blend)
-            check_stored(
-                {name: data.get(name) for name in expected} == expected, "its columns or bins do not match"
-            )
+            blend = _in_order(blend, from_plain(data.get("columns"), list[str]))
+            check_stored(data.get("bins") == to_plain(_how_to_group(blend)["bins"]), "its bins do not match")
             _check_figures(blend)
+            _check_limits(blend)
         return blend
 
     def to_html(
@@ -187,6 +200,25 @@ def _how_to_group(blend: Blend) -> dict[str, Any]:
         "columns": blend.columns,
         "bins": {name: {"cuts": cuts, "labels": bin_labels(cuts)} for name, cuts in bins.items()},
     }
+
+
+def _schema_of(blend: Blend) -> int:
+    """The first that a service can serve it by."""
+    return 1 if blend.shift is None else SCHEMA
+
+
+def _as_first_schema(data: dict[str, Any]) -> dict[str, Any]:
+    del data["shift"]
+    for group in data["groups"]:
+        del group["limit"]
+    return data | {"schema": 1}
+
+
+def _in_order(blend: Blend, columns: list[str]) -> Blend:
+    """The order of an object's keys means nothing in JSON, so that of the columns comes from their list."""
+    check_stored(sorted(columns) == sorted(blend.columns), "its columns do not match")
+    groups = (replace(group, key={name: group.key[name] for name in columns}) for group in blend.groups)
+    return replace(blend, groups=tuple(groups))
 
 
 def _check_settings(options: AuditSettings) -> None:
@@ -226,6 +258,26 @@ def _check_figures(blend: Blend) -> None:
         check_stored(follows, "a share does not follow from its figures")
 
 
+def _check_limits(blend: Blend) -> None:
+    has_limits = blend.shift is not None
+    metric = blend.options.measured.metric
+    fits = not has_limits or (can_be_mixed(metric) and blend.shift == shift_for(metric, SHARES))
+    check_stored(fits, "its shift is not that of its loss")
+    limits = [group.limit for group in blend.groups]
+    check_stored(
+        all((limit is not None) == has_limits for limit in limits), "its limits do not match its shift"
+    )
+    check_stored(to_plain(limits) == limits, "a limit is not finite")
+
+
+def _shares_and_limits(blend: Blend, groups: Any) -> tuple[np.ndarray, np.ndarray]:
+    """For each row. The last entry of each table is for a group that was never seen."""
+    positions = row_groups([group.key for group in blend.groups], blend.options, groups)
+    shares = np.array([*(group.share for group in blend.groups), 0.0])
+    limits = np.array([*(group.limit or 0.0 for group in blend.groups), 0.0])
+    return shares[positions], limits[positions]
+
+
 def _served(blend: Blend, generic: Any, personalized: Any, groups: Any) -> np.ndarray:
     measured = blend.options.measured
     columns = needed_columns(blend.columns, groups)
@@ -233,21 +285,23 @@ def _served(blend: Blend, generic: Any, personalized: Any, groups: Any) -> np.nd
     check_same_index(models | {group_argument(name): column for name, column in columns.items()})
     if measured.reads.has_classes:
         check_column_order(models, measured.reading)
-    is_mixture = any(0 < group.share < 1 for group in blend.groups)
+    is_mixture = blend.shift is not None or any(0 < group.share < 1 for group in blend.groups)
     may_be_labels = (measured.reads.are_decided or measured.reads is Reads.ANYTHING) and not is_mixture
     arrays = {name: (as_array if may_be_labels else as_numbers)(x, name) for name, x in models.items()}
     generic, personalized = arrays.values()
-    shares = blend.shares(columns)
+    shares, limits = _shares_and_limits(blend, columns)
     check_same_length(arrays | {"groups": shares})
     if generic.shape != personalized.shape:
         raise InputError(f"has shape {personalized.shape}, but generic has {generic.shape}", MODELS[1])
     if measured.reads in (Reads.PROBABILITIES, Reads.CHANCES):
+        if generic.ndim > 2:
+            raise InputError(f"must be [rows] or [rows, classes], but has shape {generic.shape}", MODELS[0])
         for name, values in arrays.items():
             if (is_outside := (values < 0) | (values > 1)).any():
                 raise InputError("must be probabilities from 0 to 1", name, first_row(is_outside))
 
-    shares = np.expand_dims(shares, tuple(range(1, generic.ndim)))
     if may_be_labels:
-        return np.where(shares == 1, personalized, generic)
+        return np.where(by_row(shares, generic) == 1, personalized, generic)
+    generic, personalized = (values.astype(float, copy=False) for values in (generic, personalized))
     with np.errstate(invalid="ignore"):  # an infinite prediction of the model that is not served
-        return mixed(generic.astype(float, copy=False), personalized.astype(float, copy=False), shares)
+        return served(blend.shift, generic, personalized, shares, limits)

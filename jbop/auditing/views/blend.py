@@ -31,6 +31,7 @@ from jbop.auditing.views.text import (
 )
 from jbop.auditing.views.view import Table, View
 from jbop.auditing.views.wording import confidence_at
+from jbop.metrics import Reads
 from jbop.metrics.costs import can_be_mixed
 
 _FINDINGS = {
@@ -103,7 +104,25 @@ def _who_gets_what(blend: Blend, changed: list[GroupShare]) -> str:
     ]
     others = len(blend.groups) - len(changed)
     rest = f"{counted(others, 'group')} and any new one" if others else "any new group"
-    return f"It serves {', '.join(clauses)}, and the generic model to {rest}."
+    serves = f"It serves {', '.join(clauses)}, and the generic model to {rest}."
+    if blend.shift is None:
+        return serves
+    return (
+        f"{serves} A row whose two predictions differ more than any seen in its group gets the generic one."
+    )
+
+
+def _without_limit(blend: Blend) -> list[str]:
+    """For a blend that was stored before there were limits. A user's function of labels needs none."""
+    measured = blend.options.measured
+    is_mixture = any(0 < group.share < 1 for group in blend.groups)
+    needs_limit = can_be_mixed(measured.metric) and (is_mixture or measured.reads is not Reads.ANYTHING)
+    if blend.shift is not None or not needs_limit:
+        return []
+    return [
+        "This blend has no limit, so it also serves predictions that differ more than any that it was tested on. "
+        "A few broken scores can then harm a group. Make it again, and it will have one."
+    ]
 
 
 def _who_gains(blend: Blend) -> str:
@@ -166,11 +185,11 @@ def _notes(blend: Blend) -> list[str]:
         lines.append(
             f"Shown: the {_MOST_GROUPS_SHOWN} largest of {len(blend.groups):,} groups; the JSON has all."
         )
-    return [*lines, *blend.notes]
+    return [*lines, *_without_limit(blend), *blend.notes]
 
 
 def _columns(blend: Blend) -> Columns:
-    names = ("n", "people", "share", "bop", "low", "full_bop", "verdict")
+    names = ("n", "people", "share", "bop", "low", "full_bop", "verdict", "limit")
     return group_table([group.key for group in blend.groups], fields_of(blend.groups, names))
 
 
@@ -193,7 +212,7 @@ def _page(blend: Blend, title: str | None, input_hash: str | None, source: Mappi
             *_share_and_gain(blend, groups),
             *_figures(blend, groups),
             ASSUMPTIONS,
-            Bullets.of([scope, *blend.notes]),
+            Bullets.of([scope, *_without_limit(blend), *blend.notes]),
         ],
         record=page_record(settings, blend.to_dict(), input_hash=input_hash, source=source),
     )

@@ -68,6 +68,77 @@ def test_groups_whose_safe_shares_differ_are_seldom_harmed(loss):
     assert found["served"] > 0.05
 
 
+@pytest.mark.parametrize("loss", ["brier", "log"])
+def test_broken_scores_seldom_harm_a_group_and_would_without_the_limit(loss):
+    runs = 40
+    found = simulation.rates(simulation.Case(loss, "one group", broken=0.01), runs)
+    allowed = scipy.stats.binom.ppf(0.99, runs, 0.05)
+    assert found["harmed"] * runs <= allowed < found["without the limit"] * runs
+
+
+def shifts_by_hand(shift, generic, personalized, share):
+    """The recipe of docs/shipping.md."""
+    if shift == "difference":
+        return abs(personalized - generic)
+    mix = (1 - share) * generic + share * personalized
+    if shift == "brier":
+        return np.maximum(mix**2 - generic**2, (1 - mix) ** 2 - (1 - generic) ** 2)
+    return np.log(np.maximum(generic / mix, (1 - generic) / (1 - mix)))
+
+
+@pytest.mark.parametrize(("loss", "shift"), [("brier", "brier"), ("log", "log"), ("squared", "difference")])
+def test_a_row_beyond_the_greatest_shift_of_its_groups_share_gets_the_generic_prediction(loss, shift):
+    found = blend(loss=loss)
+    share, limit = figures(found, "share", "limit")
+    assert ((share > 0) & (share < 1)).any()
+    seen = shifts_by_hand(shift, GENERIC, PERSONALIZED, share[IDS])
+    assert found.shift == shift
+    assert_allclose(limit, [1.001 * seen[group == IDS].max() * (share[group] > 0) for group in range(6)])
+    own_rows = found.predict(GENERIC.astype("float32"), PERSONALIZED.astype("float32"), GROUPS)
+    assert_allclose(own_rows, GENERIC + share[IDS] * (PERSONALIZED - GENERIC), atol=1e-6)
+
+    wild = np.random.default_rng(2).uniform(0.001, 0.999, ROWS)
+    is_served = shifts_by_hand(shift, GENERIC, wild, share[IDS]) <= limit[IDS]
+    assert 0.05 < is_served[share[IDS] > 0].mean() < 0.95
+    assert_allclose(found.predict(GENERIC, wild, GROUPS), GENERIC + is_served * share[IDS] * (wild - GENERIC))
+
+
+def test_a_row_without_weight_sets_no_limit():
+    is_dropped = np.arange(ROWS) < 60
+    weights = 1.0 * ~is_dropped
+    found = blend(personalized=np.where(is_dropped, GENERIC < 0.5, PERSONALIZED), weights=weights)
+    assert_array_equal(figures(found, "limit"), figures(blend(weights=weights), "limit"))
+
+
+def test_a_constant_difference_is_served_in_any_precision():
+    generic = np.random.default_rng(3).normal(100, 10, 200)
+    found = jbop.safe_blend(generic + 0.3 * Y[:200] + 0.2, generic, generic + 0.3, [0] * 200, loss="squared")
+    rounded = [x.astype("float32") for x in (generic, generic + 0.3)]
+    assert_array_equal(found.predict(*rounded, [0] * 200), rounded[1])
+
+
+def test_only_a_blend_with_limits_needs_schema_2():
+    limited, whole = blend().to_dict(), blend(loss="zero_one").to_dict()
+    assert (limited["schema"], whole["schema"]) == (2, 1)
+    first, *others = limited["groups"]
+    for damaged in (
+        limited | {"schema": 1},
+        limited | {"shift": None},
+        limited | {"shift": "log"},
+        limited | {"groups": [first | {"limit": None}, *others]},
+        limited | {"groups": [first | {"limit": np.inf}, *others]},
+    ):
+        with pytest.raises(jbop.InputError, match="damaged"):
+            jbop.Blend.from_dict(damaged)
+
+
+def test_a_stored_blend_opens_with_its_keys_in_any_order():
+    found = blend()
+    loaded = jbop.Blend.from_dict(json.loads(json.dumps(found.to_dict(), sort_keys=True)))
+    assert loaded.columns == ["sex", "band"]
+    assert (loaded, str(loaded)) == (found, str(found))
+
+
 def test_nearly_all_of_adult_gains():
     rows = jbop.datasets.load_adult_predictions()
     y, *models = (rows[name] for name in ("y", "generic", "personalized"))
@@ -132,8 +203,8 @@ def test_groups_too_small_to_test_take_none_of_the_error_rate():
 def test_new_and_missing_groups_get_the_generic_model(container):
     groups = container({"other": [0] * 5, "band": [0, 0, 7, 0, 2], "sex": ["F", "X", "F", None, "F"]})
     found = blend()
-    served = found.predict([0.0] * 5, [1, 1, 1, 1, np.nan], groups)
-    assert served.tolist() == [found.groups[0].share, 0, 0, 0, 0] != [0] * 5
+    served = found.predict([0.5] * 5, [0.625] * 4 + [np.nan], groups)
+    assert (8 * (served - 0.5)).tolist() == [found.groups[0].share, 0, 0, 0, 0] != [0] * 5
 
 
 def test_labels_match_across_text_and_numbers_and_a_near_miss_warns():
@@ -207,15 +278,17 @@ def test_the_pure_form_agrees_under_jit_and_serves_the_generic_model_after_bad_i
     @jax.jit
     def run(personalized, ids):
         chosen = choose(Y, GENERIC, personalized, ids, margin=0.001)
-        return chosen, chosen.predict(GENERIC, personalized, ids)
+        return chosen, chosen.predict(GENERIC, personalized[::-1], ids)
 
     kept = np.arange(ROWS) >= 10
     pure, served = run(np.where(kept, PERSONALIZED, np.nan), np.where(kept, IDS, -1))
     host = blend(loss=loss, margin=0.001, weights=kept * (1 if weights is None else weights))
-    assert_allclose(
-        np.array([pure.share, pure.bop, pure.low])[:, :6], figures(host, "share", "bop", "low"), atol=1e-5
-    )
-    assert_allclose(served, np.where(kept, host.predict(GENERIC, PERSONALIZED, GROUPS), GENERIC), atol=1e-6)
+    names = ("share", "bop", "low", "limit")
+    assert_allclose([getattr(pure, name)[:6] for name in names], figures(host, *names), atol=1e-5)
+    # Reversed, many of the personalized predictions lie beyond the limit.
+    expected = host.predict(GENERIC, np.where(kept, PERSONALIZED, np.nan)[::-1], GROUPS)
+    assert (expected == GENERIC)[host.shares(GROUPS) > 0].any()
+    assert_allclose(served, np.where(kept, expected, GENERIC), atol=1e-6)
 
     pure, served = run(np.where(kept, PERSONALIZED, np.nan), IDS)
     assert np.isnan(pure.low).all()
