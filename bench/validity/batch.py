@@ -11,7 +11,7 @@ import numpy as np
 
 import jbop
 from bench.validity.sampling import Layout, draw_audits, expected_rows, one_audit, true_bops
-from jbop.auditing.inference.estimates import described, estimate_groups
+from jbop.auditing.inference.estimates import estimate_groups
 from jbop.auditing.inference.options import Inference
 from jbop.auditing.inputs.groups import GroupingOptions
 from jbop.auditing.inputs.scored_rows import MODELS, read_models, score_rows
@@ -20,10 +20,9 @@ from jbop.auditing.options import Options
 from jbop.auditing.results.settings import AuditSettings
 from jbop.auditing.summaries.summarize import summarize
 from jbop.auditing.summaries.summary import LabelledSummary
-from jbop.auditing.views.notes import is_too_skewed
 from jbop.stats.inference import evidence
 from jbop.stats.inference.estimates import GroupEstimates
-from jbop.stats.inference.intervals import GUARANTEES
+from jbop.stats.inference.tipping import tipping_losses
 from jbop.stats.units import GroupUnits, with_borrowed_tails
 
 ALPHA = 0.05
@@ -33,12 +32,12 @@ _CHECKED_AUDITS = 2
 
 @dataclass(frozen=True)
 class Audits:
-    """For each repetition: γ's bounds, whether every group's interval covers, and whether a note warns of skew."""
+    """For each repetition: γ's bounds, whether every group's interval covers, and the least tipping loss or NaN."""
 
     low: np.ndarray
     high: np.ndarray
     covers_groups: np.ndarray
-    warned: np.ndarray
+    tipping_loss: np.ndarray
 
 
 def simulate(
@@ -60,7 +59,7 @@ def simulate(
         samples = draw_audits(rng, layout, count) | changes
         summary = summary_of(samples, keeps_rows="bootstrap" in methods)
         for method in methods:
-            parts[method].append(_audits(*estimates_of(summary, method, len(truth)), truth))
+            parts[method].append(_audits(estimates_of(summary, method, len(truth))[0], truth, method))
             # The bootstrap's draws depend on a row's position, so its results agree only roughly.
             if start == 0 and method != "bootstrap":
                 check_against_audit(parts[method][0], samples, truth, method)
@@ -77,7 +76,7 @@ def check_against_audit(audits: Audits, samples: dict[str, Any], truth: np.ndarr
             audit.gamma.low,
             audit.gamma.high,
             all(group.low <= bop <= group.high for group, bop in zip(audit.groups, truth, strict=True)),
-            any("very skewed" in note for note in audit.notes),
+            np.min([group.tipping_loss for group in audit.groups]),
         )
         batched = [getattr(audits, field.name)[index] for field in fields(Audits)]
         np.testing.assert_allclose(batched, public, rtol=1e-7, atol=1e-10)
@@ -111,23 +110,14 @@ def _borrowing_within(groups: int, units: GroupUnits) -> GroupUnits:
     return jax.tree.map(np.ravel, with_borrowed_tails(by_audit))
 
 
-def _audits(estimates: GroupEstimates, settings: AuditSettings, truth: np.ndarray) -> Audits:
+def _audits(estimates: GroupEstimates, truth: np.ndarray, method: str) -> Audits:
     intervals, groups = estimates.intervals, len(truth)
-    joint = intervals.low(ALPHA / 2)
-    low, each_low, each_high, skewness, units, guarantee = (
-        column.reshape(-1, groups)
-        for column in (
-            joint,
-            intervals.low(ALPHA / 2 / groups) if groups > 1 else joint,
-            intervals.high(ALPHA / 2 / groups),
-            described(estimates)["skewness"],
-            estimates.units,
-            np.take(GUARANTEES, intervals.guarantee),
-        )
-    )
-    return Audits(
-        low.min(1),
-        each_high.min(1),
-        np.all((each_low <= truth) & (truth <= each_high), axis=1),
-        np.any(is_too_skewed(skewness, units, guarantee, settings), axis=1),
-    )
+    joint = intervals.low(ALPHA / 2).reshape(-1, groups)
+    each_high = intervals.high(ALPHA / 2 / groups).reshape(-1, groups)
+    each_low = intervals.low(ALPHA / 2 / groups).reshape(-1, groups) if groups > 1 else joint
+    low = joint.min(1)
+    tipping = np.full(len(low), np.nan)
+    if method == "guarded":
+        tipping = tipping_losses(estimates.evidence[0], np.repeat(low, groups), 0.0, ALPHA / 2)
+        tipping = tipping.reshape(-1, groups).min(1)
+    return Audits(low, each_high.min(1), np.all((each_low <= truth) & (truth <= each_high), axis=1), tipping)

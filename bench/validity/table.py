@@ -15,7 +15,7 @@ from bench.validity.sampling import expected_rows, true_bops
 
 COLUMNS = (
     "section", "case", "groups", "units", "gamma", "method", "repetitions", "coverage", "low_missed", "high_missed",
-    "all_benefit", "some_harmed", "groups_covered", "bounded", "width", "times_t", "warned", "missed_unwarned",
+    "all_benefit", "some_harmed", "groups_covered", "bounded", "width", "times_t", "tipping_false",
     "falls_short",
 )  # fmt: skip
 Line = dict[str, object]
@@ -59,7 +59,7 @@ def _cell_lines(cell: Cell, seed: int) -> Iterator[Line]:
         results |= simulate(rng, layout, min(2000, max(200, 200_000 // rows)), ["bootstrap"])
     for method, audits in results.items():
         line = head | {"method": method, "times_t": times_t * (method == "guarded")}
-        yield line | of_gamma(audits.low, audits.high, gamma) | _of_groups(audits, gamma)
+        yield line | of_gamma(audits.low, audits.high, gamma) | _of_groups(audits)
     if cell.fairlearn:
         low, high = fairlearn_bounds(rng, layout, cell.fairlearn)
         yield head | {"method": "fairlearn"} | of_gamma(low, high, gamma)
@@ -100,13 +100,8 @@ def of_gamma(low: np.ndarray, high: np.ndarray, gamma: float) -> Line:
     }
 
 
-def _of_groups(audits: Audits, gamma: float) -> Line:
-    missed = (audits.low > gamma) | (audits.high < gamma)
-    line: Line = {
-        "groups_covered": share(audits.covers_groups),
-        "warned": share(audits.warned),
-        "missed_unwarned": share(missed & ~audits.warned),
-    }
+def _of_groups(audits: Audits) -> Line:
+    line: Line = {"groups_covered": share(audits.covers_groups)}
     return line | ({"falls_short": "yes"} if exceeds(~audits.covers_groups, ALPHA) else {})
 
 

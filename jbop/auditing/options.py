@@ -163,7 +163,7 @@ class Options:
     )
     out_of_fold: bool = _option(
         False,
-        "Say so if the predictions come from cross-validation, with at most 5 folds that keep clusters whole. "
+        "Say so if the predictions come from cross-validation, with folds that keep clusters whole. "
         "The intervals are then widened for the noise that the folds share.",
         check=check_flag,
         flag=Flag(),

@@ -4,7 +4,6 @@ from jbop._numerics import AnyArray
 from jbop.metrics.protocol import (
     CellSums,
     DistanceEstimate,
-    Guard,
     Metric,
     Reads,
     RowValues,
@@ -28,19 +27,11 @@ class Calibration(Metric):
     def width(self) -> float:
         return 1.0
 
-    @property
-    def guard(self) -> Guard:
-        return Guard.EVERY_LABEL
-
     def terms(self, y: AnyArray, generic: AnyArray, personalized: AnyArray) -> list[Terms]:
-        difference = generic - personalized
-        total = generic + personalized
-        return [
-            Terms(0, (generic - y, personalized - y), (difference, difference)),
-            Terms(1, (generic - y, y - personalized), (total - 2, total)),
-        ]
+        return [Terms(0, (generic - y, personalized - y)), Terms(1, (generic - y, y - personalized))]
 
     def estimate(self, sums: CellSums) -> DistanceEstimate:
         generic, personalized = map(abs, mean_costs(sums))
-        parts = RowValues(cells=(0,), width=1), RowValues(cells=(1,), width=2)
-        return DistanceEstimate(generic, personalized, generic - personalized, parts)
+        difference = RowValues(cells=(0,), width=1.0, ends=(-1.0, 1.0))
+        total = RowValues(cells=(1,), width=2.0, ends=(-2.0, 2.0))
+        return DistanceEstimate(generic, personalized, generic - personalized, (difference, total))

@@ -66,6 +66,17 @@ class MeanLoss(Metric):
     def guard(self) -> Guard:
         return Guard.SEEN if self.loss_range is None else Guard.RANGE
 
+    @property
+    def rests_on_range(self) -> bool:
+        """An unseen row may get a broken prediction, so a range is used wherever there is one.
+
+        A blend is the exception: it serves no row that could lose more, under any label, than those seen.
+        """
+        if self.guard is Guard.RANGE:
+            return True
+        is_limited = self.guard is Guard.EVERY_LABEL and self.tested_share is not None
+        return math.isfinite(self.width) and not is_limited
+
     def terms(self, y: AnyArray, generic: AnyArray, personalized: AnyArray) -> list[Terms]:
         before = self.cost(y, generic)
         after = self.cost(y, personalized)
@@ -79,7 +90,7 @@ class MeanLoss(Metric):
 
     def estimate(self, sums: CellSums) -> Estimate:
         downside = self.tested_share if self.is_convex and self.tested_share is not None else 1.0
-        ends = (-downside * self.width, self.width) if self.guard is Guard.RANGE else None
+        ends = (-downside * self.width, self.width) if self.rests_on_range else None
         values = RowValues(width=self.width, downside=downside, ends=ends)
         return Estimate(*mean_costs(sums), sums.moments.mean[:, 0], (values,))
 

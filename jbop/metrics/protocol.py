@@ -50,7 +50,7 @@ class Reads(Enum):
 
 
 class Guard(Enum):
-    """Where the worst row, which the guarded bound adds to the sample, comes from."""
+    """What is known of the worst row, which the guarded bound adds to the sample. See also `rests_on_range`."""
 
     RANGE = auto()
     """A range that is known in advance."""
@@ -172,6 +172,11 @@ class Metric(ABC):
     @property
     def guard(self) -> Guard:
         return Guard.RANGE
+
+    @property
+    def rests_on_range(self) -> bool:
+        """Whether the added row comes from a range that is known in advance, and not from the rows."""
+        return self.guard is Guard.RANGE
 
     def requirements(self, y: AnyArray, prediction: AnyArray) -> list[Requirement]:
         """What it asks of the rows, beyond what `reads` does."""

@@ -20,6 +20,7 @@ from jbop.stats._blocks import like
 from jbop.stats._summarize import Job, Pair, checked_rows, checked_summary, with_traced, without_traced
 from jbop.stats.inference.estimates import estimate
 from jbop.stats.inference.evidence import Design
+from jbop.stats.inference.tipping import tipping_losses
 from jbop.stats.inference.verdict import conclude, verdict_of
 from jbop.stats.moments import Moments
 from jbop.stats.rows.mesh import split_of
@@ -49,6 +50,8 @@ class DeviceAudit:
     gamma_high: jax.Array
     verdict: jax.Array
     """An index into `stats.VERDICTS`."""
+    tipping_loss: jax.Array
+    """`[groups]`, as in `jbop.GroupResult`. It has no gradient."""
 
 
 def audit_predictions(
@@ -250,5 +253,6 @@ def _decide(
             group_verdict=verdict_of(group_low, found.high, margin),
             gamma=jnp.where(summary.is_sound.all() & (least < jnp.inf), least, jnp.nan),
             verdict=verdict_of(found.gamma_low, found.gamma_high, margin),
+            tipping_loss=tipping_losses(estimates.evidence[0], found.gamma_low, margin, alpha / 2),
             **vars(found),
         )

@@ -6,9 +6,9 @@ import numpy as np
 
 from jbop._numerics import safe_divide
 from jbop.metrics.protocol import Ends
-from jbop.stats.moments import Moments
+from jbop.stats.moments import Moments, central_sums
 from jbop.stats.one_sided import Sample
-from jbop.stats.units import ClusterUnits
+from jbop.stats.units import FEW_CLUSTERS, ClusterUnits, stretch
 
 
 @dataclass(frozen=True)
@@ -34,13 +34,48 @@ def cluster_units(
     """The added cluster is as heavy as the heaviest, and as bad as `known_ends` allow or else as the worst seen."""
     ids, mean = units.groups, np.nan_to_num(rows.mean)
     heaviest = _extremes(units.weight, ids, len(mean))[1]
+    sample = _sample_of(values, ids, len(mean))
     if known_ends is None:
-        # The root keeps the noise of a one-row cluster from being charged in full to the heaviest.
-        scaled = _excess(units, mean) * np.cbrt(heaviest[ids] / units.weight) ** 2
-        reach = _extremes(scaled, ids, len(mean))
+        reach = _reach_seen(units, rows, sample, heaviest)
     else:
         reach = heaviest * (known_ends[0] - mean), heaviest * (known_ends[1] - mean)
-    return ClusterUnits(_sample_of(values, ids, len(mean)), heaviest, reach)
+    return ClusterUnits(sample, heaviest, reach)
+
+
+def _reach_seen(units: UnitTotals, rows: Moments, sample: Sample, heaviest: np.ndarray) -> Ends:
+    """A small cluster's mean is mostly noise, which must not be charged in full to the heaviest.
+
+    So each cluster's mean is shrunk, by a cube root of its share of that weight or by what the correlation within
+    clusters implies, whichever leaves less. The added cluster also lies beyond the worst one seen.
+    """
+    ids, groups = units.groups, len(heaviest)
+    excess = _excess(units, np.nan_to_num(rows.mean))
+    correlation = _correlation(units, excess, rows)
+    noise = (1 - correlation) * safe_divide(rows.sums[:, 1, 0], rows.weight)
+    heaviest_variance = correlation + safe_divide(noise, heaviest)
+    own_variance = correlation[ids] + noise[ids] / units.weight
+
+    as_heaviest = excess * (heaviest[ids] / units.weight)
+    by_root = _extremes(as_heaviest * np.cbrt(units.weight / heaviest[ids]), ids, groups)
+    by_noise = _extremes(as_heaviest * np.sqrt(heaviest_variance[ids] / own_variance), ids, groups)
+    least, greatest = _extremes(excess, ids, groups)
+    below = least * stretch(sample.size, sample.skewness, FEW_CLUSTERS)
+    above = greatest * stretch(sample.size, -sample.skewness, FEW_CLUSTERS)
+    return (
+        np.minimum(np.maximum(by_root[0], by_noise[0]), below),
+        np.maximum(np.minimum(by_root[1], by_noise[1]), above),
+    )
+
+
+def _correlation(units: UnitTotals, excess: np.ndarray, rows: Moments) -> np.ndarray:
+    """Of two rows in one cluster, from 0 to 1. It is 1 where every cluster is one row."""
+    groups = len(rows.weight)
+    variance = safe_divide(central_sums(rows)[:, 0, 2], rows.weight)
+    alone = rows.sums[:, 1, 0]
+    pairs = np.bincount(units.groups, units.weight**2, groups) - alone
+    shared = np.bincount(units.groups, excess**2, groups) - variance * alone
+    has_pairs = np.bincount(units.groups, minlength=groups) < rows.count
+    return np.clip(safe_divide(shared, np.where(has_pairs, np.maximum(variance * pairs, 0), 0), 1.0), 0, 1)
 
 
 def _excess(units: UnitTotals, mean: np.ndarray) -> np.ndarray:

@@ -39,6 +39,12 @@ class Sample:
         return Sample(*xp.broadcast_arrays(self.size, sign * self.mean, self.squares, sign * self.cubes))
 
     @property
+    def skewness(self) -> AnyArray:
+        """From the central moments divided by the size; 0 without spread."""
+        variance = safe_divide(self.squares, self.size)
+        return safe_divide(safe_divide(safe_divide(self.cubes, self.size), variance), safe_sqrt(variance))
+
+    @property
     def standard_error(self) -> AnyArray:
         return safe_sqrt(safe_divide(self.squares, self.size * (self.size - 1)))
 

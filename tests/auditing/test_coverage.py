@@ -104,15 +104,8 @@ def test_a_hidden_harm_needs_a_declared_range_and_the_result_says_so():
     assert "no rare row is far worse" in notes([(hidden, 100, 1)])
 
 
-def test_a_skewed_loss_holds_its_level_and_warns_and_a_gaussian_one_seldom_warns():
-    rng = np.random.default_rng(0)
-    skewed, gaussian = (
-        simulate(rng, [(pop.regression("squared", noise).swapped(), 30, 16)], 60)["guarded"]
-        for noise in ("lognormal", "normal")
-    )
-    assert not exceeds(skewed.high < 0, 0.025)
-    assert skewed.warned.mean() > 0.9
-    assert gaussian.warned.mean() < 0.1
+def test_a_skewed_loss_holds_its_level():
+    assert holds_its_level([(pop.regression("squared", "lognormal").swapped(), 30, 16)], 60)
 
 
 def test_stopping_at_the_first_gain_is_safe_only_with_the_anytime_method():

@@ -2,11 +2,11 @@
 
 import numpy as np
 import pytest
-import scipy.stats
 import statsmodels.api as sm
 from numpy.testing import assert_allclose
 
 import jbop
+from tests.auditing.guard_oracle import lower_bound, units_and_worst
 from tests.auditing.tables import assert_same, bops, small_audit
 
 rng = np.random.default_rng(0)
@@ -35,23 +35,28 @@ def test_standard_errors_equal_statsmodels(weights, clusters):
 @pytest.mark.parametrize("clusters", [None, CLUSTERS])
 def test_the_lower_bound_equals_a_brute_force(clusters, loss_range):
     b, w = BENEFITS[IDS == 0], WEIGHTS[IDS == 0]
-    unit = np.unique(np.arange(len(b)) if clusters is None else clusters[IDS == 0], return_inverse=True)[1]
-    mean, unit_weights, count = np.average(b, weights=w), np.bincount(unit, w), unit.max() + 1
-    values = mean + count / w.sum() * np.bincount(unit, w * (b - mean))
-    heaviest, unit_means = unit_weights.max(), np.bincount(unit, w * b) / unit_weights
-    by_unit = heaviest * np.cbrt(unit_weights / heaviest) * (unit_means - mean)
-    reach = heaviest * (np.array([-3, 3]) - mean) if loss_range else np.r_[by_unit, w.max() * (b - mean)]
-    worst, best = mean + count / w.sum() * np.array([reach.min(), reach.max()])
-    m2, m3, below, above = values.var(), scipy.stats.moment(values, 3), mean - worst, best - mean
-    inner = mean + ((above - below) * m2 - m3) / (below * above - m2)
-    table = np.array([worst, inner, best])
-    counts = np.linalg.solve(np.vander(table, increasing=True).T, [(values**k).sum() for k in range(3)])
-    guarded = np.quantile(
-        np.random.default_rng(1).dirichlet(counts + np.eye(3)[0], 2_000_000) @ table, 0.0125
-    )
-    t = scipy.stats.ttest_1samp(values, 0).confidence_interval(0.975).low
+    unit = None if clusters is None else clusters[IDS == 0]
+    # The mean costs lie between 0 and 1, and the rows seen reach 1 only on the upper side.
+    assert 0.01 < np.average(b, weights=w) < 1 < b.max()
+    values, worst = units_and_worst(b, w, unit, -3 if loss_range else None, bool(loss_range))
+    if not loss_range:
+        worst = min(worst, units_and_worst(b, w, unit, -1)[1])
+    best = -units_and_worst(-b, w, unit, -3 if loss_range else None, bool(loss_range))[1]
+    mean = values.mean()
+    expected = lower_bound(values, worst, best, 0.0125)
     low = audit(weights=WEIGHTS, clusters=clusters, loss_range=loss_range).groups[0].low
-    assert_allclose(mean - low, mean - min(guarded, t), rtol=5e-3)  # about four times the Monte Carlo error
+    assert_allclose(mean - low, mean - expected, rtol=5e-3)  # about four times the Monte Carlo error
+
+
+@pytest.mark.parametrize("effect", [0, 0.3, 3])
+def test_the_added_cluster_among_very_unequal_ones(effect):
+    rng = np.random.default_rng(0)
+    clusters = np.repeat(np.arange(40), np.where(np.arange(40) < 16, 2, rng.integers(20, 136, 40)))
+    b = rng.normal(size=len(clusters)) - effect * rng.lognormal(size=40)[clusters]
+    w = rng.lognormal(0, 0.3, len(b))
+    (group,) = jbop.audit_losses(b + 100, 0 * b + 100, 0 * clusters, weights=w, clusters=clusters).groups
+    expected = units_and_worst(b, w, clusters)[1], -units_and_worst(-b, w, clusters)[1]
+    assert_allclose([group.worst, group.best], expected)
 
 
 def test_scale_of_weights_changes_nothing_and_zero_drops_a_row():
@@ -68,10 +73,11 @@ def test_the_floor_of_thirty_counts_clusters():
 
 
 def test_repeating_rows_within_clusters_adds_no_confidence():
-    repeated = jbop.audit_losses(
-        np.tile(BENEFITS, 5), np.zeros(4500), np.tile(IDS, 5), clusters=np.arange(4500) % 900
-    )
-    assert_allclose([repeated.gamma.low, repeated.gamma.high], [audit().gamma.low, audit().gamma.high])
+    def gamma(copies):
+        costs = np.tile(BENEFITS + 5, copies), np.full(900 * copies, 5)
+        return jbop.audit_losses(*costs, np.tile(IDS, copies), clusters=np.arange(900 * copies) % 900).gamma
+
+    assert_allclose([gamma(5).low, gamma(5).high], [gamma(1).low, gamma(1).high])
 
 
 def test_the_bootstrap_resamples_clusters():

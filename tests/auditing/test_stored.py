@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import jbop
+from tests.auditing.guard_oracle import added_cluster
 from tests.auditing.tables import assert_same
 
 STORED = Path(__file__).parents[1] / "stored"
@@ -18,11 +19,18 @@ def load(name):
     return json.loads((STORED / name).read_text("utf-8"))
 
 
+def as_schema_3(stored):
+    """An audit of an earlier schema, with the defaults of the fields that it lacks."""
+    absent = {"tipping_loss": None}
+    groups = [group | absent for group in stored["groups"]]
+    return {"too_small": []} | stored | {"schema": 3, "groups": groups, "overall": stored["overall"] | absent}
+
+
 @pytest.mark.parametrize("name", ["audit-1.json", "audit-1-hidden.json", "audit-2.json"])
 def test_a_stored_audit_opens_whole(name):
     stored = load(name)
     audit = jbop.Audit.from_dict(stored)
-    assert audit.to_dict() == {"too_small": []} | stored | {"schema": 2, "summary": audit.summary}
+    assert audit.to_dict() == as_schema_3(stored) | {"summary": audit.summary}
     assert "personalization" in str(audit)
     assert "personalization" in audit.to_html()
 
@@ -49,7 +57,12 @@ def test_a_stored_partial_audit_opens_whole_and_gives_todays_bounds(x64):
             assert_same(getattr(group, name), expected[name])
         index = stored["keys"].index(list(group.key.values()))
         weight, benefit = (clusters[name][clusters["groups"] == index] for name in ("weight", "benefit"))
-        by_cluster = weight.max() * np.cbrt(weight / weight.max()) * (benefit / weight - group.bop)
+        squared_weights = totals["sums"][index][1][0]
+        variance = group.std**2 * (group.n - 1) / group.n
+        by_cluster = [
+            sign * added_cluster(sign * (benefit - weight * group.bop), weight, variance, squared_weights)
+            for sign in (1, -1)
+        ]
         by_row = [totals["max_weight"][index] * (totals[end][index] - group.bop) for end in ("worst", "best")]
         scale, reach = len(weight) / weight.sum(), np.r_[by_cluster, by_row]
         worst, best = group.bop + scale * np.array([reach.min(), reach.max()])
@@ -67,7 +80,7 @@ def test_a_stored_partial_audit_opens_whole_and_gives_todays_bounds(x64):
 def test_a_stored_partial_audit_of_subgroups_gives_the_stored_audit_of_the_same_rows():
     found = jbop.PartialAudit.load(STORED / "partial-2.json").audit(min_rows=200).to_dict()
     for name in ("verdict", "gamma", "groups", "too_small", "rows", "settings"):
-        assert_same(found[name], load("audit-2.json")[name])
+        assert_same(found[name], as_schema_3(load("audit-2.json"))[name])
 
 
 def test_a_partial_audit_of_version_1_is_written_again_as_version_2():
@@ -82,7 +95,7 @@ def test_a_stored_gate_opens_whole():
     gate = jbop.Gate.from_dict(stored)
     assert gate.verdicts == stored["verdicts"]
     for metric, audit in stored["audits"]["full"].items():
-        assert gate.audits["full", metric].to_dict() | {"summary": audit["summary"]} == audit
+        assert gate.audits["full", metric].to_dict() | {"summary": audit["summary"]} == as_schema_3(audit)
 
 
 def test_a_stored_blend_opens_whole_and_serves_the_same():

@@ -32,7 +32,7 @@ def sample(seed, loss_range=None):
 
 def assert_agrees(found, host, tolerance):
     seen = np.array([group.key["group"] for group in host.groups])
-    for name in ("bop", "low", "high", "p_value"):
+    for name in ("bop", "low", "high", "p_value", "tipping_loss"):
         expected = [getattr(group, name) for group in host.groups]
         assert_allclose(np.asarray(getattr(found, name))[seen], expected, rtol=tolerance, atol=tolerance / 10)
     gamma = [found.gamma, found.gamma_low, found.gamma_high]

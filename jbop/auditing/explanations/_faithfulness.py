@@ -63,4 +63,6 @@ class Faithfulness:
         if isinstance(measured.metric, MeanLoss) and measured.loss_range is not None:
             measured = replace(measured, metric=replace(measured.metric, loss_range=self.cost_range))
         scored = ScoredRows(self.rows, MODELS, None, (first, second), rounding=self.rounding)
-        return audit_rows(measured, scored, replace(inference, widen=noise.widen))
+        return audit_rows(
+            measured, scored, replace(inference, widen=noise.widen, has_refits=noise.refits > 1)
+        )

@@ -1,11 +1,11 @@
 """Two kinds of noise that the rows do not show: that of training, and that of rounding."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from scipy.special import stdtr, stdtrit
 
-from jbop._numerics import AnyArray, safe_divide
 from jbop.auditing.inputs.checked_rows import CheckedRows
 from jbop.auditing.inputs.groups import Key
 from jbop.auditing.inputs.scored_rows import MODELS, ScoredRows
@@ -13,9 +13,7 @@ from jbop.auditing.jobs.conclusion import checked_groups
 from jbop.auditing.measured import Measured
 from jbop.auditing.summaries.summarize import summarize
 from jbop.metrics.protocol import mean_costs
-from jbop.stats.inference.intervals import ASYMPTOTIC, Intervals
-
-_BISECTIONS = 20
+from jbop.stats.inference.intervals import Intervals
 
 
 @dataclass(frozen=True)
@@ -49,7 +47,9 @@ class CostNoise:
     def widen(self, intervals: Intervals, bop: np.ndarray, keys: list[Key]) -> Intervals:
         groups = [self.places[key] for key in keys]
         if self.refits > 1:
-            intervals = _with_training(intervals, bop, np.sqrt(self.variance.sum(0)[groups]), self.refits - 1)
+            error = np.sqrt(self.variance.sum(0)[groups])
+            freedom = self.refits - 1
+            intervals = intervals.with_noise(bop, error, partial(stdtr, freedom), partial(stdtrit, freedom))
         return intervals.including_zero(abs(bop) <= self.rounding.sum(0)[groups])
 
 
@@ -59,25 +59,3 @@ def group_means(rows: CheckedRows, pair: np.ndarray) -> tuple[list[Key], np.ndar
     return [key for sums in parts for key in sums.keys], np.hstack(
         [mean_costs(sums.totals) for sums in parts]
     )
-
-
-def _with_training(intervals: Intervals, bop: np.ndarray, error: np.ndarray, freedom: int) -> Intervals:
-    """A bound at a distance `h` from the estimate moves out to `√(h² + (t · error)²)`."""
-
-    def lower(sign: AnyArray, level: AnyArray) -> np.ndarray:
-        distance = np.maximum(sign * bop - intervals.lower(sign, level), 0)
-        return sign * bop - np.hypot(distance, stdtrit(freedom, level) * error)
-
-    def p_value(sign: AnyArray, value: AnyArray) -> np.ndarray:
-        # The bound clears `value` if the distance to it splits into two legs, of which the rows clear one and the
-        # refits the other. The least such level lies at the angle where both need the same.
-        distance = np.maximum(sign * bop - value, 0)
-        angle, least = np.full(distance.shape, np.pi / 4), np.ones(distance.shape)
-        for step in np.pi / 8 / 2.0 ** np.arange(_BISECTIONS):
-            by_rows = intervals.p_value(sign, sign * bop - distance * np.cos(angle))
-            by_refits = stdtr(freedom, -safe_divide(distance * np.sin(angle), error, np.inf))
-            least = np.minimum(least, np.maximum(by_rows, by_refits))
-            angle += np.where(by_refits > by_rows, step, -step)
-        return least
-
-    return Intervals(lower, p_value, np.minimum(intervals.guarantee, ASYMPTOTIC))

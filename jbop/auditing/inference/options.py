@@ -40,12 +40,14 @@ class Inference:
         candidates: How many models share the error rate, as in a gate.
         comparisons: How many audits do: the candidates times the metrics.
         widen: For noise that the rows do not show, such as that of training.
+        has_refits: Whether `widen` allows for more than rounding.
     """
 
     options: Options
     candidates: int = 1
     comparisons: int = 1
     widen: Widening | None = None
+    has_refits: bool = False
 
     def __post_init__(self) -> None:
         options, name = self.options, self.method.name
@@ -76,6 +78,16 @@ class Inference:
     @property
     def margin(self) -> float:
         return self.options.margin
+
+    @property
+    def joint_level(self) -> float:
+        """Of γ's lower bound."""
+        return self.alpha / (2 * self.candidates)
+
+    @property
+    def rests_on_guard_alone(self) -> bool:
+        """Whether the bounds are the guarded ones, with nothing added for the noise of training."""
+        return self.method.guards and not (self.options.out_of_fold or self.has_refits)
 
     def with_options(self, **changes: Any) -> "Inference":
         return replace(self, options=replace(self.options, **changes))

@@ -13,9 +13,19 @@ from jbop.auditing.planning import limits_at
 from jbop.auditing.results.audit import Audit, GroupResult, Interval, SmallGroup
 from jbop.auditing.results.settings import AuditSettings
 from jbop.auditing.summaries.summary import Groups, LabelledSummary
-from jbop.auditing.views.notes import audit_notes, binning_notes, class_notes, lost_group_notes
+from jbop.auditing.views.notes import (
+    ONLY_THE_RANGE,
+    audit_notes,
+    binning_notes,
+    borrowing_notes,
+    class_notes,
+    lost_group_notes,
+)
+from jbop.metrics import MeanLoss
+from jbop.metrics.protocol import Guard
 from jbop.stats.inference.estimates import GroupEstimates
 from jbop.stats.inference.intervals import GUARANTEES
+from jbop.stats.inference.tipping import tipping_losses
 from jbop.stats.inference.verdict import GROUP_VERDICTS, VERDICTS, Conclusion, conclude, verdict_of
 
 
@@ -33,7 +43,8 @@ def audit_of(summary: LabelledSummary, inference: Inference, models: tuple[str, 
     found = conclude(by_group.intervals, alpha, shown, candidates=inference.candidates)
     if shown > len(sums.keys) * inference.comparisons:  # a group that is still to come may be harmed
         found = replace(found, gamma_low=np.float64(-np.inf))
-    groups = _results(columns, sums, by_group, found, inference.margin)
+    groups = _results(columns, sums, by_group, found, inference.margin, _tipping(by_group, found, inference))
+    verdict = VERDICTS[verdict_of(found.gamma_low, found.gamma_high, inference.margin)]
     together = estimate_groups(summary, overall, inference, alpha / 2)
     (everyone,) = _results(
         columns, overall, together, conclude(together.intervals, alpha, 1), inference.margin
@@ -44,7 +55,7 @@ def audit_of(summary: LabelledSummary, inference: Inference, models: tuple[str, 
     used = int(overall.totals.count[0])
     options = AuditSettings.of(summary, inference)
     audit = Audit(
-        verdict=VERDICTS[verdict_of(found.gamma_low, found.gamma_high, inference.margin)],
+        verdict=verdict,
         gamma=Interval(
             *map(float, (np.fmin.reduce(by_group.figures.gain), found.gamma_low, found.gamma_high))
         ),
@@ -57,6 +68,12 @@ def audit_of(summary: LabelledSummary, inference: Inference, models: tuple[str, 
         notes=(
             *lost_group_notes([named_key(columns, key) for key in lost], were_dropped=summary.given > used),
             *audit_notes(groups, options, summary.clipped),
+            *borrowing_notes(groups, by_group.evidence[0].units.is_borrowed, options),
+            *(
+                [ONLY_THE_RANGE]
+                if verdict == "undecided" and _lacks_only_range(summary, sums, inference)
+                else []
+            ),
             *binning_notes(columns, every.keys),
             *class_notes(summary.classes, summary.measured.reading),
         ),
@@ -83,8 +100,35 @@ def _large_enough(sums: Groups, sizes: np.ndarray, min_rows: int) -> Groups:
     return sums if sizes.min() >= min_rows else sums.take(np.flatnonzero(sizes >= min_rows).tolist())
 
 
+def _tipping(estimates: GroupEstimates, found: Conclusion, inference: Inference) -> np.ndarray | None:
+    if not inference.rests_on_guard_alone:
+        return None
+    return tipping_losses(estimates.evidence[0], found.gamma_low, inference.margin, inference.joint_level)
+
+
+def _lacks_only_range(summary: LabelledSummary, sums: Groups, inference: Inference) -> bool:
+    """Whether every group would pass by the narrower bound that a blend may use."""
+    metric = summary.measured.metric
+    has_narrower = (
+        isinstance(metric, MeanLoss) and metric.guard is Guard.EVERY_LABEL and metric.rests_on_range
+    )
+    if not (
+        has_narrower and inference.method.guards and (sums.totals.figures.gain > -inference.margin).all()
+    ):
+        return False
+    assert isinstance(metric, MeanLoss)
+    as_blend = replace(sums, totals=replace(sums.totals, metric=replace(metric, tested_share=1.0)))
+    intervals = estimate_groups(summary, as_blend, inference, inference.joint_level).intervals
+    return bool((intervals.low(inference.joint_level) > -inference.margin).all())
+
+
 def _results(
-    names: tuple[str, ...], groups: Groups, estimates: GroupEstimates, found: Conclusion, margin: float
+    names: tuple[str, ...],
+    groups: Groups,
+    estimates: GroupEstimates,
+    found: Conclusion,
+    margin: float,
+    tipping: np.ndarray | None = None,
 ) -> tuple[GroupResult, ...]:
     keys = [named_key(names, key) for key in groups.keys]
     columns = described(estimates) | {
@@ -97,5 +141,7 @@ def _results(
         ),
         "guarantee": np.take(GUARANTEES, estimates.intervals.guarantee),
     }
+    if tipping is not None:
+        columns["tipping_loss"] = tipping
     rows = zip(keys, *(column.tolist() for column in columns.values()), strict=True)
     return tuple(GroupResult(key, **dict(zip(columns, row, strict=True))) for key, *row in rows)

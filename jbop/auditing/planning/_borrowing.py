@@ -25,7 +25,11 @@ def with_borrowing(rules: Rules, population: Population, gain: float, units: np.
     if below <= MIN_UNITS:
         return population
     reach = _furthest_reach(population.take(np.flatnonzero(units)), units[units > 0])
-    return replace(population, borrows_below=below + 0 * units, borrowed_reach=reach + 0 * units)
+    spread = np.sqrt(np.average(population.shape_at(rules, gain)[0], weights=units))
+    each = np.ones_like(units)
+    return replace(
+        population, borrows_below=below * each, borrowed_reach=reach * each, pooled_spread=spread * each
+    )
 
 
 def _size_that_borrows(rules: Rules, population: Population, gain: float, units: np.ndarray) -> float:
@@ -42,7 +46,9 @@ def _size_that_borrows(rules: Rules, population: Population, gain: float, units:
 
 def _furthest_reach(population: Population, units: np.ndarray) -> float:
     """How far the worst unit of all groups lies below its mean."""
-    reach, tail = population.reach, np.maximum(population.tail, _LEAST_TAIL)
+    stretch = population.stretch_at(units)
+    reach = stretch * population.reach
+    tail = np.maximum(population.tail, _LEAST_TAIL)
     low, high = (np.max(reach * gaussian_extreme(n) ** population.tail) for n in (units, 10 * units.sum()))
     for _ in range(10):
         middle = (low + high) / 2
@@ -51,4 +57,4 @@ def _furthest_reach(population: Population, units: np.ndarray) -> float:
         low, high = (middle, high) if beyond > _UNITS_BEYOND else (low, middle)
     # Rare large losses have no smooth tail, but a skewness of −s takes a unit s deviations below the mean,
     # and further where there is ordinary noise besides.
-    return float(max(high, _NOISE_BESIDES * np.max(-population.skewness * population.spread)))
+    return float(max(high, _NOISE_BESIDES * np.max(-stretch * population.skewness * population.spread)))

@@ -21,7 +21,11 @@ from jbop.auditing.planning._population import Population, gaussian_extreme
 from jbop.auditing.planning._rules import Rules
 from jbop.auditing.results.audit import Audit
 from jbop.auditing.views.metric_words import words_of
+from jbop.metrics import Reads
+from jbop.stats.inference.evidence import rests_on_rows_seen
+from jbop.stats.inference.folds import fold_cost
 from jbop.stats.inference.intervals import MIN_UNITS
+from jbop.stats.units import are_on_unit_scale, stretch
 
 # Between a Gaussian tail, which is 1, and an exponential one, which is about 1.6.
 _USUAL_TAIL = 1.3
@@ -57,7 +61,9 @@ def measured(audit: Audit, margin: float = 0.0) -> Pilot:
     may_be_errors = settings.loss_range is not None and metric.width == 1 and not settings.has_design
     is_ternary = metric.is_ternary or (may_be_errors and _is_ternary(mean, variance, np.nan_to_num(skewness)))
     inference = settings.inference.with_options(margin=margin)
-    rules = Rules(metric, inference, is_ternary, settings.weighted, settings.clustered)
+    costs = column("generic"), column("personalized")
+    greatest_cost = float(fold_cost(metric, costs[0]).max())
+    rules = Rules(metric, inference, is_ternary, settings.weighted, settings.clustered, greatest_cost)
 
     # A skewness is missing where the audit found only rounding in the spread.
     varies = (spread > 0) & (np.isfinite(skewness) | rules.uses_delong)
@@ -70,11 +76,21 @@ def measured(audit: Audit, margin: float = 0.0) -> Pilot:
         relative = safe_divide(spread, np.nan_to_num(std)) if is_ternary else spread
         pooled = np.average(relative[varies] ** 2, weights=units[varies] - 1) if varies.any() else 1.0
         relative = np.where(is_reliable, relative, np.maximum(relative, np.sqrt(pooled)))
-        tail = _lower_tail(
-            rules, mean, column("worst"), spread if is_ternary else relative, units, is_reliable
+        worst = column("worst")
+        # Where the unit rule set the added row, it stays put as the rows grow.
+        is_unit = (
+            (metric.reads is Reads.COSTS) & are_on_unit_scale(*costs) & (settings.weighted | (worst == -1))
         )
+        stretches = (rests_on_rows_seen(metric) and not settings.clustered) & ~is_unit
+        worst = mean - (mean - worst) / np.where(stretches, stretch(units, np.nan_to_num(skewness)), 1)
+        reach, tail = _lower_tail(rules, mean, worst, spread if is_ternary else relative, units, is_reliable)
+        if not rules.worst_is_fixed:
+            reach = np.where(is_unit, mean - worst, reach)
+            tail = np.where(is_unit, 0, tail)
         skewness = np.where(is_reliable, np.nan_to_num(skewness), 0)
-        population = Population.of(relative, skewness, disagreement, *tail, units_per_row)
+        population = Population.of(
+            relative, skewness, disagreement, reach, tail, units_per_row, stretches=stretches
+        )
 
     has_value = metric.is_mean or settings.measured.needs_all_rows
     obstacles = {
@@ -165,7 +181,8 @@ def assumed(
         population = Population.of(1, 0, values, 1, 0, 1)
     else:
         require(values <= width, name, f"must be at most {width:g} for this loss_range", found=values)
-        population = Population.of(values, 0, 0, width if rules.worst_is_fixed else values, 1, 1)
+        reach = width if rules.worst_is_fixed else values
+        population = Population.of(values, 0, 0, reach, 1, 1, stretches=rests_on_rows_seen(metric))
     keys: list[dict[str, Label]] = [{"group": number} for number in range(1, count + 1)]
     return Pilot(rules, population, keys, sizes, sizes, np.full(count, False), np.full(count, ""))
 

@@ -10,6 +10,7 @@ from scipy.special import ndtri
 from jbop._numerics import safe_divide
 from jbop.auditing.planning._rules import Rules
 from jbop.metrics.protocol import Ends
+from jbop.stats.units import stretch
 
 
 @dataclass(frozen=True)
@@ -24,14 +25,17 @@ class Population:
     tail: np.ndarray
     """The worst of `n` units lies `reach · gaussian_extreme(n)^tail` below the mean, or if fixed at `−reach`."""
     units_per_row: np.ndarray
+    stretches: np.ndarray
+    """1 where the audit adds a row beyond the worst one, and else 0."""
     borrows_below: np.ndarray
     borrowed_reach: np.ndarray
-    """With fewer units than `borrows_below`, the worst unit lies at least this far off."""
+    """With fewer units than `borrows_below`, the worst unit lies this far off, or at `√units · pooled_spread`."""
+    pooled_spread: np.ndarray
 
     @classmethod
-    def of(cls, *columns: Any) -> "Population":
+    def of(cls, *columns: Any, stretches: Any = 0.0) -> "Population":
         """From the fields up to `units_per_row`, with nothing borrowed."""
-        return cls(*np.array(np.broadcast_arrays(*columns, 0.0, 0.0)))
+        return cls(*np.array(np.broadcast_arrays(*columns, stretches, 0.0, 0.0, 0.0)))
 
     def map(self, f: Callable[[np.ndarray], Any]) -> "Population":
         return Population(*(f(column) for column in vars(self).values()))
@@ -87,16 +91,20 @@ class Population:
         third = mean * (1 - 3 * rate + 2 * mean**2)
         return self.spread**2 * np.maximum(rate - mean**2, 0), self.spread**4 * third
 
+    def stretch_at(self, units: np.ndarray) -> np.ndarray:
+        return 1 + self.stretches * (stretch(units, self.skewness) - 1)
+
     def ends_seen(self, rules: Rules, gain: np.ndarray, mean: np.ndarray, units: np.ndarray) -> Ends:
         """The added units in the typical sample whose mean came out as `mean`."""
-        borrowed = np.where(units < self.borrows_below, self.borrowed_reach, 0)
+        lent = np.minimum(self.borrowed_reach, np.sqrt(units) * self.pooled_spread)
+        borrowed = np.where(units < self.borrows_below, lent, 0)
         if rules.worst_is_fixed:
             return -np.maximum(self.reach, borrowed), self.reach
         (variance, third), extreme = self.shape_at(rules, gain), gaussian_extreme(units)
         # A low mean makes a far unit likelier, as if the sample were larger.
         tilt = np.clip(safe_divide((gain - mean) * self.reach * extreme**self.tail, variance), 0, 3)
         worst = gain - self.reach * gaussian_extreme(units * np.exp(tilt)) ** self.tail
-        worst = np.minimum(worst, mean - borrowed)
+        worst = np.minimum(mean - self.stretch_at(units) * (mean - worst), mean - borrowed)
         # A lower bound hardly depends on the best unit, so long as it leaves room for the skewness.
         best = mean + np.sqrt(variance) * extreme + 2 * np.maximum(safe_divide(third, variance), 0)
         return worst if rules.has_design else np.maximum(worst, -rules.metric.width), best

@@ -3,14 +3,15 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import ndtri
 
 from jbop.auditing.inference.options import Inference
 from jbop.metrics import Auc, Metric
 from jbop.metrics.costs import declared_range
-from jbop.metrics.protocol import Ends, Guard, RowValues
+from jbop.metrics.protocol import Ends, RowValues
 from jbop.stats.inference.delong import delong_sample, guarded_delong
-from jbop.stats.inference.estimates import OUT_OF_FOLD_STRETCH
 from jbop.stats.inference.evidence import Evidence, can_borrow
+from jbop.stats.inference.folds import OUT_OF_FOLD_STRETCH
 from jbop.stats.inference.intervals import t_intervals
 from jbop.stats.one_sided import Sample, Skewed
 from jbop.stats.units import GroupUnits
@@ -18,18 +19,19 @@ from jbop.stats.units import GroupUnits
 
 @dataclass(frozen=True)
 class Rules:
-    """`is_ternary` says that every benefit is −1, 0 or 1."""
+    """`is_ternary` says that every benefit is −1, 0 or 1. `fold_cost` is the greatest of any group."""
 
     metric: Metric
     inference: Inference
     is_ternary: bool
     weighted: bool = False
     clustered: bool = False
+    fold_cost: float = 0.0
 
     @property
     def level(self) -> float:
         """A group passes if its p-value is below this. That costs less to find than its lower bound."""
-        return self.inference.alpha / (2 * self.inference.candidates)
+        return self.inference.joint_level
 
     @property
     def has_design(self) -> bool:
@@ -47,9 +49,7 @@ class Rules:
     @property
     def worst_is_fixed(self) -> bool:
         """Whether the added unit comes from the known range, however many units are seen."""
-        return declared_range(self.metric) is not None or (
-            self.metric.guard is Guard.RANGE and not self.clustered
-        )
+        return declared_range(self.metric) is not None or (self.metric.rests_on_range and not self.clustered)
 
     @property
     def borrows(self) -> bool:
@@ -59,7 +59,7 @@ class Rules:
     def p_value(self, sample: Sample, added: Ends) -> np.ndarray:
         """Of "the gain is at most minus the margin"."""
         method, width = self.inference.method, self.metric.width
-        varies, value = (sample.squares > 0) & (sample.size > 1), self._tested(sample.mean)
+        varies, value = (sample.squares > 0) & (sample.size > 1), self._tested(sample.mean, sample.size)
         if method.needs_all_rows:
             means = Skewed(
                 sample.mean, sample.squares / sample.size**2, sample.cubes / sample.size**3, -np.inf
@@ -79,8 +79,12 @@ class Rules:
         classes = [Sample(size, mean, (size - 1) * placement_variance, 0 * size) for size in sizes]
         guards = self.inference.method.guards
         intervals = guarded_delong(*classes) if guards else t_intervals(delong_sample(*classes))
-        return intervals.p_value(1, self._tested(mean))
+        return intervals.p_value(1, self._tested(mean, rarer))
 
-    def _tested(self, mean: np.ndarray) -> np.ndarray:
-        stretch = OUT_OF_FOLD_STRETCH if self.inference.options.out_of_fold else 1
-        return mean - (mean + self.inference.margin) / stretch
+    def _tested(self, mean: np.ndarray, units: np.ndarray) -> np.ndarray:
+        """What the bound of the rows alone must clear. It undoes `out_of_fold_intervals`."""
+        gap = mean + self.inference.margin
+        if not self.inference.options.out_of_fold:
+            return mean - gap
+        noise = ndtri(self.level) * self.fold_cost / np.maximum(units, 1)
+        return mean - np.sign(gap) * np.sqrt(np.maximum((gap / OUT_OF_FOLD_STRETCH) ** 2 - noise**2, 0))

@@ -18,8 +18,8 @@ from jbop.auditing.results.settings import AuditSettings
 from jbop.stats.inference.intervals import GUARANTEES
 from jbop.stats.inference.verdict import GROUP_VERDICTS, VERDICTS, verdict_of
 
-SCHEMA = 2
-"""Schema 1 lacks `too_small` and some settings, which are read as their defaults."""
+SCHEMA = 3
+"""Schema 1 lacks `too_small` and some settings, which are read as their defaults. Schema 2 lacks `tipping_loss`."""
 
 _GREATEST_FIGURE = 1e60
 # The least error and the missing rows are mostly those of the smallest group.
@@ -61,6 +61,8 @@ class GroupResult:
         skewness: Of the units.
         worst: The value of the unit that the guarded lower bound adds; `best` is the upper bound's.
         hidden: Whether `Audit.hide_small_groups` has removed the figures.
+        tipping_loss: Where the audit passes without resting on a range: its verdict holds for this group's mean
+            if no one unit's extra loss counts as more than this. Otherwise NaN.
     """
 
     key: dict[str, Label]
@@ -80,6 +82,7 @@ class GroupResult:
     worst: float
     best: float
     hidden: bool = False
+    tipping_loss: float = math.nan
 
 
 FIGURES = tuple(field.name for field in fields(GroupResult) if field.type is float)
@@ -176,8 +179,8 @@ class Audit(Result):
             settings = from_plain(data.get("settings"), dict)
             restored = {
                 "gamma": _with_figures(data.get("gamma"), "min_cell" in settings),
-                "overall": _with_figures(data.get("overall")),
-                "groups": [_with_figures(group) for group in groups],
+                "overall": _with_figures(_with_tipping_loss(from_plain(data.get("overall"), dict))),
+                "groups": [_with_figures(_with_tipping_loss(group)) for group in groups],
                 "options": settings,
             }
             audit = from_plain(data | restored, cls)
@@ -213,6 +216,10 @@ class Audit(Result):
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Audit) and self.to_dict() == other.to_dict()
+
+
+def _with_tipping_loss(group: dict[str, Any]) -> dict[str, Any]:
+    return group | {"tipping_loss": group.get("tipping_loss")}
 
 
 def _with_figures(stored: Any, is_hidden: bool = False) -> dict[str, Any]:
@@ -278,7 +285,9 @@ def _check_group(group: GroupResult, may_hide: bool) -> None:
         check_stored(may_hide and is_empty, "a hidden group has figures")
         return
     has_counts = group.n is not None and group.units is not None and group.n >= max(1, group.units)
-    has_signs = 0 <= group.p_value <= 1 and not (group.std < 0 or group.standard_error < 0)
+    has_signs = 0 <= group.p_value <= 1 and not (
+        group.std < 0 or group.standard_error < 0 or group.tipping_loss < 0
+    )
     is_ordered = group.low <= group.high and group.low < math.inf and group.high > -math.inf
     is_possible = not any(map(_is_impossible, figures)) and not any(
         math.isinf(x) for x in (group.bop, group.std)

@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.special import ndtri
 
 from jbop.auditing.inference.method import Method
 from jbop.auditing.inputs.classes import ClassesSeen, listed
@@ -18,16 +17,20 @@ from jbop.auditing.views.findings import is_undefined
 from jbop.auditing.views.metric_words import words_of
 from jbop.auditing.views.text import counted, group_names
 from jbop.losses import LOG_CLIP
-from jbop.metrics import Metric, Reads
+from jbop.metrics import Metric
 from jbop.metrics.costs import takes_range
-from jbop.metrics.protocol import Guard
-from jbop.stats.inference.estimates import MOST_FOLDS
+from jbop.metrics.protocol import Ends
 from jbop.stats.inference.intervals import GUARANTEES, MIN_UNITS
 
 NO_BOUND, ASYMPTOTIC, SMALL_SAMPLE, PROVEN = GUARANTEES
 _MOST_NAMED = 8
 _MOST_NUMBERS = 20
-_UNITS_PER_SQUARED_SKEWNESS = 25  # Cochran's rule
+
+ONLY_THE_RANGE = (
+    "Every group would pass if the two models never differed more than in these rows. But a few broken predictions "
+    "could have been missed, and the bounds allow for that. A blend can serve this model safely, since it gives the "
+    "generic prediction wherever the two differ more than was seen."
+)
 
 
 def audit_notes(groups: tuple[GroupResult, ...], settings: AuditSettings, clipped: int) -> list[str]:
@@ -56,7 +59,6 @@ def audit_notes(groups: tuple[GroupResult, ...], settings: AuditSettings, clippe
             f"The guarantee{scope(ASYMPTOTIC)} is asymptotic, an approximation that improves with more {units}"
             f"{_asymptotic_assumption(settings, metric, method)}."
         )
-        notes += _skew_notes(groups, settings, metric, units)
     if guarantees[NO_BOUND] and (unbounded := guarantees[NO_BOUND] - sum(map(is_undefined, groups))):
         notes.append(
             f"There is no bound for {counted(unbounded, 'group')}: {_needs(settings, metric, method, units)}."
@@ -107,8 +109,7 @@ def _sampling_notes(settings: AuditSettings, method: Method, units: str) -> list
         return [
             f"Assumes independent {units}, each predicted by models that were not trained or selected on it.",
             "Out-of-fold predictions share training rows, so each bound was moved away from its estimate by a "
-            "factor of 1.41, the square root of 2. That rule comes from simulation, "
-            f"and holds for at most {MOST_FOLDS} folds.",
+            "factor of 1.41, the square root of 2, and further in a small group. That rule comes from simulation.",
         ]
     notes = [f"Assumes independent {units} that neither model was trained or selected on."]
     if method.allows_looks:
@@ -120,36 +121,21 @@ def _sampling_notes(settings: AuditSettings, method: Method, units: str) -> list
     return notes
 
 
-def _skew_notes(
-    groups: tuple[GroupResult, ...], settings: AuditSettings, metric: Metric, units: str
-) -> list[str]:
-    figures = ([getattr(group, name) for group in groups] for name in ("skewness", "units", "guarantee"))
-    skewness, counts, guarantee = map(np.array, figures)
-    skewed = int(is_too_skewed(skewness, counts, guarantee, settings).sum())
-    note = (
-        f"The benefit is very skewed in {counted(skewed, 'group')} for the number of {units}, so the bounds "
-        f"may be too narrow: add {units}"
-    )
-    note += ", or declare a loss range (cap the loss if it has none)." if takes_range(metric) else "."
-    if metric.reads is Reads.COSTS:
-        note += " If these are log losses or Brier scores, audit the predictions instead."
-    return [note] if skewed else []
-
-
-def is_too_skewed(
-    skewness: np.ndarray, units: np.ndarray, guarantee: np.ndarray, settings: AuditSettings
-) -> np.ndarray:
-    """Which of `[..., groups]` bounds lean on the worst unit seen, in a sample that says worse are likely."""
-    # Log loss and Brier are guarded by every label of every row, but not against a whole cluster.
-    leans_on_worst_seen = settings.measured.metric.guard is Guard.SEEN or (
-        settings.clustered and settings.loss_range is None
-    )
-    # Among many groups, some look skewed by chance: a Gaussian sample's skewness has a variance near 6/units.
-    by_chance = 6 * ndtri(0.01 / (2 * skewness.shape[-1])) ** 2
-    is_skewed = skewness**2 > np.maximum(
-        units / _UNITS_PER_SQUARED_SKEWNESS, by_chance / np.maximum(units, 1)
-    )
-    return is_skewed & (guarantee == ASYMPTOTIC) & leans_on_worst_seen & settings.bounded_by.guards
+def borrowing_notes(groups: Sequence[GroupResult], is_borrowed: Ends, settings: AuditSettings) -> list[str]:
+    """`is_borrowed` says for which groups the others set the lower bound, and the upper."""
+    if not settings.bounded_by.guards:
+        return []
+    unit = "cluster" if settings.clustered else "row"
+    notes = []
+    for flags, side, rare in zip(is_borrowed, ("lower", "upper"), ("losses", "gains"), strict=True):
+        keys = [groups[i].key for i in np.flatnonzero(flags).tolist() if groups[i].guarantee != NO_BOUND]
+        if keys:
+            notes.append(
+                f"Other groups have rare large {rare}, which a small group can miss by chance. So the {side} bound "
+                f"of {counted(len(keys), 'group')} ({group_names(keys[:_MOST_NAMED], len(keys))}) allows for such "
+                f"a {unit}, and is wider than from its own {unit}s alone."
+            )
+    return notes
 
 
 def _asymptotic_assumption(settings: AuditSettings, metric: Metric, method: Method) -> str:
@@ -161,8 +147,8 @@ def _asymptotic_assumption(settings: AuditSettings, metric: Metric, method: Meth
             "overconfident for small groups and rare events"
         )
     assumptions = []
-    if settings.loss_range is None and (settings.clustered or metric.guard is not Guard.RANGE):
-        unseen = [] if metric.guard is Guard.RANGE else ["rare row"]
+    if settings.loss_range is None and (settings.clustered or not metric.rests_on_range):
+        unseen = [] if metric.rests_on_range else ["rare row"]
         if settings.clustered:
             unseen.append("unseen cluster")
         remedy = " (declaring a loss range removes this assumption)" if takes_range(metric) else ""

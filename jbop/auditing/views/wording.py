@@ -15,6 +15,7 @@ from jbop.auditing.views.findings import (
 from jbop.auditing.views.measure import Measure, capitalized
 from jbop.auditing.views.text import counted, group_names
 from jbop.metrics import Reads
+from jbop.metrics.protocol import Guard
 
 MOST_NAMED = 3
 
@@ -143,17 +144,13 @@ def _verdict_and_losses(audit: Audit, measure: Measure, change: str) -> list[str
     losing = list(filter(has_loss, audit.groups))
     if audit.verdict == "all_benefit":
         opening = f"{sure}, {_share(total, total)} {'gains' if total == 1 else 'gain'} from {change}"
-        if audit.gamma.low > 0:
-            moves = "rises" if measure.higher_is_better else "falls"
-            opening += f": {measure.name} {moves} by at least {_rounded_down(audit.gamma.low)}"
-            if total > 1:
-                opening += " in each"
+        opening += proviso([audit]) + _least_gain(audit, measure)
     elif audit.verdict == "some_harmed":
         opening = f"{sure}, {change} harms {some_of(harmed, total)}"
         if margin:
             opening += f" {beyond}"
     elif audit.verdict == "none_harmed":
-        opening = f"{sure}, {change} worsens no group's {measure.name} {beyond}"
+        opening = f"{sure}, {change} worsens no group's {measure.name} {beyond}{proviso([audit])}"
     elif losing:
         opening = f"{sure}, not every group gains from {change}"
     elif margin:
@@ -163,6 +160,47 @@ def _verdict_and_losses(audit: Audit, measure: Measure, change: str) -> list[str
     else:
         opening = f"These data cannot tell whether every group gains from {change}"
     return [opening + ".", worst_change(harmed, measure), *smaller_losses(audit, measure, "A loss")]
+
+
+def proviso(audits: Sequence[Audit]) -> str:
+    """What a passing verdict must add to be true where no range limits a unit's loss, as a clause with its comma."""
+    groups = [group for audit in audits if _lacks_range(audit) for group in audit.groups]
+    if not groups:
+        return ""
+    options = audits[0].options
+    unit = "cluster" if options.clustered else "row"
+    if any(math.isnan(group.tipping_loss) for group in groups):
+        worse = "far worse or heavier" if options.has_design else "far worse"
+        return f", if no unseen {unit} is {worse} than those seen"
+    if options.has_design:
+        shift = min(group.tipping_loss / (group.units or 1) for group in groups)
+        return f", if no unseen {unit} would move a group's mean by more than {_rounded_down(shift)}"
+    least = min(group.tipping_loss for group in groups)
+    return f", counting no one person's extra loss as more than {_rounded_down(least)}"
+
+
+def _lacks_range(audit: Audit) -> bool:
+    options = audit.options
+    metric = options.measured.metric
+    if not metric.is_mean or options.bounded_by.needs_range:
+        return False
+    if options.has_design or not metric.rests_on_range or not options.bounded_by.guards:
+        return True
+    # A stored audit of Brier score may rest on its rows' own extremes, and not on the range.
+    return any(group.worst > -metric.width for group in audit.groups) and metric.guard is Guard.EVERY_LABEL
+
+
+def _least_gain(audit: Audit, measure: Measure) -> str:
+    """A tipping loss is the most at which some gain remains, so it does not vouch for the gain's size."""
+    if not audit.gamma.low > 0:
+        return ""
+    moves = "rises" if measure.higher_is_better else "falls"
+    where = " in each" if len(audit.groups) > 1 else ""
+    least = f"{measure.name} {moves} by at least {_rounded_down(audit.gamma.low)}{where}"
+    if any(math.isnan(group.tipping_loss) for group in audit.groups):
+        return f": {least}"
+    unit = "cluster" if audit.options.clustered else "row"
+    return f". If no unseen {unit} is far worse than those seen, {least}"
 
 
 def smaller_losses(audit: Audit, measure: Measure, subject: str) -> list[str]:

@@ -1,23 +1,19 @@
 """The one place where a summary becomes each group's intervals. NumPy runs it on the host, and JAX under `jit`."""
 
-import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from functools import reduce
+from dataclasses import dataclass
 
 from jbop._numerics import AnyArray, namespace, safe_divide
 from jbop.metrics.costs import takes_range
-from jbop.metrics.protocol import DistanceEstimate, Estimate, Guard, RankEstimate
+from jbop.metrics.protocol import DistanceEstimate, Estimate, RankEstimate
 from jbop.stats.inference.delong import guarded_delong
 from jbop.stats.inference.evidence import Design, Evidence, gather_evidence, with_classes
+from jbop.stats.inference.folds import fold_cost, out_of_fold_intervals
 from jbop.stats.inference.intervals import ASYMPTOTIC, PROVEN, Intervals, RowTable, guarded_intervals
 from jbop.stats.summary import Summary
 
 MIN_IN_DENOMINATOR = 10
 """The guarded bound of a ratio needs this many rows in each denominator."""
-OUT_OF_FOLD_STRETCH = math.sqrt(2)
-MOST_FOLDS = 5
-"""The stretch was found by simulation, and is too little for more folds than these."""
 
 
 @dataclass(frozen=True)
@@ -45,9 +41,8 @@ def guarded(evidence: Evidence) -> Intervals:
         )
 
     def of_units() -> Intervals:
-        rests_on_range = metric.guard is Guard.RANGE
         return guarded_intervals(
-            units, rests_on_range=rests_on_range, is_ternary=metric.is_ternary, rows=rows
+            units, rests_on_range=metric.rests_on_range, is_ternary=metric.is_ternary, rows=rows
         )
 
     if evidence.classes is None:
@@ -94,9 +89,8 @@ def estimate(
 
     gain = xp.nan_to_num(figures.gain)
     if out_of_fold:
-        intervals = intervals.stretched(gain, OUT_OF_FOLD_STRETCH)
-        # The proofs are for independent rows.
-        intervals = replace(intervals, guarantee=xp.minimum(intervals.guarantee, ASYMPTOTIC))
+        units = evidence[0].units.sample.size
+        intervals = out_of_fold_intervals(intervals, gain, fold_cost(metric, figures.generic), units)
     if widen is not None:
         intervals = widen(intervals, gain)
     return GroupEstimates(
@@ -114,17 +108,19 @@ def _cost_size(summary: Summary) -> AnyArray:
 def _of_distances(difference: Intervals, total: Intervals) -> Intervals:
     """Of `|a| − |b|`, from those of `a − b` and `a + b`.
 
-    It is the better of two signs for one distance, at half the level each, against the worse for the other.
+    A lower bound is the worse, over the two signs that `b` may have, of the better over those of `a`. Only the two
+    bounds for the true sign of `b` must hold, at half the level each. In this order the interval is never wider than
+    that of `±(a − b)`.
     """
     xp = namespace(difference.guarantee)
 
-    def best_of_worst(of: Callable[[Intervals, AnyArray], AnyArray], sign: AnyArray) -> AnyArray:
-        return reduce(xp.maximum, (xp.minimum(of(difference, s), of(total, s * sign)) for s in (1.0, -1.0)))
+    def worst_of_best(of: Callable[[Intervals, AnyArray], AnyArray], sign: AnyArray) -> AnyArray:
+        return xp.minimum(*(xp.maximum(of(difference, s), of(total, -s * sign)) for s in (1.0, -1.0)))
 
     def lower(sign: AnyArray, level: AnyArray) -> AnyArray:
-        return best_of_worst(lambda part, s: part.lower(s, level / 2), sign)
+        return worst_of_best(lambda part, s: part.lower(s, level / 2), sign)
 
     def p_value(sign: AnyArray, value: AnyArray) -> AnyArray:
-        return xp.minimum(1, -2 * best_of_worst(lambda part, s: -part.p_value(s, value), sign))
+        return xp.minimum(1, -2 * worst_of_best(lambda part, s: -part.p_value(s, value), sign))
 
     return Intervals(lower, p_value, xp.minimum(difference.guarantee, total.guarantee))

@@ -8,13 +8,13 @@ import jax
 from jbop._numerics import AnyArray, namespace, select
 from jbop.metrics import Metric
 from jbop.metrics.costs import declared_range
-from jbop.metrics.protocol import Guard, RowValues
+from jbop.metrics.protocol import Ends, Guard, Reads, RowValues
 from jbop.stats.clusters import UnitTotals, cluster_units, unit_values
 from jbop.stats.inference.delong import delong_sample
 from jbop.stats.moments import Moments, pool
 from jbop.stats.one_sided import Sample
 from jbop.stats.summary import Summary
-from jbop.stats.units import GroupUnits, group_units, with_borrowed_tails
+from jbop.stats.units import GroupUnits, are_on_unit_scale, group_units, stretched_ends, with_borrowed_tails
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,12 @@ class Evidence:
 
 def can_borrow(metric: Metric, is_complex: AnyArray) -> AnyArray:
     """A range, or trying every label, already guards against rare rows, but not against heavy ones."""
-    return True if metric.guard is Guard.SEEN else is_complex
+    return True if rests_on_rows_seen(metric) else is_complex
+
+
+def rests_on_rows_seen(metric: Metric) -> bool:
+    """Whether nothing says how bad a row can be but the benefits that were seen."""
+    return metric.guard is Guard.SEEN and not metric.rests_on_range
 
 
 def gather_evidence(summary: Summary, values: RowValues, design: Design, noise: AnyArray) -> Evidence:
@@ -60,7 +65,6 @@ def gather_evidence(summary: Summary, values: RowValues, design: Design, noise: 
     metric = summary.metric
     summary = summary.take((slice(None), list(values.cells)))
     moments = _moments_of(values, summary.moments)
-    ends = (summary.worst.min(1), summary.best.max(1)) if values.ends is None else values.ends
 
     clusters = None
     kept = None
@@ -72,6 +76,7 @@ def gather_evidence(summary: Summary, values: RowValues, design: Design, noise: 
             known_ends = (-values.downside * values.width, values.width) if is_declared else None
             clusters = cluster_units(totals, kept[0], moments, known_ends)
 
+    ends = _ends_of_rows(summary, moments, clusters is None) if values.ends is None else values.ends
     units = group_units(
         moments,
         ends,
@@ -95,6 +100,21 @@ def with_classes(evidence: Evidence, summary: Summary) -> Evidence:
     plain = replace(evidence.units, sample=sample, varies=sample.squares > 0, added=(-one, one))
     units = select(evidence.units.has_design, lambda: evidence.units, lambda: plain)
     return replace(evidence, units=units, classes=(events, others))
+
+
+def _ends_of_rows(summary: Summary, moments: Moments, are_units: bool) -> Ends:
+    """The worst and the best row, where no range gives them. Among clusters, the added cluster is stretched instead."""
+    metric = summary.metric
+    worst, best = summary.worst.min(1), summary.best.max(1)
+    if metric.guard is Guard.SEEN and are_units:
+        worst, best = stretched_ends(Sample.of(moments), (worst, best))
+    if metric.reads is Reads.COSTS:
+        xp = namespace(worst)
+        figures = metric.estimate(summary)
+        applies = are_on_unit_scale(figures.generic, figures.personalized)
+        worst = xp.where(applies, xp.minimum(worst, -1), worst)
+        best = xp.where(applies, xp.maximum(best, 1), best)
+    return worst, best
 
 
 def _moments_of(values: RowValues, cells: Moments) -> Moments:

@@ -4,7 +4,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
-from jbop._numerics import AnyArray, namespace
+import numpy as np
+
+from jbop._numerics import AnyArray, namespace, safe_divide
 from jbop.metrics.protocol import Ends
 from jbop.stats.anytime import anytime_low, anytime_p_value
 from jbop.stats.gaffke import gaffke_low, gaffke_p_value, three_point_table
@@ -16,6 +18,8 @@ MIN_UNITS = 30
 
 GUARANTEES = ("none", "asymptotic", "small-sample", "proven")
 NO_BOUND, ASYMPTOTIC, SMALL_SAMPLE, PROVEN = range(len(GUARANTEES))
+
+_BISECTIONS = 20
 
 
 @dataclass(frozen=True)
@@ -88,6 +92,33 @@ class Intervals:
             lambda sign, value: xp.where(applies & (value >= 0), 1.0, self.p_value(sign, value)),
             self.guarantee,
         )
+
+    def with_noise(
+        self, estimate: np.ndarray, error: np.ndarray, cdf: Callable, quantile: Callable
+    ) -> "Intervals":
+        """On the host, for noise that the rows do not show, which is `error` times a variable of this distribution.
+
+        A bound at a distance `h` from the estimate moves out to `√(h² + (quantile(level) · error)²)`.
+        """
+
+        def lower(sign: AnyArray, level: AnyArray) -> np.ndarray:
+            distance = np.maximum(sign * estimate - self.lower(sign, level), 0)
+            return sign * estimate - np.hypot(distance, quantile(level) * error)
+
+        def p_value(sign: AnyArray, value: AnyArray) -> np.ndarray:
+            # The bound clears `value` if the distance to it splits into two legs, of which the rows clear one and the
+            # noise the other. The least such level lies at the angle where both need the same.
+            distance = np.maximum(sign * estimate - value, 0)
+            angle, least = np.full(distance.shape, np.pi / 4), np.ones(distance.shape)
+            for step in np.pi / 8 / 2.0 ** np.arange(_BISECTIONS):
+                by_rows = self.p_value(sign, sign * estimate - distance * np.cos(angle))
+                by_noise = cdf(-safe_divide(distance * np.sin(angle), error, np.inf))
+                least = np.minimum(least, np.maximum(by_rows, by_noise))
+                angle += np.where(by_noise > by_rows, step, -step)
+            return np.where(distance > 0, least, 1.0)
+
+        # The proofs are for independent rows alone.
+        return Intervals(lower, p_value, np.minimum(self.guarantee, ASYMPTOTIC))
 
     def stretched(self, estimate: AnyArray, factor: float) -> "Intervals":
         """With each bound `factor` times as far from the estimate."""

@@ -33,7 +33,6 @@ from jbop.auditing.measured import Measured
 from jbop.auditing.options import AUDIT, BLEND, DESIGN, Options, takes
 from jbop.auditing.views.metric_words import words_of
 from jbop.metrics import Reads
-from jbop.stats.inference.estimates import MOST_FOLDS
 
 _PROBABILITIES, _SCORES, _VALUES = "predict_proba", "decision_function", "predict"
 _DEFAULT_LOSSES = {_PROBABILITIES: "brier", _SCORES: "zero_one", _VALUES: "squared"}
@@ -55,7 +54,7 @@ def audit_estimator(
     *,
     attributes: str | Sequence[str],
     groups: Any = None,
-    folds: int = MOST_FOLDS,
+    folds: int = 5,
     progress: bool = True,
     options: Options,
 ) -> EstimatorAudit:
@@ -72,10 +71,10 @@ def audit_estimator(
             estimator then does not see.
         attributes: The columns that only the personalized model may use.
         groups: Names of columns, or columns as in `jbop.audit`. By default, the attributes.
-        folds: From 2 to 5. They are stratified, and keep clusters whole.
+        folds: At least 2. They are stratified, and keep clusters whole.
         progress: Whether to draw a bar on standard error.
     """
-    _check_folds(folds)
+    check_whole(folds, "folds", 2)
     check_flag(progress, "progress")
     methods = _methods_of(estimator)
     if options.loss is None and options.metric is None:
@@ -134,15 +133,6 @@ def audit_estimator(
     return EstimatorAudit(
         **vars(result), predictions=predictions, fold=every_fold, _asked=asked, _training=training
     )
-
-
-def _check_folds(folds: Any) -> None:
-    if check_whole(folds, "folds", 2) > MOST_FOLDS:
-        raise InputError(
-            f"must be at most {MOST_FOLDS}, not {folds}: with more, the folds' models are so alike that the "
-            "intervals miss too often",
-            "folds",
-        )
 
 
 def _methods_of(estimator: Any) -> list[str]:
