@@ -105,7 +105,9 @@ def _ranks(attributions: jax.Array) -> jax.Array:
 
 def _by_sorting(size: jax.Array) -> jax.Array:
     size = jax.lax.optimization_barrier(size)  # XLA would sort a constant while compiling, and slowly.
-    return jnp.argsort(jnp.argsort(-size, stable=True)).astype(jnp.int32)
+    ranks = jnp.argsort(jnp.argsort(-size, stable=True)).astype(jnp.int32)
+    # Inside shard_map, ranks must vary over the mesh as the rows do, and argsort's result does not.
+    return jnp.zeros_like(size, jnp.int32) + ranks
 
 
 def _by_comparing(size: jax.Array) -> jax.Array:
@@ -116,4 +118,4 @@ def _by_comparing(size: jax.Array) -> jax.Array:
         comes_first = jnp.broadcast_to(other < jnp.arange(count), size.shape)
         return ranks + jnp.where(comes_first, rival >= size, rival > size).astype(jnp.int32)
 
-    return jax.lax.fori_loop(0, count, count_if_ahead, jnp.zeros(size.shape, jnp.int32))
+    return jax.lax.fori_loop(0, count, count_if_ahead, jnp.zeros_like(size, jnp.int32))

@@ -146,3 +146,13 @@ def test_bad_arguments_are_named(change, message):
     }
     with pytest.raises(InputError, match=message):
         explain.sufficiency(**arguments | change)
+
+
+def test_each_device_can_cost_its_own_rows(four_devices):
+    def costs(x, attributions):
+        return explain.sufficiency(score, x, attributions, 2, baseline=BASELINE, loss="squared")
+
+    mesh, by_row = jax.make_mesh((4,), ("rows",), (jax.sharding.AxisType.Auto,)), jax.P("rows")
+    found = jax.jit(jax.shard_map(costs, mesh=mesh, in_specs=by_row, out_specs=by_row))(X, ATTRIBUTIONS)
+    kept, _ = masked_rows(X, ATTRIBUTIONS, 2, BASELINE)
+    np.testing.assert_allclose(found, (score(X, np) - score(kept, np)) ** 2, atol=1e-5, rtol=1e-5)
