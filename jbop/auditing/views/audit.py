@@ -10,6 +10,7 @@ from jbop.auditing.results.plan import GroupPlan, Plan
 from jbop.auditing.views.findings import (
     figure_cells,
     finding,
+    gain_of,
     groups_to_show,
     has_loss,
     is_undefined,
@@ -57,6 +58,7 @@ from jbop.auditing.views.text import (
     label_text,
     model_names,
     number,
+    plain,
     typeset,
 )
 from jbop.auditing.views.view import Table, View
@@ -134,7 +136,9 @@ def _notes(audit: Audit) -> list[str]:
 def _gamma(audit: Audit, written: Callable[..., str]) -> list[str]:
     """Its estimate and both bounds."""
     absent = "hidden" if audit.options.min_cell else "undefined"
-    return [absent if math.isnan(x) else written(x, signed=True) for x in vars(audit.gamma).values()]
+    gamma = audit.gamma
+    estimate = next((gain_of(group) for group in audit.groups if group.bop == gamma.estimate), gamma.estimate)
+    return [absent if math.isnan(x) else written(x, signed=True) for x in (estimate, gamma.low, gamma.high)]
 
 
 def _columns(audit: Audit) -> Columns:
@@ -216,8 +220,8 @@ def _figures_by_group(audit: Audit, names: Sequence[str] | None) -> list[Section
     estimate, low, high = _gamma(audit, typeset)
     guide = (
         f"Under each model's name is its {measure.described}. {measure.meaning} The groups' intervals and p-values "
-        f"allow for the number of groups; a p-value below {audit.options.alpha:g} means that the interval excludes "
-        f"zero. The least benefit of any group is {estimate} (lower bound {low}, upper bound {high})."
+        f"allow for the number of groups; a p-value below {plain(audit.options.alpha)} means that the interval "
+        f"excludes zero. The least benefit of any group is {estimate} (lower bound {low}, upper bound {high})."
     )
     return [Heading("The figures"), Paragraph(guide), figures(audit, names, _MOST_GROUPS_ON_PAGE)]
 
@@ -269,7 +273,7 @@ def _rows_needed(audit: Audit, planned: Plan | None) -> list[Section]:
         origin = "about the benefit seen in all rows together"
     else:
         origin = "the gain that was declared to matter"
-    opening = Paragraph(f"{plan_sentence(planned)} The gain of {planned.epsilon:g} is {origin}.")
+    opening = Paragraph(f"{plan_sentence(planned)} The gain of {plain(planned.epsilon)} is {origin}.")
 
     shown = groups_to_show(audit, _MOST_GROUPS_ON_PAGE)
     keys = {tuple(group.key.items()) for group in shown if not group.hidden}

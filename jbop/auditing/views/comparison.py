@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from jbop.auditing.results.audit import Audit, GroupResult
 from jbop.auditing.results.explanations import Comparison
-from jbop.auditing.views.findings import audit_finding, worst_first
+from jbop.auditing.views.findings import audit_finding, gain_of, worst_first
 from jbop.auditing.views.measure import Measure
 from jbop.auditing.views.text import group_name, number
 from jbop.auditing.views.view import Table, View
@@ -58,7 +58,7 @@ def _places(audits: Audits) -> Sequence[int]:
 
 
 def _cell(group: GroupResult) -> str:
-    bop, low, high = (number(value, signed=True) for value in (group.bop, group.low, group.high))
+    bop, low, high = (number(value, signed=True) for value in (gain_of(group), group.low, group.high))
     return "-" if group.hidden else f"{bop} [{low}, {high}]"
 
 

@@ -26,7 +26,7 @@ from jbop.auditing.views.sections import (
     same_rows,
     shown_settings,
 )
-from jbop.auditing.views.text import counted, model_names
+from jbop.auditing.views.text import counted, model_names, plain
 from jbop.auditing.views.view import View
 from jbop.auditing.views.wording import not_covered, training_noise, what_is_shown
 
@@ -129,7 +129,7 @@ def _introduction(audits: Sequence[Audit], names: Sequence[str] | None) -> list[
         " is how much its cost falls. Above zero, its explanations become more faithful; below zero, less.",
     ]
     if first.options.margin:
-        meaning.append(f" A harm of up to {first.options.margin:g} is tolerated.")
+        meaning.append(f" A harm of up to {plain(first.options.margin)} is tolerated.")
     guide = [
         plot_guide(audits),
         " The confidence is for each measure on its own.",

@@ -1,13 +1,16 @@
 """What is shown about each group, and which groups matter most."""
 
-import heapq
 import math
 from collections.abc import Iterable, Sequence
+
+import numpy as np
 
 from jbop.auditing.results.audit import Audit, GroupResult
 from jbop.auditing.views.text import number
 
 FROM_WORST = ("harmed", "undecided", "not_harmed", "benefits")
+# Figures that differ by less than this share of the models' own are equal but for the order of their sums.
+_ROUNDING = 1e-10
 
 
 def has_loss(group: GroupResult) -> bool:
@@ -22,6 +25,12 @@ def shows_loss(audit: Audit) -> bool:
 
 def only_all_rows_lose(audit: Audit) -> bool:
     return shows_loss(audit) and not any(map(has_loss, audit.groups))
+
+
+def can_be_planned(audit: Audit) -> bool:
+    """Whether a plan can say how many rows it would take."""
+    measured = audit.options.measured
+    return (measured.metric.is_mean or measured.needs_all_rows) and not audit.options.refits
 
 
 def audit_finding(audit: Audit) -> str:
@@ -46,16 +55,50 @@ def finding(group: GroupResult) -> str:
     return "loses, within margin" if group.verdict == "not_harmed" else "loses, maybe beyond margin"
 
 
+def gain_of(group: GroupResult) -> float:
+    """Its BoP for a reader, which is 0 where it is only rounding."""
+    return 0.0 if abs(group.bop) <= _ROUNDING * _size_of_figures(group) else group.bop
+
+
+def _size_of_figures(group: GroupResult) -> float:
+    return max(abs(group.generic), abs(group.personalized))
+
+
+def ranks(values: Sequence[float], sizes: Sequence[float]) -> list[int]:
+    """From 0 for the least value. Values that differ only by the rounding of figures of these sizes share a rank."""
+    if len(values) < 2:
+        return [0] * len(values)
+    order = np.argsort(values)
+    ordered = np.take(values, order)
+    noise = _ROUNDING * np.nan_to_num(np.take(sizes, order), posinf=0)
+    is_step = ordered[1:] > ordered[:-1] + np.maximum(noise[1:], noise[:-1])
+    found = np.zeros(len(order), int)
+    found[order[1:]] = np.cumsum(is_step)
+    return found.tolist()
+
+
 def worst_first(groups: Iterable[GroupResult], most: int) -> list[GroupResult]:
-    """Those shown to lose, by the size of the loss that is shown, and then the others by their estimates."""
+    """Those shown to lose, by the size of the loss that is shown, and then the others by their estimates.
 
-    def place(group: GroupResult) -> tuple[bool, int, float]:
-        rank = FROM_WORST.index(group.verdict)
-        if group.verdict == "harmed" or group.high < 0:
-            return False, rank, -math.inf if group.hidden else group.high
-        return True, rank, math.inf if math.isnan(group.bop) else group.bop
+    Groups that tie keep their order, so that every way of summing the same rows names the same groups.
+    """
+    groups = list(groups)
 
-    return heapq.nsmallest(most, groups, key=place)
+    def loses(group: GroupResult) -> bool:
+        return group.verdict == "harmed" or group.high < 0
+
+    def figure(group: GroupResult) -> float:
+        if loses(group):
+            return -math.inf if group.hidden else group.high
+        return math.inf if math.isnan(group.bop) else group.bop
+
+    by_figure = ranks(list(map(figure, groups)), list(map(_size_of_figures, groups)))
+
+    def place(index: int) -> tuple[bool, int, int]:
+        group = groups[index]
+        return not loses(group), FROM_WORST.index(group.verdict), by_figure[index]
+
+    return [groups[index] for index in sorted(range(len(groups)), key=place)[:most]]
 
 
 def groups_to_show(audit: Audit, most: int = 1_000) -> Sequence[GroupResult]:
@@ -69,7 +112,7 @@ def figure_cells(group: GroupResult) -> list[str]:
     if group.hidden:
         return ["hidden", "-", "-", "-", "-", "-"]
     figures = ["undefined" if math.isnan(x) else number(x) for x in (group.generic, group.personalized)]
-    benefits = [number(value, signed=True) for value in (group.bop, group.low, group.high)]
+    benefits = [number(value, signed=True) for value in (gain_of(group), group.low, group.high)]
     if is_undefined(group):
         benefits = ["-", "-", "-"]
     return [f"{group.n:,}", *figures, *benefits]

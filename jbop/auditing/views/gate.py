@@ -13,11 +13,11 @@ from jbop.auditing.views.findings import (
     has_loss,
     is_undefined,
     only_all_rows_lose,
-    shows_loss,
     worst_first,
 )
 from jbop.auditing.views.frames import GROUP_FIELDS, Columns, fields_of, group_table
 from jbop.auditing.views.measure import Measure, capitalized
+from jbop.auditing.views.next_step import next_step
 from jbop.auditing.views.page import (
     Bullets,
     Cell,
@@ -54,6 +54,7 @@ from jbop.auditing.views.text import (
     counted,
     group_name,
     joined,
+    plain,
     printable,
 )
 from jbop.auditing.views.view import Table, View
@@ -69,6 +70,8 @@ from jbop.auditing.views.wording import (
 _PASSING = ("all_benefit", "none_harmed")
 _FROM_BEST = (*_PASSING, "undecided", "some_harmed")
 _MOST_DESCRIBED = 5
+_NO_DECISION = "No decision yet"
+_NONE_PASSES = "No candidate passes"
 # The audits share this many rows of plots, so that the page stays one that can be read and printed.
 _GROUPS_IN_ALL = 300
 _FEWEST_GROUPS = 12
@@ -76,19 +79,29 @@ _FEWEST_GROUPS = 12
 
 def _decision(gate: Gate) -> str:
     verdicts = gate.verdicts
-    passing = [printable(name) for name, verdict in verdicts.items() if verdict in _PASSING]
+    passing = [name for name, verdict in verdicts.items() if verdict in _PASSING]
     margins = any(audit.options.margin for audit in gate.audits.values())
     metrics = joined([Measure.of(audit.options).name for audit in _audits_of(gate, gate.candidates[0])])
     rule = f"To pass, a candidate must be shown to improve every group's {metrics}"
     rule += ", or to stay within the margin where there is one." if margins else "."
+    if not passing and (undecided := _undecided(gate)):
+        which = "the candidate" if len(verdicts) == 1 else _first_names(undecided)
+        return f"{_NO_DECISION}. These data neither clear nor rule out {which}. {rule}"
     if not passing:
-        return f"No candidate passes. {rule}"
-    more = [f"{len(passing) - _MOST_DESCRIBED:,} more"] if len(passing) > _MOST_DESCRIBED else []
+        return f"{_NONE_PASSES}. {rule}"
     verb = "passes" if len(passing) == 1 else "pass"
     share = f"{len(passing):,} of {counted(len(verdicts), 'candidate')} {verb}"
-    names = joined(passing[:_MOST_DESCRIBED] + more)
-    outcome = "the candidate passes" if len(verdicts) == 1 else f"{share}: {names}"
+    outcome = "the candidate passes" if len(verdicts) == 1 else f"{share}: {_first_names(passing)}"
     return f"With {confidence(_first_audit(gate))} confidence, {outcome}. {rule}"
+
+
+def _undecided(gate: Gate) -> list[str]:
+    return [name for name, verdict in gate.verdicts.items() if verdict == "undecided"]
+
+
+def _first_names(candidates: list[str]) -> str:
+    more = [f"{len(candidates) - _MOST_DESCRIBED:,} more"] if len(candidates) > _MOST_DESCRIBED else []
+    return joined([*map(printable, candidates[:_MOST_DESCRIBED]), *more])
 
 
 def _best_first(gate: Gate) -> dict[str, str]:
@@ -117,14 +130,9 @@ def _reasons(gate: Gate, candidate: str, verdict: str) -> list[str]:
 
 
 def _advice(gate: Gate) -> str:
-    """What to do where no candidate passes and rows may be all that one lacks."""
-    verdicts = gate.verdicts
-    if any(verdict in _PASSING for verdict in verdicts.values()) or not any(
-        verdict == "undecided" and not any(map(shows_loss, _audits_of(gate, name)))
-        for name, verdict in verdicts.items()
-    ):
-        return ""
-    return "It would take more rows from the undecided groups to decide; jbop.plan says how many."
+    """What would settle the candidates that are undecided."""
+    audits = [audit for name in _undecided(gate) for audit in _audits_of(gate, name)]
+    return next_step([audit for audit in audits if audit.verdict == "undecided"])
 
 
 def _outcome(verdict: str) -> str:
@@ -168,7 +176,7 @@ def _losses(audit: Audit) -> list[str]:
     on = f"On {measure.name}"
     sentences = []
     if harmed := [group for group in audit.groups if group.verdict == "harmed"]:
-        beyond = f" by more than the margin of {margin:g}" if margin else ""
+        beyond = f" by more than the margin of {plain(margin)}" if margin else ""
         sentences += [f"{on}, it harms {some_of(harmed, total)}{beyond}.", worst_change(harmed, measure)]
     sentences += smaller_losses(audit, measure, f"{on}, a loss")
     if only_all_rows_lose(audit):
@@ -187,8 +195,8 @@ def _open_questions(audit: Audit) -> list[str]:
     groups = _open_groups(audit)
     sentences = []
     if unsettled := [group for group in groups if not is_undefined(group)]:
-        harm = f"harm beyond the margin of {margin:g}" if margin else "harm"
-        sentences.append(f"On {name}, {harm} is not ruled out for {some_of(unsettled, total)}.")
+        harm = f"harm beyond the margin of {plain(margin)}" if margin else "harm"
+        sentences.append(f"On {name}, {harm} is neither shown nor ruled out for {some_of(unsettled, total)}.")
     if undefined := list(filter(is_undefined, groups)):
         sentences.append(f"{capitalized(name)} is undefined for {some_of(undefined, total)}.")
     return sentences
@@ -229,7 +237,7 @@ def _notes(gate: Gate) -> list[str]:
     for audit in _audits_of(gate, gate.candidates[0]):
         margin = audit.options.margin
         score = Measure.of(audit.options).described
-        scores.append(f"{score}, with a margin of {margin:g}" if margin else score)
+        scores.append(f"{score}, with a margin of {plain(margin)}" if margin else score)
     lines = [
         f"The figures are those of the worst group: {'; '.join(scores)}.",
         "BoP is how much better the candidate does than the generic model, so positive means helped.",
@@ -264,7 +272,7 @@ def _page(
         title=f"Which candidates may replace {generic or 'the generic model'}?" if title is None else title,
         headline=_who_passes(verdicts),
         tone=TONES[next(iter(verdicts.values()))],
-        summary=_decision(gate).removeprefix("No candidate passes. "),
+        summary=_decision(gate).removeprefix(f"{_NONE_PASSES}. ").removeprefix(f"{_NO_DECISION}. "),
         findings=_findings(gate),
         sections=[
             *_overview(gate, generic, most),
@@ -279,7 +287,7 @@ def _page(
 def _who_passes(verdicts: dict[str, str]) -> str:
     passing = [name for name, verdict in verdicts.items() if verdict in _PASSING]
     if not passing:
-        return "No candidate passes"
+        return _NO_DECISION if "undecided" in verdicts.values() else _NONE_PASSES
     if len(passing) == 1:
         return f"Candidate {printable(passing[0])} passes"
     return f"{counted(len(passing), 'candidate')} pass"
@@ -291,8 +299,8 @@ def _findings(gate: Gate) -> list[Section]:
         found = bold(isolated(printable(name)), " ", Span("span", f"{_outcome(verdict)}.", "finding"))
         items.append(item(found, " ", " ".join(_reasons(gate, name, verdict)), style=TONES[verdict]))
     sections: list[Section] = [Bullets(items, "behind")]
-    if next_step := _advice(gate):
-        sections.append(Paragraph(next_step, "next"))
+    if advice := _advice(gate):
+        sections.append(Paragraph(advice, "next"))
     return [*sections, guarantee(gate.audits.values(), "interval", preface=" ".join(_limits(gate)))]
 
 
@@ -355,7 +363,7 @@ def _one_audit(audit: Audit, generic: str, candidate: str, most: int) -> list[Se
     ]
     guide = f"The figures are each model's {measure.described}. {measure.meaning} The benefit is {measure.improvement}."
     if audit.options.margin:
-        guide += f" The margin is {audit.options.margin:g}."
+        guide += f" The margin is {plain(audit.options.margin)}."
     if any(map(is_undefined, audit.groups)):
         guide += f" It is undefined for a group {measure.undefined_when}."
     return [

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 from jbop.auditing.results.audit import GroupResult
 from jbop.auditing.results.settings import AuditSettings
+from jbop.auditing.views.effects import Effect
 from jbop.auditing.views.metric_words import words_of
-from jbop.auditing.views.text import counted
+from jbop.auditing.views.text import counted, is_plain, plain
 from jbop.metrics import Reads
 
 _OF_EXPLANATIONS = {
@@ -28,6 +29,11 @@ class Measure:
     meaning: str = ""
     unit: str = ""
     """What a group's `units` are called, where they are worth showing beside its rows."""
+    effect: Effect | None = None
+    people: str = "people"
+    """What an effect is counted among. The rows of a cluster may all be one person's."""
+    knows_share: bool = False
+    """Whether a group's `units` over its rows is the share of its people that the figure is about, and may be shown."""
 
     @classmethod
     def of(cls, options: AuditSettings) -> "Measure":
@@ -45,9 +51,9 @@ class Measure:
         if at is None and metric.reads is Reads.DECISIONS:
             at = measured.reading.thresholds[0]
         if isinstance(at, list):
-            at_threshold = f" at thresholds of {at[0]:g} and {at[1]:g}"
+            at_threshold = f" at thresholds of {plain(at[0])} and {plain(at[1])}"
         else:
-            at_threshold = "" if at is None else f" at a threshold of {at:g}"
+            at_threshold = "" if at is None else f" at a threshold of {plain(at)}"
         return cls(
             words.title,
             metric.higher_is_better,
@@ -56,6 +62,9 @@ class Measure:
             meaning=f"{capitalized(words.title)} is {words.meaning}." if words.meaning else "",
             # A count of events can be a small cell in a large group.
             unit=unit or ("" if options.min_cell else words.row_that_counts),
+            effect=words.effect,
+            people="rows" if options.clustered else "people",
+            knows_share=bool(words.row_that_counts) and not (options.has_design or options.min_cell),
         )
 
     @property
@@ -79,11 +88,18 @@ class Measure:
         size = max(abs(before), abs(after))
         step = abs(after - before)
         if step <= size * 10.0**-_MOST_DIGITS:
-            return f"{self.name} stayed at {before:.3g}"
+            return f"{self.name} stayed at {plain(before, 3)}"
         first = math.floor(math.log10(size))
         last = min(first - 1, math.floor(math.log10(step / 2)))
-        form = f",.{max(0, -last)}f" if -5 < first < 7 else f".{first - last}e"
-        return f"{self.name} {'rose' if after > before else 'fell'} from {before:{form}} to {after:{form}}"
+        form = f",.{max(0, -last)}f" if is_plain(size) else f".{first - last}e"
+        moved = f"{self.name} {'rose' if after > before else 'fell'} from {before:{form}} to {after:{form}}"
+        return f"{moved}, which is {count}" if (count := self._as_count(group)) else moved
+
+    def _as_count(self, group: GroupResult) -> str:
+        if self.effect is None:
+            return ""
+        share = (group.units or 0) / (group.n or 1) if self.knows_share else None
+        return self.effect.counted(group.bop, self.people, share)
 
 
 def capitalized(text: str) -> str:

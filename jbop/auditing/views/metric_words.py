@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 from jbop import metrics
 from jbop.auditing.measured import Measured
+from jbop.auditing.views.effects import Effect
 
 
 @dataclass(frozen=True)
@@ -22,14 +23,18 @@ class MetricWords:
     """Completes "It takes 10 …", if the gain is a ratio."""
     approximation: str = ""
     """Completes "The guarantee is asymptotic: …", if the gain is a ratio."""
+    effect: Effect | None = None
+    """What a change in the figure is a count of, if it is a rate of decisions."""
 
 
 _BY_INFLUENCE = "it bounds each row's influence on a ratio, which is itself estimated"
+_WRONG_DECISIONS = Effect("wrong decision", "wrong decisions", is_wanted=False)
 _RECALL = MetricWords(
     "recall",
     "the share of events that a model flags",
     row_that_counts="event",
     undefined_when="with no events",
+    effect=Effect("case found", "cases found", is_wanted=True, among="cases"),
 )
 _PRECISION = MetricWords(
     "precision",
@@ -37,10 +42,11 @@ _PRECISION = MetricWords(
     undefined_when="in which a model flags no row",
     denominators="rows that each model flags",
     approximation=_BY_INFLUENCE,
+    effect=Effect("false alarm", "false alarms", is_wanted=False, among="{} flagged"),
 )
 _WORDS: dict[type, MetricWords] = {
-    metrics.ZeroOne: MetricWords("error rate"),
-    metrics.Accuracy: MetricWords("accuracy"),
+    metrics.ZeroOne: MetricWords("error rate", effect=_WRONG_DECISIONS),
+    metrics.Accuracy: MetricWords("accuracy", effect=_WRONG_DECISIONS),
     metrics.Brier: MetricWords(
         "Brier score", "the mean squared distance between the predicted probability and the outcome"
     ),
@@ -63,10 +69,12 @@ _WORDS: dict[type, MetricWords] = {
         "the share of non-events that a model leaves unflagged",
         row_that_counts="non-event",
         undefined_when="with only events",
+        effect=Effect("false alarm", "false alarms", is_wanted=False, among="non-cases"),
     ),
     metrics.NetBenefit: MetricWords(
         "net benefit",
         "the events flagged per row, less the false alarms, each priced at the odds of the threshold",
+        effect=Effect("case found", "cases found", is_wanted=True, among="{}, net of false alarms"),
     ),
     metrics.Precision: _PRECISION,
     metrics.PositivePredictiveValue: replace(_PRECISION, title="positive predictive value"),
@@ -76,6 +84,7 @@ _WORDS: dict[type, MetricWords] = {
         undefined_when="in which a model flags every row",
         denominators="rows that each model leaves unflagged",
         approximation=_BY_INFLUENCE,
+        effect=Effect("case missed", "cases missed", is_wanted=False, among="{} not flagged"),
     ),
     metrics.F1: MetricWords(
         "F1 score",

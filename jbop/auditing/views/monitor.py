@@ -4,6 +4,7 @@ import math
 
 from jbop.auditing.json_records import to_plain
 from jbop.auditing.results.monitor import MonitorState, monitor_to_dict
+from jbop.auditing.views.findings import ranks
 from jbop.auditing.views.forest import Scale
 from jbop.auditing.views.frames import Columns, group_table
 from jbop.auditing.views.metric_words import words_of
@@ -22,6 +23,7 @@ from jbop.auditing.views.text import (
     counted,
     group_name,
     number,
+    plain,
     printable,
 )
 from jbop.auditing.views.view import Table, View
@@ -37,23 +39,40 @@ def _sentence(state: MonitorState) -> str:
     alarms = state.alarms
     if not state.batches:
         return "No batch has been seen yet."
-    amount = f", by more than {settings.margin:g}," if settings.margin else ""
+    amount = f", by more than {plain(settings.margin)}," if settings.margin else ""
     worse = f"a worse {words_of(settings.measured).title}{amount} from the personalized model than from the generic one"
     if not alarms:
         batches = "1 batch" if len(state.batches) == 1 else f"{len(state.batches):,} batches"
-        return f"No alarm after {batches}: no group has been shown to get {worse}. That does not rule out a harm."
+        return (
+            f"No alarm after {batches}: no group has been shown to get {worse}. That does not rule out a harm. "
+            "Next step: keep watching, or audit the rows to learn whether every group gains."
+        )
     named = [f"{group_name(alarm.key)}, raised by {printable(alarm.label)}" for alarm in alarms[:_MOST_NAMED]]
     more = f"; and {len(alarms) - len(named):,} more" if len(alarms) > len(named) else ""
     who = "that group" if len(alarms) == 1 else "each of these groups"
-    return f"Alarm for {'; '.join(named)}{more}. At some time up to then, {who} got {worse}."
+    alarm = f"Alarm for {'; '.join(named)}{more}. At some time up to then, {who} got {worse}."
+    return " ".join(filter(None, [alarm, _effect_at_alarm(state)]))
+
+
+def _effect_at_alarm(state: MonitorState) -> str:
+    """In the batch that raised the first alarm, since the gains of earlier ones may hide a harm that began late."""
+    alarm = state.alarms[0]
+    effect = words_of(state.settings.measured).effect
+    gain = state.batches[alarm.batch - 1].bop[state.keys.index(alarm.key)]
+    if effect is None or gain is None or not (count := effect.counted(gain)):
+        return ""
+    return f"In {printable(alarm.label)}, {group_name(alarm.key)} had {count}."
 
 
 def _groups_by_urgency(state: MonitorState, most: int = _MOST_SHOWN) -> list[int]:
     """Those with an alarm first, then by their evidence."""
     alarmed = {frozenset(alarm.key.items()) for alarm in state.alarms}
 
-    def urgency(group: int) -> tuple[bool, float]:
-        return frozenset(state.keys[group].items()) in alarmed, state.batches[-1].log_evidence[group]
+    evidence = state.batches[-1].log_evidence if state.batches else []
+    by_evidence = ranks(evidence, [max(abs(each), 1) for each in evidence])
+
+    def urgency(group: int) -> tuple[bool, int]:
+        return frozenset(state.keys[group].items()) in alarmed, by_evidence[group]
 
     return sorted(range(len(state.keys)), key=urgency, reverse=True)[:most]
 
@@ -78,12 +97,12 @@ def _notes(state: MonitorState) -> list[str]:
     settings = state.settings
     words = words_of(state.settings.measured)
     used, dropped = (sum(getattr(batch, name) for batch in state.batches) for name in ("rows", "dropped"))
-    loss = f"loses more than {settings.margin:g}" if settings.margin else "loses"
+    loss = f"loses more than {plain(settings.margin)}" if settings.margin else "loses"
     lines = [
         f"A gain is positive when the personalized model has the better {words.title}. Evidence grows while a group "
-        f"{loss}, and the alarm comes when it reaches {state.alarm_level:,.4g}.",
-        f"If no group {loss} in any batch, the chance of ever raising an alarm is at most {100 * settings.alpha:.3g}%. "
-        "That is proven for independent rows that each occur in one batch only.",
+        f"{loss}, and the alarm comes when it reaches {plain(state.alarm_level, 4)}.",
+        f"If no group {loss} in any batch, the chance of ever raising an alarm is at most "
+        f"{plain(100 * settings.alpha, 3)}%. That is proven for independent rows that each occur in one batch only.",
         f"Seen: {len(state.keys):,} of the {counted(settings.num_groups, 'group')} declared. "
         f"Rows: {used:,} used, {dropped:,} dropped.",
     ]
@@ -170,14 +189,14 @@ def _plots(state: MonitorState, group: int) -> list[TimePlot]:
     by_gain = Scale(-max(reach) - padding, padding - min(reach))
     by_evidence = Scale(-2 * level, 2 * level)
     gain_lines = [
-        (by_gain.percent(tick), f"{0 - tick:.3g}", "grid" if tick else "zero") for tick in by_gain.ticks()
+        (by_gain.percent(tick), plain(0 - tick, 3), "grid" if tick else "zero") for tick in by_gain.ticks()
     ]
     if margin:
         gain_lines.append((by_gain.percent(margin), "", "margin"))
     evidence_lines = [
         (
             by_evidence.percent(-power * level),
-            f"{state.alarm_level**power:,.3g}" if power < 1 else f"{state.alarm_level:,.0f}",
+            plain(state.alarm_level**power, 3) if power < 1 else f"{state.alarm_level:,.0f}",
             style,
         )
         for power, style in ((-1, "grid"), (0, "zero"), (1, "margin"))

@@ -13,7 +13,7 @@ from typing import Any, TypeAlias
 from jbop import __version__
 from jbop._errors import INSTALL_EXTRA
 from jbop.auditing.views.forest import COLOURS, Scale
-from jbop.auditing.views.text import check_text, printable
+from jbop.auditing.views.text import check_text, plain, printable
 
 Text: TypeAlias = "str | Span | Sequence[Text]"
 """Words, some of which may be marked. The parts of a sequence are run together."""
@@ -244,7 +244,7 @@ def _written(value: Any) -> str:
     if isinstance(value, list | tuple):
         return ", ".join(map(_written, value))
     if isinstance(value, float):
-        return f"{value:.15g}"
+        return plain(value, 15)
     if isinstance(value, bool):
         return "yes" if value else "no"
     return printable(str(value))
@@ -258,5 +258,6 @@ def _template(jinja2: Any) -> Any:
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
     )
+    environment.globals["plain"] = plain
     environment.filters["kind"] = lambda section: type(section).__name__
     return environment.get_template("page.html")

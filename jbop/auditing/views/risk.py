@@ -2,12 +2,14 @@
 
 import math
 from collections import Counter
+from collections.abc import Sequence
 from decimal import ROUND_CEILING, Context
 
 from jbop.auditing.inputs.groups import ANY, lookalikes
-from jbop.auditing.results.risk import RiskAudit
+from jbop.auditing.results.risk import GroupRisk, RiskAudit
+from jbop.auditing.views.findings import ranks
 from jbop.auditing.views.frames import Columns, fields_of, group_table
-from jbop.auditing.views.text import counted, group_name, number
+from jbop.auditing.views.text import counted, group_name, number, plain
 from jbop.auditing.views.view import Table, View
 from jbop.auditing.views.wording import confidence_at
 from jbop.stats.inference.intervals import MIN_UNITS
@@ -16,17 +18,21 @@ _MOST_SHOWN = 250
 
 
 def _sentence(risks: RiskAudit) -> str:
-    highest = max(risks.groups, key=lambda group: group.risk)
+    highest = _highest_first(risks.groups, [group.risk for group in risks.groups])[0]
     seen = f"The highest risk seen is {number(highest.risk)}, for {group_name(highest.key)}"
     if math.isfinite(risks.worst.high):
-        bound = Context(4, ROUND_CEILING).create_decimal_from_float(risks.worst.high)
-        shown = (
-            f"with {confidence_at(risks.options.alpha)} confidence, no group's true risk is above {bound:g}"
-        )
+        bound = plain(float(Context(4, ROUND_CEILING).create_decimal_from_float(risks.worst.high)))
+        shown = f"with {confidence_at(risks.options.alpha)} confidence, no group's true risk is above {bound}"
     else:
         to_come = (risks.options.num_groups or len(risks.groups)) - len(risks.groups)
         unbounded = to_come + sum(not math.isfinite(group.high) for group in risks.groups)
-        shown = f"no limit can be put on the true risk of {counted(unbounded, 'group')}"
+        units = "clusters" if risks.options.clustered else "rows"
+        needs = (
+            f"more {units}"
+            if to_come or risks.options.has_design
+            else f"more {units} or a declared loss range"
+        )
+        shown = f"no limit can be put on the true risk of {counted(unbounded, 'group')} without {needs}"
     left_out = []
     if risks.too_small:
         left_out.append(
@@ -39,10 +45,17 @@ def _sentence(risks: RiskAudit) -> str:
     return f"{seen}; {shown}."
 
 
+def _highest_first(groups: Sequence[GroupRisk], figures: Sequence[float]) -> list[GroupRisk]:
+    """Groups that tie keep their order."""
+    by_figure = ranks(figures, [abs(group.risk) for group in groups])
+    return [groups[index] for index in sorted(range(len(groups)), key=lambda index: -by_figure[index])]
+
+
 def _table(risks: RiskAudit) -> Table:
     groups = list(risks.groups)
     if len(groups) > _MOST_SHOWN or risks.options.depth:
-        groups.sort(key=lambda group: (-group.low, -group.risk))
+        groups = _highest_first(groups, [group.risk for group in groups])
+        groups = _highest_first(groups, [group.low for group in groups])
     rows = [
         [
             group_name(group.key) if group.key else "all rows",

@@ -9,6 +9,7 @@ from jbop.auditing.inputs.labels import Label
 from jbop.auditing.results.audit import Audit, GroupResult
 from jbop.auditing.views.findings import (
     finding,
+    gain_of,
     groups_to_show,
     has_loss,
     p_value,
@@ -36,7 +37,7 @@ from jbop.auditing.views.page import (
     italic,
     link,
 )
-from jbop.auditing.views.text import counted, group_name, joined, printable, typeset
+from jbop.auditing.views.text import counted, group_name, joined, plain, printable, typeset
 from jbop.auditing.views.wording import confidence
 
 TONES = {
@@ -88,7 +89,7 @@ def same_rows(audit: Audit) -> str:
 
 
 def tolerated_harm(margin: float) -> Text:
-    return [f" A harm of up to {margin:g}, the ", bold("margin"), ", is tolerated."] if margin else ""
+    return [f" A harm of up to {plain(margin)}, the ", bold("margin"), ", is tolerated."] if margin else ""
 
 
 def plot_guide(audits: Sequence[Audit]) -> Text:
@@ -142,7 +143,7 @@ def _track(group: GroupResult, name: str, style: str) -> Track:
     if math.isnan(group.bop):
         return Track(name, style, absent="undefined")
     mark = Mark(group.bop, group.low, group.high, bounded=group.guarantee != "none")
-    return Track(name, style, mark, spoken=f"{typeset(group.bop, signed=True)}, {_interval(group)}")
+    return Track(name, style, mark, spoken=f"{typeset(gain_of(group), signed=True)}, {_interval(group)}")
 
 
 def _interval(group: GroupResult) -> str:
@@ -170,7 +171,7 @@ def figures(audit: Audit, names: Sequence[str] | None, most: int) -> Grid:
             Cell(size, "Rows"),
             Cell(_own_figure(group.generic), generic),
             Cell(_own_figure(group.personalized), personalized),
-            Cell(typeset(group.bop, signed=True), "Benefit"),
+            Cell(typeset(gain_of(group), signed=True), "Benefit"),
             Cell(interval, "Interval"),
             Cell(p_value(group).replace("-", "–"), "p"),
         ]

@@ -4,6 +4,7 @@ import math
 import textwrap
 import unicodedata
 from collections.abc import Mapping, Sequence
+from decimal import Decimal
 from typing import Any
 
 from jbop._errors import InputError
@@ -68,13 +69,17 @@ def joined(words: Sequence[str]) -> str:
 
 
 def number(value: float | None, *, signed: bool = False) -> str:
-    """Four decimals where they show the value, else three digits and an exponent. Undefined is a dash."""
+    """Four decimals where they show the value, else three digits. Undefined is a dash."""
     if value is None or math.isnan(value):
         return "-"
     sign = "+" if signed and value != 0 else ""
-    if value != 0 and not 1e-4 <= abs(value) < 1e7:
+    size = abs(value)
+    if size and not is_plain(size):
         return f"{value:{sign}.2e}"
-    return f"{value + 0.0:{sign},.{4 if abs(value) < 10 else 2}f}"
+    decimals = 4 if size < 10 else 2 if size < 1e7 else 0
+    if 0 < size < 1e-4:
+        decimals = 2 - math.floor(math.log10(size))
+    return f"{value + 0.0:{sign},.{decimals}f}"
 
 
 def typeset(value: float | None, *, signed: bool = False) -> str:
@@ -82,6 +87,24 @@ def typeset(value: float | None, *, signed: bool = False) -> str:
     if value is None or math.isnan(value):
         return "–"
     return number(value, signed=signed).replace("-", "−").replace("inf", "∞")
+
+
+def is_plain(size: float) -> bool:
+    """Whether a figure is written without an exponent: always, unless its zeros would be too many to count."""
+    return 1e-12 <= size < 1e15
+
+
+def plain(value: float, digits: int = 6) -> str:
+    """Up to `digits` significant digits."""
+    text = f"{value:.{digits}g}"
+    return f"{Decimal(text):,f}" if is_plain(abs(value)) else text
+
+
+def share_of(count: int, total: int) -> str:
+    """Such as "2 of 5 groups"."""
+    if count == total:
+        return {1: "the only group", 2: "both groups"}.get(total, f"all {total:,} groups")
+    return f"{count:,} of {total:,} groups"
 
 
 def counted(count: int, noun: str) -> str:

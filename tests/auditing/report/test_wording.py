@@ -82,13 +82,16 @@ def test_every_combination_of_two_intervals_zero_and_the_margin(margin):
         assert named(gate, "harms {}") == set(names[harmed])
         assert named(gate, "loss is shown for {}, and it may exceed") == set(names[may_exceed])
         assert named(gate, "loss is shown for {}, but it is within") == set(names[within])
-        assert named(gate, "not ruled out for {}") == set(names[is_open & ~may_exceed.any()])
+        assert named(gate, "neither shown nor ruled out for {}") == set(names[is_open & ~may_exceed.any()])
         assert ("Other groups are undecided" in gate) == (is_open.any() and may_exceed.any())
-        assert ("more rows" in gate) == (audit.verdict == "undecided" and not loses.any())
+        assert ("Next step: collect more rows" in gate) == (audit.verdict == "undecided")
+        assert ("jbop.plan" in gate) == (audit.verdict == "undecided" and not loses.any())
         if audit.verdict == "undecided":
             row = re.search(r"zero_one +undecided +(\w+)", str(jbop.Gate({("new", "zero_one"): audit})))
             assert row[1] in names[~is_cleared]
-        assert ("new passes" in gate) == is_cleared.all() == ("No candidate passes" not in gate)
+        assert ("new passes" in gate) == is_cleared.all()
+        assert ("No candidate passes" in gate) == harmed.any()
+        assert ("No decision yet" in gate) == (audit.verdict == "undecided")
 
 
 @pytest.mark.parametrize(
