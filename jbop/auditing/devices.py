@@ -18,6 +18,13 @@ def on_audit_device() -> Iterator[None]:
         yield
 
 
+def is_on_gpu(column: Any) -> bool:
+    """Whether it is a JAX array that lies wholly on this process's GPUs."""
+    if not isinstance(column, jax.Array) or not column.is_fully_addressable:
+        return False
+    return all(device.platform == "gpu" for device in column.devices())
+
+
 def audit_device(chosen: Any) -> Any:
     """`chosen` is a device, the name of a platform, or None."""
     if chosen is not None and getattr(chosen, "platform", chosen) != "tpu":

@@ -86,7 +86,12 @@ def empty_summary(
 
 @dataclass(frozen=True)
 class Job:
-    """What is static in a pass over the rows. Without `keeps_costs`, each model's own total is left at 0."""
+    """What is static in a pass over the rows.
+
+    Attributes:
+        keeps_costs: Otherwise each model's own total is left at 0.
+        is_double: Whether costs are computed in float64, a block at a time, whatever the predictions' precision.
+    """
 
     metric: Metric
     num_groups: int
@@ -94,6 +99,7 @@ class Job:
     split: RowSplit | None = None
     axis_name: Hashable | None = None
     keeps_costs: bool = True
+    is_double: bool = False
 
     def __post_init__(self) -> None:
         check_count(self.num_groups, "num_groups")
@@ -137,7 +143,7 @@ def with_traced(metric: Metric, options: dict[str, Any], data: jax.Array) -> Met
 
 def checked_summary(job: Job, options: dict[str, Any], rows: Rows) -> Summary:
     """`summary_of`, which raises for a bad row unless the rows are traced."""
-    summary = _compiled_summary(job, options, rows)
+    summary = compiled_summary(job, options, rows)
     check_rows(job, options, rows, summary)
     return summary
 
@@ -181,7 +187,7 @@ def summary_of(job: Job, options: dict[str, Any], rows: Rows) -> Summary:
         )
 
 
-_compiled_summary = jax.jit(summary_of, static_argnums=0)
+compiled_summary = jax.jit(summary_of, static_argnums=0)
 
 
 def _mergeable_metric(loss: Loss | None, metric: Loss | None, threshold: Any, loss_range: Any) -> Metric:
@@ -227,8 +233,11 @@ def _of_entry(job: Job, options: dict[str, Any], rows: Rows, entry: int) -> Summ
 
 def _checked_terms(job: Job, options: dict[str, Any], columns: tuple, entry: int) -> tuple[Terms, Any]:
     """Also whether each row is valid."""
-    metric = with_traced(job.metric, options, as_floats(jnp, *columns[1:])[0])
+    precision = jnp.zeros((), jnp.float64) if job.is_double else as_floats(jnp, *columns[1:])[0]
+    metric = with_traced(job.metric, options, precision)
     columns, checks = read(metric, columns, job.logits)
+    if job.is_double and not metric.reads.are_decided:
+        columns = (columns[0], *like(precision, *columns[1:]))
     terms = metric.terms(*columns)[entry]
     is_valid = reduce(operator.and_, (check.holds for check in checks), True)
     for cost in terms.costs or ():

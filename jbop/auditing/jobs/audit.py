@@ -9,6 +9,7 @@ from jbop.auditing.jobs.conclusion import audit_of
 from jbop.auditing.measured import Measured
 from jbop.auditing.options import AUDIT, PREDICTIONS, Options, takes
 from jbop.auditing.results.audit import Audit
+from jbop.auditing.summaries.resident import summarize_on_gpu
 from jbop.auditing.summaries.summarize import summarize
 
 
@@ -54,6 +55,10 @@ def audit_columns(y: Any, generic: Any, personalized: Any, groups: Any, options:
     inference = Inference(options)
     inference.check_suits(measured)
     grouping = inference.suitable_grouping()
+    if options.clusters is None and not inference.method.needs_all_rows:
+        summary = summarize_on_gpu(measured, y, generic, personalized, groups, options.weights, grouping)
+        if summary is not None:
+            return audit_of(summary, inference)
     models = dict(zip(MODELS, (generic, personalized), strict=True))
     rows = read_models(y, models, groups, options.weights, options.clusters, [measured.reading], grouping)
     return audit_rows(measured, score_rows(rows, MODELS, measured.reading), inference)

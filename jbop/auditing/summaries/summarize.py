@@ -8,7 +8,7 @@ import numpy as np
 
 from jbop.auditing.inputs.checked_rows import CheckedRows
 from jbop.auditing.inputs.classes import ClassesSeen
-from jbop.auditing.inputs.groups import Grouping, Key
+from jbop.auditing.inputs.groups import ANY, Grouping, Key
 from jbop.auditing.inputs.labels import Labels
 from jbop.auditing.inputs.scored_rows import ScoredRows
 from jbop.auditing.inputs.subgroups import Block, blocks, everyone, lost_keys
@@ -75,7 +75,8 @@ def with_labels(measured: Measured, totals: Summary, labels: CheckedRows) -> Lab
         keys = block.grouping.keys
         new_keys = _subset_keys(block, columns)
         parts += _subsets(Groups(keys, pooled(totals, block.grouping.ids, len(keys))), new_keys)
-        declared.update(*(keys if each is None else each for each in new_keys))
+        for subset_keys in new_keys:
+            declared.update((subset_keys or keys)[group] for group in np.unique(block.grouping.ids))
     return LabelledSummary(
         measured=measured,
         grouping=labels.options,
@@ -86,7 +87,7 @@ def with_labels(measured: Measured, totals: Summary, labels: CheckedRows) -> Lab
         classes=ClassesSeen(),
         given=given,
         # The verdict then says that it does not cover those of them that have no rows.
-        lost_keys=lost_keys(labels).union(declared),
+        lost_keys=lost_keys(labels).union(declared - {(ANY,) * len(columns)}),
     )
 
 
