@@ -127,4 +127,4 @@ def merge(a: Sums, b: Sums) -> Sums:
         raise InputError(f"cannot merge a summary of {a.metric} with one of {b.metric}")
     if a.worst.shape != b.worst.shape:
         raise InputError(f"cannot merge a summary of shape {a.count.shape} with one of shape {b.count.shape}")
-    return a.plus(b)  # type: ignore[return-value]
+    return a.plus(b)
