@@ -61,6 +61,8 @@ def test_a_function_shows_its_released_keywords_with_their_defaults_and_help(fun
     expected = {name: value for name, value in DEFAULTS.items() if name not in NOT_TAKEN[function].split()}
     if function in REQUIRED:
         expected[REQUIRED[function]] = inspect.Parameter.empty
+    if function is jbop.audit_estimator:
+        expected["threshold"] = None  # the estimator's own decisions
     parameters = inspect.signature(function).parameters
     assert {name: each.default for name, each in parameters.items() if name in DEFAULTS} == expected
     assert "options" not in parameters

@@ -85,7 +85,7 @@ def gate_rows(
     loss_range: Any,
 ) -> Gate:
     """`margin` and `loss_range` may differ by metric. If an option needs all rows at once, there must be one chunk."""
-    measured = _gate_metrics(metrics, loss_range, options)
+    measured = gate_metrics(metrics, loss_range, options)
     inference = Inference(options)
     rules = GateRules.checked(candidates, measured, margin, inference)
     grouping = inference.suitable_grouping()
@@ -143,7 +143,7 @@ class GateRules:
         )
 
 
-def _gate_metrics(metrics: Any, loss_range: Any, options: Options) -> dict[str, Measured]:
+def gate_metrics(metrics: Any, loss_range: Any, options: Options) -> dict[str, Measured]:
     """Each metric with the options that apply to it. An option that applies to none is refused."""
     asked = [metrics] if isinstance(metrics, str | Metric) or callable(metrics) else metrics
     if not isinstance(asked, Collection) or not len(asked):

@@ -101,12 +101,6 @@ def test_both_fits_share_their_random_draws_so_an_unused_attribute_changes_nothi
     assert predictions(7, 0) == predictions(7, 1)
 
 
-def test_an_outcome_that_was_left_among_the_inputs_warns():
-    x = X.assign(outcome=VALUES)
-    with pytest.warns(UserWarning, match="pass y='outcome'"):
-        audit(LinearRegression(), x, x["outcome"], folds=2)
-
-
 def test_a_class_that_a_fold_never_saw_gets_no_probability():
     y = np.where(np.arange(ROWS) == 0, "a", np.array(["b", "c"])[Y])
     found = audit(y=y)
@@ -147,7 +141,7 @@ class NeverFitted:
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"folds": 10}, "at most 5"),
+        ({"folds": 1}, "folds"),
         ({"attributes": "sex"}, "no column 'sex'"),
         ({"attributes": []}, "one or more"),
         ({"x": X.to_numpy()}, "dataframe"),

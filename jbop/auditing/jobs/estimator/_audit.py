@@ -1,7 +1,5 @@
 """Checking the input before any fit, cross-validating, and auditing the predictions."""
 
-import sys
-import warnings
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import Any
@@ -9,43 +7,51 @@ from typing import Any
 import narwhals.stable.v2 as nw
 import numpy as np
 
-from jbop._errors import InputError, Option, Remedy
+from jbop._errors import InputError
 from jbop.auditing.inference.method import USE_DEFAULT
 from jbop.auditing.inference.options import grouping_of, measured_of, method_of
-from jbop.auditing.inputs.checked_rows import CheckedRows
+from jbop.auditing.inputs.checked_rows import CheckedRows, rows_counted_from
 from jbop.auditing.inputs.columns import check_same_index, check_same_length
 from jbop.auditing.inputs.groups import GroupingOptions, check_group_sizes
-from jbop.auditing.inputs.labels import Label, Labels, encode_labels, label_order, plain_label
+from jbop.auditing.inputs.labels import Label, Labels, encode_labels, label_order
 from jbop.auditing.inputs.options import check_flag, check_whole
 from jbop.auditing.inputs.scored_rows import MODELS, read_models, score_rows
 from jbop.auditing.jobs.audit import audit_columns
-from jbop.auditing.jobs.estimator._folds import deal_folds
+from jbop.auditing.jobs.estimator._contract import (
+    METHODS,
+    PROBABILITIES,
+    VALUES,
+    check_estimator,
+    is_classifier,
+    methods_of,
+    unfitted,
+)
+from jbop.auditing.jobs.estimator._folds import check_two_classes, deal_folds
+from jbop.auditing.jobs.estimator._leak import check_no_outcome
 from jbop.auditing.jobs.estimator._models import (
-    Outputs,
+    Pair,
     Training,
     checked_frame,
     commonest_values,
-    unfitted,
     with_columns_named,
 )
+from jbop.auditing.jobs.estimator._outputs import Outputs
 from jbop.auditing.jobs.estimator._result import EstimatorAudit
+from jbop.auditing.jobs.estimator._validation import Validation, fit_folds, shared_methods
 from jbop.auditing.measured import Measured
-from jbop.auditing.options import AUDIT, BLEND, DESIGN, Options, takes
-from jbop.auditing.views.metric_words import words_of
+from jbop.auditing.options import AUDIT, DESIGN, Options, takes
 from jbop.metrics import Reads
 
-_PROBABILITIES, _SCORES, _VALUES = "predict_proba", "decision_function", "predict"
-_DEFAULT_LOSSES = {_PROBABILITIES: "brier", _SCORES: "zero_one", _VALUES: "squared"}
 # The estimator names its own classes, and its predictions are out of fold, which rules out repeated looks.
 _OPTIONS = AUDIT - {"classes", "out_of_fold", "num_groups"}
 
 
 @takes(
     _OPTIONS,
-    loss="By default Brier for a model of probabilities, 0-1 for another classifier, and else squared.",
+    loss="By default Brier for a classifier with probabilities, 0-1 for another classifier, and else squared.",
     weights="`[rows]` sampling weights, for the audit alone; the fits are not weighted.",
     method='Of the intervals: `"guarded"`, `"t"`, `"bootstrap"` or `"bernstein"`.',
-    seed="Of the folds, the bootstrap, and every `random_state` that the estimator leaves unset.",
+    seed="Of the folds, the bootstrap, and every random draw that the estimator leaves unseeded.",
 )
 def audit_estimator(
     estimator: Any,
@@ -56,6 +62,7 @@ def audit_estimator(
     groups: Any = None,
     folds: int = 5,
     progress: bool = True,
+    threshold: float | Sequence[float] | None = None,
     options: Options,
 ) -> EstimatorAudit:
     """Does every group gain when this estimator may use the `attributes`?
@@ -73,13 +80,18 @@ def audit_estimator(
         groups: Names of columns, or columns as in `jbop.audit`. By default, the attributes.
         folds: At least 2. They are stratified, and keep clusters whole.
         progress: Whether to draw a bar on standard error.
+        threshold: A probability at or above it is a positive decision, and a pair gives each model its own.
+            Without it, the decisions are those of the estimator's `predict`.
     """
     check_whole(folds, "folds", 2)
     check_flag(progress, "progress")
-    methods = _methods_of(estimator)
-    if options.loss is None and options.metric is None:
-        options = replace(options, loss=_DEFAULT_LOSSES[methods[0]])
-    options = replace(options, out_of_fold=True)
+    check_estimator(estimator)
+    classifies = is_classifier(estimator)
+    has_threshold = threshold is not None
+    given = replace(
+        options, out_of_fold=True, threshold=options.threshold if threshold is None else threshold
+    )
+    options = _with_loss(given, classifies, methods_of(estimator))
     measured = measured_of(options)
     if method_of(options).allows_looks:
         fault = f"{options.method!r} needs independent rows, which out-of-fold predictions are not"
@@ -91,55 +103,70 @@ def audit_estimator(
     names = _listed(attributes)
     x, columns = _split_off(table, {"y": y, **options.keywords(DESIGN)})
     with_columns_named(x, names, "attributes")
-    columns["groups"] = _group_columns(table, names if groups is None else groups)
+    groups = names if groups is None else groups
+    columns["groups"] = _group_columns(table, groups)
     # A row without weight is still fitted on and predicted.
     rows = _read(columns | {"weights": None}, {}, measured, grouping)
     check_same_length({"y": range(rows.given), "x": x})
     check_same_index({"x": x.to_native(), "y": columns["y"]})
-    _warn_of_leak(x, columns["y"])
     check_group_sizes(
         np.bincount(rows.grouping.ids if grouping.depth is None else np.zeros(len(rows), int)), rows.given
     )
-
-    is_classifier = measured.reads.has_classes or (measured.reads is Reads.ANYTHING and methods[0] != _VALUES)
-    labels = encode_labels(rows.columns["y"], "y") if is_classifier else None
-    outputs = _outputs(methods, measured, labels, plain_label(options.positive))
-    classes = list(outputs.labels) if outputs.labels and measured.reads.has_classes else None
-    options = replace(
-        options,
-        positive=outputs.event if outputs.method == _SCORES else options.positive,
-        classes=classes if outputs.event is None else None,
-        weights=columns["weights"],
-        clusters=columns["clusters"],
-    )
-    _check_labels(columns, measured_of(options), outputs, rows, grouping)
+    has_classes = measured.reads.has_classes or (measured.reads is Reads.ANYTHING and classifies)
+    classes = encode_labels(rows.columns["y"], "y") if has_classes else None
+    labels = () if classes is None else _sorted_labels(classes)
+    hoped_for = Outputs.needed_by(measured, METHODS if classifies else {VALUES}, labels, has_threshold)
+    _check_labels(columns, measured, hoped_for, rows.given, grouping)
 
     kept = np.arange(len(x)) if rows.kept is None else rows.kept
     x = x[kept]
     constants = commonest_values(with_columns_named(x, names, "attributes"))
-    training = Training(unfitted(estimator), x, _targets(rows, labels), constants, outputs, options.seed)
-    codes = (None if each is None else each.codes for each in (labels, rows.clusters))
-    strata = rows.grouping.ids if grouping.depth is None else next(iter(rows.group_labels.values())).codes
-    fold = deal_folds(np.random.default_rng(options.seed), folds, strata, *codes)
-    found = _cross_validate(training, fold, folds, progress)
+    training = Training(unfitted(estimator), x, _targets(rows, classes), constants, options.seed)
+    check_no_outcome(x, training.y, has_classes)
+    fold = np.full(rows.given, -1)
+    fold[kept] = _dealt(rows, classes, folds, options.seed)
 
-    generic, personalized = (_placed(values, kept, rows.given) for values in found)
-    result = audit_columns(columns["y"], generic, personalized, columns["groups"], options)
-    described = options.keywords({"positive", "classes", "missing", "bins", "out_of_fold"})
-    predictions = columns | described | {"generic": generic, "personalized": personalized}
-    asked = options.keywords((_OPTIONS & BLEND).difference(predictions))
-    every_fold = np.full(rows.given, -1)
-    every_fold[kept] = fold
-    return EstimatorAudit(
-        **vars(result), predictions=predictions, fold=every_fold, _asked=asked, _training=training
+    def check_methods(pairs: list[Pair]) -> None:
+        methods = shared_methods(pairs)
+        Outputs.needed_by(measured_of(_with_loss(given, classifies, methods)), methods, labels, has_threshold)
+
+    pairs = fit_folds(training, fold[kept], check_methods, progress)
+    options = _with_loss(given, classifies, shared_methods(pairs))
+    return _audited(
+        Validation(training, pairs, fold, labels),
+        columns,
+        replace(options, weights=columns["weights"], clusters=columns["clusters"]),
+        measured.threshold if threshold is None else threshold,
+        _are_names(groups, table),
     )
 
 
-def _methods_of(estimator: Any) -> list[str]:
-    methods = [name for name in _DEFAULT_LOSSES if hasattr(estimator, name)]
-    if isinstance(estimator, type) or not hasattr(estimator, "fit") or not methods:
-        raise InputError("must be an object with the methods fit and predict, such as Ridge()", "estimator")
-    return methods
+def _audited(
+    validation: Validation, columns: dict[str, Any], asked: Options, threshold: Any, groups_are_inputs: bool
+) -> EstimatorAudit:
+    measured = measured_of(asked)
+    outputs = validation.outputs_for(measured, threshold is not None)
+    options = replace(asked, **outputs.reading(measured))
+    generic, personalized = validation.columns(outputs, measured).values()
+    result = audit_columns(columns["y"], generic, personalized, columns["groups"], options)
+    described = options.keywords({"positive", "classes", "missing", "bins", "out_of_fold"})
+    return EstimatorAudit(
+        **vars(result),
+        predictions=columns | described | validation.out_of_fold(outputs),
+        fold=validation.fold,
+        _asked=asked,
+        _threshold=threshold,
+        _groups_are_inputs=groups_are_inputs,
+        _validation=validation,
+    )
+
+
+def _with_loss(options: Options, classifies: bool, methods: Collection[str]) -> Options:
+    if options.loss is not None or options.metric is not None:
+        return options
+    if not classifies:
+        return replace(options, loss="squared")
+    return replace(options, loss="brier" if PROBABILITIES in methods else "zero_one")
 
 
 def _listed(attributes: Any) -> list[Any]:
@@ -161,21 +188,17 @@ def _column(table: nw.DataFrame, name: Any, argument: str) -> Any:
     return with_columns_named(table, [name], argument).get_column(name).to_native()
 
 
-def _warn_of_leak(x: nw.DataFrame, y: Any) -> None:
-    """Only a warning, since a Pipeline may leave the column out."""
-    name = getattr(y, "name", None)
-    if name in x.columns and np.array_equal(x.get_column(name).to_numpy(), y):
-        message = f"x still holds y, so the estimator can see the answer; pass y={name!r} to keep it out"
-        warnings.warn(message, stacklevel=4)
+def _are_names(groups: Any, table: nw.DataFrame) -> bool:
+    """A list as long as the table holds labels, and a shorter one names."""
+    return isinstance(groups, str) or (isinstance(groups, list | tuple) and len(groups) < len(table))
 
 
 def _group_columns(table: nw.DataFrame, groups: Any) -> Any:
-    """A list as long as the table holds labels, and a shorter one names."""
-    if isinstance(groups, str) or (isinstance(groups, list | tuple) and len(groups) < len(table)):
-        return {
-            name: _column(table, name, "groups") for name in ([groups] if isinstance(groups, str) else groups)
-        }
-    return groups
+    if not _are_names(groups, table):
+        return groups
+    return {
+        name: _column(table, name, "groups") for name in ([groups] if isinstance(groups, str) else groups)
+    }
 
 
 def _read(
@@ -192,44 +215,24 @@ def _read(
     )
 
 
-def _outputs(methods: list[str], measured: Measured, y: Labels | None, positive: Label) -> Outputs:
-    """Two classes give one column if it is clear which is the event. Otherwise each class has its own."""
-    if y is None:
-        usable = [_VALUES]
-    elif measured.reads is Reads.SCORES:
-        usable = [_PROBABILITIES, _SCORES]
-    else:
-        takes_labels = measured.reads is Reads.ANYTHING or (
-            measured.reads.are_decided and measured.threshold is None
-        )
-        usable = [_PROBABILITIES, _VALUES] if takes_labels else [_PROBABILITIES]
-    method = next((name for name in usable if name in methods), None)
-    if method is None:
-        remedy = Remedy("choose another {} or {}", Option("loss"), Option("metric"))
-        raise InputError(
-            f"has no {usable[0]}, which {words_of(measured).title} needs", "estimator", remedy=remedy
-        )
-    if y is None or method == _VALUES:
-        return Outputs(method)
-    labels = tuple(sorted(y.used(), key=label_order))
+def _sorted_labels(classes: Labels) -> tuple[Label, ...]:
+    labels = tuple(sorted(classes.used(), key=label_order))
     if len(labels) < 2:
         raise InputError(f"has only the class {labels[0]!r}", "y")
-    if positive is None and (method == _SCORES or set(labels) in ({0, 1}, {-1, 1})):
-        positive = labels[-1]
-    return Outputs(method, labels, positive if len(labels) == 2 or method == _SCORES else None)
+    return labels
 
 
 def _check_labels(
-    columns: dict[str, Any], measured: Measured, outputs: Outputs, rows: CheckedRows, options: GroupingOptions
+    columns: dict[str, Any], measured: Measured, outputs: Outputs, rows: int, options: GroupingOptions
 ) -> None:
     """Read stand-ins for the predictions, so that whatever the audit would refuse is refused before the fits."""
-    width = len(outputs.labels) if outputs.event is None else 0
-    stand_in = np.broadcast_to(1 / (width or 2), (rows.given, width) if width else rows.given)
-    if outputs.labels or not measured.reads.has_classes:
-        read = _read(columns, dict.fromkeys(MODELS, stand_in), measured, options)
-    else:
-        read = _read(columns, dict.fromkeys(MODELS, columns["y"]), measured, options)
-    score_rows(read, MODELS, measured.reading)
+    stand_in: Any = np.broadcast_to(0.5, rows)
+    if outputs.method == VALUES and measured.reads.has_classes:
+        stand_in = encode_labels(columns["y"], "y")
+    elif outputs.method != VALUES and outputs.event is None:
+        stand_in = np.broadcast_to(1 / len(outputs.labels), (rows, len(outputs.labels)))
+    reading = Measured.of(measured.metric, **outputs.reading(measured))
+    score_rows(_read(columns, dict.fromkeys(MODELS, stand_in), reading, options), MODELS, reading.reading)
 
 
 def _targets(rows: CheckedRows, labels: Labels | None) -> np.ndarray:
@@ -241,33 +244,11 @@ def _targets(rows: CheckedRows, labels: Labels | None) -> np.ndarray:
     return np.array([y.levels[code] for code in used])[codes]
 
 
-def _cross_validate(training: Training, fold: np.ndarray, folds: int, progress: bool) -> list[np.ndarray]:
-    def draw(done: int, end: str = "") -> None:
-        if progress:
-            bar = "#" * (4 * done)
-            print(
-                f"\rFitting [{bar:<{4 * folds}}] {done}/{folds} folds", end=end, file=sys.stderr, flush=True
-            )
-
-    parts: list[tuple[np.ndarray, np.ndarray]] = []
-    try:
-        for held_out in range(folds):
-            draw(held_out)
-            pair = training.fit(np.flatnonzero(fold != held_out), held_out)
-            parts.append(pair.predict(training.x[np.flatnonzero(fold == held_out)].to_native()))
-    except Exception as error:
-        error.add_note(f"jbop.audit_estimator was fitting or predicting fold {len(parts) + 1} of {folds}.")
-        raise
-    finally:
-        draw(len(parts), "\n")
-    place = np.argsort(np.argsort(fold, kind="stable"))
-    return [np.concatenate(model)[place] for model in zip(*parts, strict=True)]
-
-
-def _placed(values: np.ndarray, kept: np.ndarray, rows: int) -> np.ndarray:
-    """With a missing value for each dropped row."""
-    if len(kept) == rows:
-        return values
-    every = np.full((rows, *values.shape[1:]), np.nan, values.dtype if values.dtype.kind == "f" else object)
-    every[kept] = values
-    return every
+def _dealt(rows: CheckedRows, classes: Labels | None, folds: int, seed: int) -> np.ndarray:
+    codes = (None if each is None else each.codes for each in (classes, rows.clusters))
+    strata = rows.grouping.ids if rows.options.depth is None else next(iter(rows.group_labels.values())).codes
+    fold = deal_folds(np.random.default_rng(seed), folds, strata, *codes)
+    if classes is not None:
+        with rows_counted_from(0, rows.kept):
+            check_two_classes(fold, classes.codes)
+    return fold

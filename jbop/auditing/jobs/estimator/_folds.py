@@ -29,6 +29,18 @@ def deal_folds(
     return fold[units]
 
 
+def check_two_classes(fold: np.ndarray, classes: np.ndarray) -> None:
+    """In each fold's training rows. Dealing spreads a class, unless it has a single row or cluster."""
+    for held_out in np.unique(fold):
+        if np.ptp(classes[fold != held_out]) == 0:
+            raise InputError(
+                f"has only one class outside fold {held_out + 1}, so no classifier can be fitted there; a second "
+                "class must occur in several rows, and in several clusters if there are any",
+                "y",
+                int(np.argmax(classes != classes[fold != held_out][0])),
+            )
+
+
 def _strata(groups: np.ndarray, classes: np.ndarray | None) -> np.ndarray:
     """A row's class, or its group if that is small and rarer.
 

@@ -1,6 +1,5 @@
 """One estimator fitted twice: as it is, and with the attributes held constant."""
 
-import copy
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,57 +8,47 @@ import numpy as np
 
 from jbop._errors import InputError
 from jbop.auditing.inputs.columns import as_frame
-from jbop.auditing.inputs.labels import Label, encode_labels, plain_label
-
-
-@dataclass(frozen=True)
-class Outputs:
-    """How a fitted estimator's predictions are taken.
-
-    Attributes:
-        method: The name of its method.
-        labels: Every class, in order, if the method gives probabilities or scores.
-        event: The one of them whose column is wanted, or None for all columns.
-    """
-
-    method: str
-    labels: tuple[Label, ...] = ()
-    event: Label = None
-
-    def of(self, model: Any, x: Any) -> np.ndarray:
-        values = np.asarray(getattr(model, self.method)(x))
-        if not self.labels:
-            return values
-        # A fold's training rows may lack a class.
-        own = [plain_label(label) for label in getattr(model, "classes_", self.labels)]
-        if values.ndim == 1:
-            return values if self.event == own[-1] else -values
-        every = np.zeros((len(values), len(self.labels)), values.dtype)
-        every[:, [self.labels.index(label) for label in own]] = values
-        return every if self.event is None else every[:, self.labels.index(self.event)]
+from jbop.auditing.inputs.labels import encode_labels
+from jbop.auditing.jobs.estimator._contract import methods_of, seeded, unfitted
+from jbop.auditing.jobs.estimator._outputs import Outputs
 
 
 @dataclass(frozen=True, eq=False)
-class FittedPair:
-    """The two fitted estimators. The generic one must be given the attributes' `held` values, as `predict` does."""
+class Pair:
+    """The two fitted estimators. The generic one must be given the attributes' `held` values."""
 
     generic: Any
     personalized: Any
     _inputs: list[Any] = field(repr=False)
     _constants: nw.DataFrame = field(repr=False)
-    _outputs: Outputs = field(repr=False)
 
     @property
     def held(self) -> dict[Any, Any]:
         return dict(zip(self._constants.columns, self._constants.row(0), strict=True))
 
+    @property
+    def methods(self) -> frozenset[str]:
+        return methods_of(self.generic) & methods_of(self.personalized)
+
+    def outputs(self, x: Any, outputs: Outputs) -> tuple[np.ndarray, np.ndarray]:
+        frame = with_columns_named(checked_frame(x), self._inputs, "x")
+        if frame.implementation is not (fitted_on := self._constants.implementation):
+            raise InputError(f"must be a {fitted_on} dataframe, like the one that was audited", "x")
+        return (
+            outputs.of(self.generic, _held(frame, self._constants).to_native()),
+            outputs.of(self.personalized, frame.to_native()),
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class FittedPair(Pair):
+    """A pair that predicts in the form that was audited."""
+
+    _outputs: Outputs = field(repr=False)
+
     def predict(self, x: Any) -> tuple[np.ndarray, np.ndarray]:
         """The generic and the personalized predictions for a dataframe like the one they were fitted on."""
-        frame = with_columns_named(checked_frame(x), self._inputs, "x")
-        return (
-            self._outputs.of(self.generic, _held(frame, self._constants).to_native()),
-            self._outputs.of(self.personalized, frame.to_native()),
-        )
+        return self.outputs(x, self._outputs)
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,34 +59,29 @@ class Training:
     x: nw.DataFrame
     y: np.ndarray
     constants: nw.DataFrame
-    outputs: Outputs
     seed: int
 
-    def fit(self, rows: np.ndarray, fold: int = 0) -> FittedPair:
+    def fit(self, rows: np.ndarray, fold: int = 0) -> Pair:
         x, y = self.x[rows], self.y[rows]
-        models, random_state = [], int(np.random.default_rng([self.seed, fold]).integers(2**31))
-        for frame in (_held(x, self.constants), x):
-            models.append(_seeded(unfitted(self.estimator), random_state))
-            models[-1].fit(frame.to_native(), y)
-        return FittedPair(models[0], models[1], x.columns, self.constants, self.outputs)
+        try:
+            generic = self._fitted(_held(x, self.constants), y, fold)
+        except ValueError as error:
+            # If the estimator fails on the columns as they are too, its own error says why.
+            self._fitted(x, y, fold)
+            last_line = str(error).strip().rpartition("\n")[2]
+            raise InputError(
+                f"cannot be fitted with {self.constants.columns} held constant, as the generic model needs "
+                f"({last_line}); put a step before it that drops constant columns, as in "
+                "make_pipeline(VarianceThreshold(), estimator)",
+                "estimator",
+            ) from error
+        return Pair(generic, self._fitted(x, y, fold), x.columns, self.constants)
 
-
-def unfitted(estimator: Any) -> Any:
-    """scikit-learn's own copy forgets an earlier fit, which a warm start would carry into every fold."""
-    return (
-        estimator.__sklearn_clone__() if hasattr(estimator, "__sklearn_clone__") else copy.deepcopy(estimator)
-    )
-
-
-def _seeded(estimator: Any, random_state: int) -> Any:
-    """Two fits with different random draws really do differ, and an audit would credit that to the attributes."""
-    if hasattr(estimator, "get_params") and hasattr(estimator, "set_params"):
-        settings = estimator.get_params()
-        unset = [
-            name for name in settings if name.split("__")[-1] == "random_state" and settings[name] is None
-        ]
-        estimator.set_params(**dict.fromkeys(unset, random_state))
-    return estimator
+    def _fitted(self, x: nw.DataFrame, y: np.ndarray, fold: int) -> Any:
+        model = unfitted(self.estimator)
+        with seeded(model, np.random.default_rng([self.seed, fold])):
+            model.fit(x.to_native(), y)
+        return model
 
 
 def checked_frame(x: Any) -> nw.DataFrame:
