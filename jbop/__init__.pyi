@@ -16,6 +16,7 @@ from .auditing.generalization import GeneralizationAudit as GeneralizationAudit
 from .auditing.generalization import audit_generalization as audit_generalization
 from .auditing.jobs.audit import audit as audit
 from .auditing.jobs.audit import audit_losses as audit_losses
+from .auditing.jobs.audit import audit_scores as audit_scores
 from .auditing.jobs.blend import safe_blend as safe_blend
 from .auditing.jobs.estimator import EstimatorAudit as EstimatorAudit
 from .auditing.jobs.estimator import audit_estimator as audit_estimator

@@ -11,15 +11,17 @@ from typing import Any
 
 from jbop._errors import InputError
 from jbop.app._chunks import ColumnRoles, FileChunks
-from jbop.app._flags import check_given, flags, given, given_options
+from jbop.app._flags import LOSS_COLUMNS, SCORE_COLUMNS, check_given, flags, given, given_options
 from jbop.app._output import progress
 from jbop.app.files import Part, ReadOptions, Table, shown
 from jbop.auditing.inference.options import measured_of, method_of
+from jbop.auditing.inputs.scored_rows import MODELS
 from jbop.auditing.jobs.audit import audit
 from jbop.auditing.jobs.streams import audit_chunks
 from jbop.auditing.measured import Measured
 from jbop.auditing.options import Options
 from jbop.auditing.results.audit import Audit
+from jbop.metrics.names import SCORE
 
 
 def column_roles(args: Namespace) -> ColumnRoles:
@@ -29,7 +31,7 @@ def column_roles(args: Namespace) -> ColumnRoles:
 
 def _named_metric(args: Namespace) -> Measured:
     """Without its other options, some of which cannot be read before the file is open."""
-    return measured_of(Options(loss=args.loss, metric=args.metric))
+    return measured_of(Options(loss=args.loss, metric=SCORE if _has_score_columns(args) else args.metric))
 
 
 def roles_of(
@@ -52,19 +54,26 @@ def roles_of(
 
 
 def _two_models(args: Namespace) -> dict[str, Sequence[str]]:
-    predictions, losses = (
-        ("label", "generic", "personalized", "metric" if args.metric else "loss"),
-        ("generic_loss", "personalized_loss"),
-    )
-    has_losses = bool(given(args, losses))
-    if has_losses and given(args, predictions):
-        raise InputError(
-            f"loss columns stand in for {flags(given(args, predictions))}; give one or the other"
-        )
-    check_given(args, (*(losses if has_losses else predictions), "group"))
-    if has_losses:
-        return {"generic": [args.generic_loss], "personalized": [args.personalized_loss]}
+    predictions = ("label", "generic", "personalized", "metric" if args.metric else "loss")
+    for noun, columns in ("loss", LOSS_COLUMNS), ("score", SCORE_COLUMNS):
+        if not given(args, columns):
+            continue
+        others = [name for name in (*predictions, *LOSS_COLUMNS, *SCORE_COLUMNS) if name not in columns]
+        if clashing := given(args, others):
+            raise InputError(f"{noun} columns stand in for {flags(clashing)}; give one or the other")
+        check_given(args, (*columns, "group"))
+        return {model: [getattr(args, name)] for model, name in zip(MODELS, columns, strict=True)}
+    check_given(args, (*predictions[1:], *outcome_flags(args, [_named_metric(args)]), "group"))
     return {"generic": args.generic, "personalized": args.personalized}
+
+
+def outcome_flags(args: Namespace, metrics: Sequence[Measured]) -> tuple[str, ...]:
+    """Those that these metrics need."""
+    return () if any(metric.are_scores for metric in metrics) else ("label",)
+
+
+def _has_score_columns(args: Namespace) -> bool:
+    return any(vars(args).get(name) for name in SCORE_COLUMNS)
 
 
 @contextmanager
@@ -79,6 +88,8 @@ def open_chunks(
     chunks = FileChunks(parts, roles, options)
     with closing(chunks.table) as table, progress(lambda: table.share_read):
         keywords = given_options(args, names)
+        if _has_score_columns(args):
+            keywords["metric"] = SCORE
         if bins := {name: cuts for name, cuts in roles.groups.items() if cuts}:
             keywords["bins"] = bins
         if args.positive is not None:

@@ -14,6 +14,8 @@ from jbop.auditing.options import DECLARED, GROUPING, MEASURE, VERDICT
 FILES_HELP = (
     "CSV, JSON Lines, Parquet, Feather or Excel; a folder or pattern of parts; or - for standard input"
 )
+LOSS_COLUMNS = ("generic_loss", "personalized_loss")
+SCORE_COLUMNS = ("generic_score", "personalized_score")
 _SECTIONS = {"what is measured": MEASURE, "which rows and groups count": GROUPING, "the verdict": VERDICT}
 
 
@@ -67,10 +69,12 @@ def add_model_columns(parser: argparse.ArgumentParser, *, has_losses: bool = Tru
             help=f"the {model} model's predictions; repeat it for one probability a class",
         )
     if not has_losses:
-        parser.set_defaults(generic_loss=None, personalized_loss=None)
+        parser.set_defaults(**dict.fromkeys((*LOSS_COLUMNS, *SCORE_COLUMNS)))
         return
     for model in ("generic", "personalized"):
         add(f"--{model}-loss", metavar="COLUMN", help=f"its loss, in place of --label, --{model} and --loss")
+    for model in ("generic", "personalized"):
+        add(f"--{model}-score", metavar="COLUMN", help="or its score, where higher is better; see --name")
 
 
 def add_row_columns(parser: argparse.ArgumentParser) -> None:

@@ -9,11 +9,12 @@ import numpy as np
 
 from jbop._errors import InputError
 from jbop._numerics import AnyArray
+from jbop.auditing.inputs.options import check_name
 from jbop.auditing.inputs.reading import Reading
 from jbop.metrics import Auc, MeanLoss, MeanOfDecisions, Metric, Reads
-from jbop.metrics.costs import FunctionLoss, GivenCosts, declared_range, takes_range
+from jbop.metrics.costs import FunctionLoss, GivenCosts, GivenScores, declared_range, mirrored, takes_range
 from jbop.metrics.decisions import DecisionMetric
-from jbop.metrics.names import BUILT_IN, Loss, as_metric, chosen, configured, is_built_in, name_of
+from jbop.metrics.names import BUILT_IN, SCORE, Loss, as_metric, chosen, configured, is_built_in, name_of
 from jbop.metrics.protocol import CellSums, Estimate, Guard, Terms, Thresholded
 from jbop.stats.units import RANGE_ROUNDING
 
@@ -30,10 +31,15 @@ _OWN = re.compile(
 
 @dataclass(frozen=True)
 class Measured:
-    """What is measured, and how the outcome and the predictions are read for it."""
+    """What is measured, and how the outcome and the predictions are read for it.
+
+    Attributes:
+        title: The user's name for given costs or scores.
+    """
 
     metric: Metric
     reading: Reading
+    title: str | None = None
 
     @classmethod
     def of(
@@ -42,14 +48,18 @@ class Measured:
         *,
         threshold: Any = 0.5,
         loss_range: Any = None,
+        score_range: Any = None,
+        name: Any = None,
         positive: Any = None,
         classes: Any = None,
     ) -> "Measured":
-        metric = configured(metric, threshold=threshold, loss_range=loss_range)
+        metric = configured(metric, threshold=threshold, loss_range=loss_range, score_range=score_range)
+        if name is not None and metric.reads is not Reads.COSTS:
+            raise InputError("applies only to costs or scores that are given in place of predictions", "name")
         reading = Reading.checked(metric.reads, positive, classes)
         if isinstance(metric, Thresholded):
             reading = replace(reading, thresholds=metric.thresholds)
-        return cls(metric, reading)
+        return cls(metric, reading, None if name is None else check_name(name, "name"))
 
     @classmethod
     def chosen(cls, loss: Loss | None, metric: Loss | None = None, **options: Any) -> "Measured":
@@ -57,7 +67,7 @@ class Measured:
         return cls.of(chosen(loss, metric), **options)
 
     @classmethod
-    def stored(cls, name: str, **options: Any) -> "Measured":
+    def stored(cls, name: str, /, **options: Any) -> "Measured":
         """The inverse of `name`. A user's own code is not stored, so it comes back as a stand-in."""
         if name == GIVEN:
             return cls.of(GivenCosts(), **options)
@@ -65,7 +75,7 @@ class Measured:
             return cls.of(StoredFunction(_is_absent, name.removeprefix(_FUNCTION)), **options)
         if own := _OWN.fullmatch(name):
             return cls.of(_stand_in(own), **options)
-        if name.partition("(")[0] not in BUILT_IN:
+        if name != SCORE and name.partition("(")[0] not in BUILT_IN:
             raise InputError(f"there is no loss or metric {name!r}")
         return cls.of(as_metric(name, "metric"), **options)
 
@@ -75,7 +85,8 @@ class Measured:
         given = as_metric(loss, "loss")
         if Measured.of(given).name != self.name:
             raise InputError(f"is not the one that this was started with, {self.label!r}", "loss")
-        return replace(self, metric=configured(given, threshold=threshold, loss_range=self.loss_range))
+        ranges = {"loss_range": self.loss_range, "score_range": self.score_range}
+        return replace(self, metric=configured(given, threshold=threshold, **ranges))
 
     @property
     def is_stand_in(self) -> bool:
@@ -85,7 +96,7 @@ class Measured:
     def label(self) -> str:
         """What the user calls it."""
         if isinstance(self.metric, GivenCosts):
-            return GIVEN
+            return SCORE if self.are_scores else GIVEN
         return (
             self.metric.label if isinstance(self.metric, StoredFunction | StandIn) else name_of(self.metric)
         )
@@ -128,8 +139,27 @@ class Measured:
         return self.metric.reads
 
     @property
+    def are_scores(self) -> bool:
+        """Whether each row's score is given, where higher is better."""
+        return isinstance(self.metric, GivenScores)
+
+    @property
     def loss_range(self) -> tuple[float, float] | None:
-        return declared_range(self.metric)
+        return None if self.are_scores else declared_range(self.metric)
+
+    @property
+    def score_range(self) -> tuple[float, float] | None:
+        costs = declared_range(self.metric)
+        return mirrored(costs) if costs and self.are_scores else None
+
+    @property
+    def row_value(self) -> str:
+        """What a row has one of, in messages and in the name of the option for its range."""
+        return "score" if self.are_scores else "loss"
+
+    def as_given(self, cost: Any) -> Any:
+        """A cost with the sign that the user knows it by."""
+        return 0.0 - cost if self.are_scores else cost
 
     @property
     def threshold(self) -> float | list[float] | None:
@@ -142,10 +172,10 @@ class Measured:
     @property
     def cost_limits(self) -> tuple[float, float, str] | None:
         """If costs need checking: the least, the greatest, and words that complete "Costs must …"."""
-        if self.loss_range is not None:
-            low, high = self.loss_range
+        if (declared := declared_range(self.metric)) is not None:
+            low, high = declared
             rounding = RANGE_ROUNDING * max(abs(low), abs(high))
-            wanted = f"lie in the loss_range {self.loss_range}"
+            wanted = f"lie in the {self.row_value}_range {self.score_range or self.loss_range}"
             return max(low - rounding, -GREATEST_COST), min(high + rounding, GREATEST_COST), wanted
         if self.metric.guard is Guard.SEEN or self.is_own:
             return -GREATEST_COST, GREATEST_COST, f"be finite and within ±{GREATEST_COST:g}"

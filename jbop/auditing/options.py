@@ -17,7 +17,14 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from jbop._errors import InputError
 from jbop._scalars import check_number, check_range
-from jbop.auditing.inputs.options import MAX_GROUPS, MISSING, check_choice, check_flag, check_whole
+from jbop.auditing.inputs.options import (
+    MAX_GROUPS,
+    MISSING,
+    check_choice,
+    check_flag,
+    check_name,
+    check_whole,
+)
 
 if TYPE_CHECKING:
     from jbop.metrics import Metric
@@ -84,7 +91,8 @@ class Options:
     metric: "str | Metric | None" = _option(
         None,
         'In place of a loss: `"accuracy"`, `"recall"` or `"sensitivity"`, `"specificity"`, `"precision"` or '
-        '`"ppv"`, `"npv"`, `"f1"`, `"balanced_accuracy"`, `"net_benefit"`, `"auc"` or `"calibration"`.',
+        '`"ppv"`, `"npv"`, `"f1"`, `"balanced_accuracy"`, `"net_benefit"`, `"selection_rate"`, `"auc"` or '
+        '`"calibration"`. With `"score"`, there is no outcome, and the two models\' columns hold their scores.',
         in_python="Or an object of `jbop.metrics`.",
         flag=Flag("METRIC"),
     )
@@ -108,6 +116,19 @@ class Options:
         "The low and high ends of a range that no cost can ever leave. It makes the guarantee small-sample.",
         check=check_range,
         flag=Flag(("LOW", "HIGH"), float, nargs=2),
+    )
+    score_range: Sequence[float] | None = _option(
+        None,
+        "For given scores, the low and high ends of a range that none can ever leave. It makes the guarantee "
+        "small-sample.",
+        check=check_range,
+        flag=Flag(("LOW", "HIGH"), float, nargs=2),
+    )
+    name: str | None = _option(
+        None,
+        'What sentences, tables and plots call the given costs or scores, such as `"NDCG"`.',
+        check=check_name,
+        flag=Flag("TEXT"),
     )
     weights: Any = _option(None, "`[rows]` sampling weights. A zero drops its row.")
     clusters: Any = _option(
@@ -191,14 +212,15 @@ TYPES: dict[str, Any] = {each.name: each.type for each in fields(Options)}
 
 # What each option is for.
 PREDICTIONS = frozenset({"loss", "metric", "threshold", "positive", "classes"})
-MEASURE = PREDICTIONS | {"loss_range"}
+GIVEN_VALUES = frozenset({"score_range", "name"})
+MEASURE = PREDICTIONS | GIVEN_VALUES | {"loss_range"}
 DESIGN = frozenset({"weights", "clusters"})
 GROUPING = frozenset({"missing", "bins", "depth"})
 VERDICT = frozenset({"alpha", "margin", "epsilon", "method", "seed", "min_rows", "out_of_fold", "num_groups"})
 
 # What each job takes, where a function and a command share it.
 AUDIT = MEASURE | DESIGN | GROUPING | VERDICT
-BLEND = AUDIT - {"depth", "epsilon", "method", "seed", "num_groups"}
+BLEND = AUDIT - {"depth", "epsilon", "method", "seed", "num_groups"} - GIVEN_VALUES
 GATE = AUDIT - {"loss", "metric", "epsilon"}
 MONITOR = MEASURE | GROUPING | {"alpha", "margin", "out_of_fold", "num_groups"}
 

@@ -30,6 +30,7 @@ from jbop.metrics.decisions import (
     Precision,
     RatioOfDecisions,
     Recall,
+    SelectionRate,
     Sensitivity,
     Specificity,
 )
@@ -55,6 +56,7 @@ __all__ = [
     "RatioOfDecisions",
     "Reads",
     "Recall",
+    "SelectionRate",
     "Sensitivity",
     "Specificity",
     "SquaredError",

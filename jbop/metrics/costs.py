@@ -273,6 +273,28 @@ class GivenCosts(MeanLoss):
         return prediction
 
 
+class GivenScores(GivenCosts):
+    """Scores that are already computed, where higher is better.
+
+    A row's cost is minus its score, so `loss_range` is the scores' range, `mirrored`.
+    """
+
+    higher_is_better = True
+
+    def cost(self, y: None, prediction: AnyArray) -> AnyArray:
+        return -losses.as_floating(prediction)
+
+    def estimate(self, sums: CellSums) -> Estimate:
+        costs = super().estimate(sums)
+        return replace(costs, generic=0 - costs.generic, personalized=0 - costs.personalized)
+
+
+def mirrored(ends: Ends) -> Ends:
+    """The range of costs from that of scores, and back. Subtraction gives no −0."""
+    low, high = ends
+    return 0 - high, 0 - low
+
+
 @dataclass(frozen=True)
 class FunctionLoss(MeanLoss):
     """A user's `function(y, predictions)`."""

@@ -100,6 +100,15 @@ class Specificity(MeanOfDecisions):
         return y == 0
 
 
+class SelectionRate(MeanOfDecisions):
+    """The share of rows that a model flags, whatever their labels, where being flagged is what people want."""
+
+    is_ternary = True
+
+    def value(self, y: np.ndarray, decision: np.ndarray) -> np.ndarray:
+        return decision
+
+
 class NetBenefit(MeanOfDecisions):
     """True positives a row, less false positives at the odds of the threshold (Vickers and Elkin)."""
 

@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 from jbop import losses
 from jbop._checks import is_traced
 from jbop._errors import InputError, Option, Remedy
+from jbop._scalars import check_range
 from jbop.metrics import auc, calibration, costs, decisions
 from jbop.metrics.protocol import Metric, Thresholded
 
@@ -29,6 +30,7 @@ METRICS: dict[str, type[Metric]] = {
     "recall": decisions.Recall,
     "sensitivity": decisions.Sensitivity,
     "specificity": decisions.Specificity,
+    "selection_rate": decisions.SelectionRate,
     "precision": decisions.Precision,
     "ppv": decisions.PositivePredictiveValue,
     "npv": decisions.NegativePredictiveValue,
@@ -38,6 +40,8 @@ METRICS: dict[str, type[Metric]] = {
     "calibration": calibration.Calibration,
 }
 BUILT_IN = LOSSES | METRICS
+SCORE = "score"
+"""The metric of scores that are given in place of predictions."""
 
 _NAME_OF = {kind: name for name, kind in BUILT_IN.items()}
 # A function of `jbop.losses` has the same guard as its name.
@@ -66,6 +70,12 @@ def as_metric(asked: Any, argument: str, choices: dict[str, type[Metric]] = BUIL
     """From an object, a loss function, a name, or a name with its parameter, such as `"pinball(0.9)"`."""
     if isinstance(asked, Metric):
         return asked
+    if isinstance(asked, str) and asked == SCORE:
+        if choices is LOSSES:
+            raise InputError(
+                f"{SCORE!r} is a metric", argument, remedy=Remedy("pass {}", Option("metric", SCORE))
+            )
+        return costs.GivenScores()
     if isinstance(asked, type) and issubclass(asked, Metric):
         raise InputError(f"must be an object, such as {asked.__name__}(…), not its class", argument)
     if callable(asked) and choices is not METRICS:
@@ -82,13 +92,23 @@ def as_metric(asked: Any, argument: str, choices: dict[str, type[Metric]] = BUIL
     raise InputError(f"must be one of {', '.join(map(repr, choices))}, not {asked!r}", argument)
 
 
-def configured(metric: Metric, *, threshold: Any = 0.5, loss_range: Any = None) -> Metric:
+def configured(
+    metric: Metric, *, threshold: Any = 0.5, loss_range: Any = None, score_range: Any = None
+) -> Metric:
     """With the options that were given beside it. One that contradicts the object's own is refused."""
     if is_traced(threshold) or costs.ZeroOne(threshold=threshold).threshold != 0.5:
         if not isinstance(metric, Thresholded):
             raise InputError("applies only to 0-1 loss and to the metrics that count decisions", "threshold")
         metric = _with_option(metric, "threshold", threshold, default=0.5)
+    if score_range is not None:
+        if not isinstance(metric, costs.GivenScores):
+            raise InputError("applies only to scores that are given in place of predictions", "score_range")
+        metric = replace(metric, loss_range=costs.mirrored(check_range(score_range, "score_range")))  # type: ignore[arg-type]
     if loss_range is not None:
+        if isinstance(metric, costs.GivenScores):
+            raise InputError(
+                "does not apply to scores", "loss_range", remedy=Remedy("use {}", Option("score_range"))
+            )
         if not costs.takes_range(metric):
             raise InputError(f"does not apply to {name_of(metric)}, which has no per-row loss", "loss_range")
         metric = _with_option(metric, "loss_range", loss_range, default=None)
@@ -103,6 +123,8 @@ def name_of(metric: Metric) -> str:
     """Such as `"brier"` or `"pinball(q=0.9)"`, which `as_metric` reads back. One's own metric goes by its class."""
     if isinstance(metric, costs.FunctionLoss):
         return getattr(metric.function, "__name__", type(metric.function).__name__)
+    if isinstance(metric, costs.GivenScores):
+        return SCORE
     name = _NAME_OF.get(type(metric), type(metric).__name__)
     parameters = [f"{each}={getattr(metric, each)!r}" for each in _parameters(type(metric))]
     return f"{name}({', '.join(parameters)})" if parameters else name

@@ -83,10 +83,10 @@ def test_a_stored_partial_audit_of_subgroups_gives_the_stored_audit_of_the_same_
         assert_same(found[name], as_schema_3(load("audit-2.json"))[name])
 
 
-def test_a_partial_audit_of_version_1_is_written_again_as_version_2():
+def test_a_partial_audit_of_version_1_is_written_again_in_the_newest_version():
     earlier = jbop.PartialAudit.load(STORED / "partial-1.json")
     written = earlier.to_json()
-    assert (load("partial-1.json")["version"], json.loads(written)["version"]) == (1, 2)
+    assert (load("partial-1.json")["version"], json.loads(written)["version"]) == (1, 3)
     assert jbop.PartialAudit.from_json(written).audit() == earlier.audit()
 
 

@@ -92,7 +92,7 @@ def test_damaged_or_newer_files_are_refused():
         (text[:-9], "damaged"),
         ("[]", "not a saved"),
         (json.dumps(stored | {"keys": stored["keys"][1:]}), "damaged"),
-        (json.dumps(stored | {"version": 3}), "upgrade"),
+        (json.dumps(stored | {"version": 4}), "upgrade"),
     ]:
         with pytest.raises(jbop.InputError, match=message):
             jbop.PartialAudit.from_json(bad)

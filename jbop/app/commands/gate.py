@@ -72,18 +72,25 @@ def add_flags(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> int:
-    from jbop.app._file_input import describe_source, needs_all_rows, open_chunks, roles_of, sha256
+    from jbop.app._file_input import (
+        describe_source,
+        needs_all_rows,
+        open_chunks,
+        outcome_flags,
+        roles_of,
+        sha256,
+    )
     from jbop.app.files import find_parts
     from jbop.auditing.jobs.gate import candidate_argument, gate_rows
     from jbop.auditing.measured import Measured
     from jbop.metrics.names import as_metric
 
-    _flags.check_given(args, ("label", "group"))
     candidates: dict[str, list[str]] = {}
     for text in args.candidate:
         name, _, column = text.partition("=")
         candidates.setdefault(name, []).append(column or name)
     metrics = [Measured.of(as_metric(name, "metric")) for name in args.metric]
+    _flags.check_given(args, (*outcome_flags(args, metrics), "group"))
     models = {"generic": args.generic} | {
         candidate_argument(name): columns for name, columns in candidates.items()
     }
@@ -131,4 +138,5 @@ def _margins(args: Namespace) -> dict[str, Any]:
     margins = dict(args.margin or ())
     if len(margins) < len(args.margin or ()):
         raise InputError("is given twice for the same metric", "margin")
-    return dict.fromkeys(args.metric, margins.pop("", 0.0)) | margins
+    titles = [args.name] if args.name else args.metric
+    return dict.fromkeys(titles, margins.pop("", 0.0)) | margins

@@ -74,10 +74,11 @@ def _updated(args: Namespace) -> Any:
         # The operating system frees the lock however the process ends.
         with FileLock(f"{args.state.resolve()}.lock"):
             monitor = Monitor.load(args.state) if args.state.exists() else fresh
-            for name, value in monitor.settings.items():
-                if value != fresh.settings[name]:
+            for name in monitor.settings | fresh.settings:
+                started, asked = monitor.settings.get(name), fresh.settings.get(name)
+                if started != asked:
                     raise InputError(
-                        f"{args.state} was started with {name} {value!r}, not {fresh.settings[name]!r}; "
+                        f"{args.state} was started with {name} {started!r}, not {asked!r}; "
                         "keep the flags as they were, or start another --state on new rows"
                     )
             label = (

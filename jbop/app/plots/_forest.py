@@ -54,7 +54,9 @@ def forest(audit: Audit, ax: Axes | None = None) -> Axes:
     ax.set_yticks(range(len(groups)), names, parse_math=False, usetex=False)
     ax.set(xlim=(scale.low, scale.high), ylim=(len(groups) - 0.5, -0.5))
     ax.set_xlabel(
-        f"Benefit: {Measure.of(audit.options).improvement},\nwith {confidence(audit)} simultaneous intervals"
+        f"Benefit: {Measure.of(audit.options).improvement},\nwith {confidence(audit)} simultaneous intervals",
+        parse_math=False,
+        usetex=False,
     )
     ax.tick_params(top=len(groups) > 30, labeltop=len(groups) > 30)
     if len(groups) < len(audit.groups):

@@ -24,7 +24,7 @@ from jbop.auditing.inference.options import Inference, measured_of, method_of
 from jbop.auditing.inputs.checked_rows import CheckedRows, check_rows, rows_counted_from
 from jbop.auditing.inputs.columns import any_in_row
 from jbop.auditing.inputs.scored_rows import MODELS
-from jbop.auditing.options import AUDIT, DESIGN, GROUPING, PREDICTIONS, Options, takes
+from jbop.auditing.options import AUDIT, DESIGN, GIVEN_VALUES, GROUPING, PREDICTIONS, Options, takes
 from jbop.auditing.results.explanations import CurveBand, ExplanationAudit, GroupCurves
 from jbop.auditing.views.explanations import explanation_notes
 from jbop.auditing.views.text import counted
@@ -35,7 +35,7 @@ MIN_REFITS = 3
 
 
 @takes(
-    AUDIT - PREDICTIONS - {"out_of_fold", "num_groups"},
+    AUDIT - PREDICTIONS - GIVEN_VALUES - {"out_of_fold", "num_groups"},
     loss_range='`(low, high)` that `loss` can never leave. `"zero_one"` needs none.',
     method='Of the intervals: `"guarded"`, `"t"`, `"bootstrap"` or `"bernstein"`.',
     seed="Of the Shapley orders and the bootstrap.",

@@ -43,8 +43,10 @@ class Method(ABC):
             )
             raise InputError(fault, "method", remedy=USE_DEFAULT)
         if self.needs_range and math.isinf(measured.metric.width):
-            remedy = Remedy("declare its least and greatest value with {}", Option("loss_range"))
-            raise InputError(f"{self.name!r} needs a bounded loss", "method", remedy=remedy)
+            remedy = Remedy(
+                "declare its least and greatest value with {}", Option(f"{measured.row_value}_range")
+            )
+            raise InputError(f"{self.name!r} needs a bounded {measured.row_value}", "method", remedy=remedy)
         if self.needs_range and has_design:
             raise InputError(
                 f"{self.name!r} is not proven for weights or clusters", "method", remedy=USE_DEFAULT

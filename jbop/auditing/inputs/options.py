@@ -8,6 +8,7 @@ from jbop._errors import InputError
 
 MISSING = ("raise", "drop", "group")
 MAX_GROUPS = 1 << 17
+_LONGEST_NAME = 200
 
 
 def check_choice(value: Any, choices: Collection[str], argument: str) -> str:
@@ -21,6 +22,14 @@ def check_whole(value: Any, argument: str, least: int, most: int = 2**53) -> int
         wanted = f"of at least {least}" if most == 2**53 else f"from {least} to {most:,}"
         raise InputError(f"must be a whole number {wanted}, not {value!r}", argument)
     return int(value)
+
+
+def check_name(value: Any, argument: str) -> str:
+    if not isinstance(value, str) or not value.strip() or len(value) > _LONGEST_NAME:
+        raise InputError(
+            f"must be some text of up to {_LONGEST_NAME} characters, not {value!r:.80}", argument
+        )
+    return str(value)
 
 
 def check_flag(value: Any, argument: str) -> bool:

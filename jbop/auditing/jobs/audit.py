@@ -1,5 +1,6 @@
 """Audits of rows that fit in memory."""
 
+from dataclasses import replace
 from typing import Any
 
 from jbop._checks import refuse_tracers
@@ -11,6 +12,7 @@ from jbop.auditing.options import AUDIT, PREDICTIONS, Options, takes
 from jbop.auditing.results.audit import Audit
 from jbop.auditing.summaries.resident import summarize_on_gpu
 from jbop.auditing.summaries.summarize import summarize
+from jbop.metrics.names import SCORE
 
 
 @takes(AUDIT)
@@ -37,7 +39,7 @@ def audit(y: Any, generic: Any, personalized: Any, groups: Any, *, options: Opti
     return audit_columns(y, generic, personalized, groups, options)
 
 
-@takes(AUDIT - PREDICTIONS)
+@takes(AUDIT - PREDICTIONS - {"score_range"}, name="What sentences, tables and plots call the costs.")
 def audit_losses(generic_loss: Any, personalized_loss: Any, groups: Any, *, options: Options) -> Audit:
     """`audit` for per-row costs that are already computed. Lower is better.
 
@@ -47,6 +49,24 @@ def audit_losses(generic_loss: Any, personalized_loss: Any, groups: Any, *, opti
     'all_benefit'
     """
     return audit_columns(None, generic_loss, personalized_loss, groups, options)
+
+
+@takes(AUDIT - PREDICTIONS - {"loss_range"})
+def audit_scores(
+    generic_score: Any, personalized_score: Any, groups: Any, *, name: str = SCORE, options: Options
+) -> Audit:
+    """`audit` for per-row scores that are already computed, such as each user's NDCG. Higher is better.
+
+    `name` is what sentences, tables and plots call the score. Declare `score_range` if there is one: without it,
+    small groups get no bound.
+
+    >>> result = audit_scores([0.2] * 40, [0.7] * 40, ["a", "b"] * 20, name="NDCG", score_range=(0, 1))
+    >>> result.verdict, result.summary.endswith("Over all rows, NDCG rose from 0.20 to 0.70.")
+    ('all_benefit', True)
+    """
+    # Unnamed, it is the same audit as that of `metric="score"` elsewhere.
+    options = replace(options, metric=SCORE, name=None if name == SCORE else name)
+    return audit_columns(None, generic_score, personalized_score, groups, options)
 
 
 def audit_columns(y: Any, generic: Any, personalized: Any, groups: Any, options: Options) -> Audit:

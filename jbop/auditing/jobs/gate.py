@@ -12,7 +12,7 @@ from jbop.auditing.inputs.columns import as_frame
 from jbop.auditing.inputs.scored_rows import MODELS
 from jbop.auditing.jobs.conclusion import audit_of
 from jbop.auditing.measured import Measured
-from jbop.auditing.options import GATE, Options, takes
+from jbop.auditing.options import GATE, GIVEN_VALUES, PREDICTIONS, Options, takes
 from jbop.auditing.results.gate import Gate
 from jbop.auditing.summaries.chunks import Chunk, summarize_chunks
 from jbop.auditing.summaries.summary import LabelledSummary
@@ -49,7 +49,8 @@ def gate(
 
     Args:
         candidates: Each candidate's predictions under its name, or a dataframe with one column for each.
-        metrics: Names of `jbop.audit`'s losses and metrics, or loss functions.
+        metrics: Names of `jbop.audit`'s losses and metrics, or loss functions. With `["score"]`, `y` is None and the
+            models' columns hold scores, as in `jbop.audit_scores`. The metric then goes by its `name`, if it has one.
         table: A table as for `jbop.audit_table`, whose engine then sums the rows. `y`, `generic`, `groups`, `weights`,
             `clusters` and each candidate are then names of its columns, and `candidates` may be a list of names.
         margin: The harm that is tolerated: one number, or one under a metric's name. The others get 0.
@@ -154,6 +155,9 @@ def gate_metrics(metrics: Any, loss_range: Any, options: Options) -> dict[str, M
     plain = {_title(each, metric): metric for each, metric in zip(asked, listed, strict=True)}
     if len(plain) < len(asked):
         raise InputError("lists the same name twice", "metrics")
+    if any(metric.reads is Reads.COSTS for metric in listed):
+        return _given_scores(plain, loss_range, options)
+    Measured.of(listed[0], **options.keywords(GIVEN_VALUES))
     ranged = [name for name, metric in plain.items() if takes_range(metric)]
     ranges = _by_metric(loss_range, ranged or list(plain), "loss_range")
     takes_most = max(listed, key=lambda metric: (metric.reads.are_decided, metric.reads.has_classes))
@@ -168,6 +172,16 @@ def gate_metrics(metrics: Any, loss_range: Any, options: Options) -> dict[str, M
         name: Measured.of(metric, loss_range=ranges.get(name), **applying_to(metric.reads))
         for name, metric in plain.items()
     }
+
+
+def _given_scores(metrics: dict[str, Metric], loss_range: Any, options: Options) -> dict[str, Measured]:
+    (title, metric), *others = metrics.items()
+    if others:
+        raise InputError(
+            "can list nothing beside given scores, since the columns then hold no predictions", "metrics"
+        )
+    applying = options.keywords(GIVEN_VALUES | PREDICTIONS - {"loss", "metric"})
+    return {options.name or title: Measured.of(metric, loss_range=loss_range, **applying)}
 
 
 def _title(asked: Any, metric: Metric) -> str:

@@ -63,7 +63,8 @@ class Monitor(Result):
         MONITOR,
         loss='`"zero_one"` or `"brier"`, or any other loss with a `loss_range`. With neither this nor `metric`, the '
         "batches hold costs, and their `y` is None.",
-        measured='In its place: `"accuracy"`, `"recall"`, `"specificity"` or `"net_benefit"`.',
+        metric='In its place: `"accuracy"`, `"recall"`, `"specificity"`, `"net_benefit"` or `"selection_rate"`. With '
+        '`"score"` and a `score_range`, the batches hold scores, and their `y` is None.',
         alpha="The accepted chance of ever raising a false alarm.",
         bins='For a numeric group column, its cuts, as in `{"age": [30, 50]}`.',
         out_of_fold="Predictions from cross-validation are not independent, so True is refused.",
@@ -82,6 +83,8 @@ class Monitor(Result):
             margin=inference.margin,
             threshold=DECLARED["threshold"].default if measured.threshold is None else measured.threshold,
             loss_range=None if measured.loss_range is None else list(measured.loss_range),
+            score_range=None if measured.score_range is None else list(measured.score_range),
+            name=measured.title,
             missing=grouping.missing,
             positive=reading.positive,
             classes=None if reading.classes is None else list(reading.classes),
@@ -180,10 +183,12 @@ def _check_watchable(measured: Measured, options: Options) -> None:
             "metric",
         )
     if np.isinf(measured.metric.width):
+        noun = measured.row_value
         remedy = Remedy(
-            "declare its least and greatest value with {}, and cap it if it has none", Option("loss_range")
+            "declare its least and greatest value with {}, and cap it if it has none", Option(f"{noun}_range")
         )
-        raise InputError("a monitor needs a loss with a known range", "loss", remedy=remedy)
+        argument = "loss" if measured.is_loss else "metric"
+        raise InputError(f"a monitor needs a {noun} with a known range", argument, remedy=remedy)
     if options.out_of_fold:
         raise InputError(
             "a monitor needs independent rows, which out-of-fold predictions are not", "out_of_fold"

@@ -9,7 +9,7 @@ from jbop.auditing.inference.options import Inference
 from jbop.auditing.inputs.scored_rows import ScoredRows, read_models
 from jbop.auditing.jobs.audit import audit_rows
 from jbop.auditing.measured import Measured
-from jbop.auditing.options import AUDIT, PREDICTIONS, Options, takes
+from jbop.auditing.options import AUDIT, GIVEN_VALUES, PREDICTIONS, Options, takes
 from jbop.auditing.results.audit import GroupResult, Interval
 from jbop.auditing.results.risk import GroupRisk, RiskAudit
 from jbop.metrics.costs import GivenCosts
@@ -24,7 +24,8 @@ class CostsAgainstMiddle(GivenCosts):
 
 
 @takes(
-    AUDIT - PREDICTIONS - {"margin", "epsilon", "out_of_fold"}, alpha="The chance that any interval misses."
+    AUDIT - PREDICTIONS - GIVEN_VALUES - {"margin", "epsilon", "out_of_fold"},
+    alpha="The chance that any interval misses.",
 )
 def audit_risk(losses: Any, groups: Any, *, options: Options) -> RiskAudit:
     """Each group's risk with an interval, from the `[rows]` losses of one model of any kind on held-out rows.

@@ -22,6 +22,7 @@ from jbop.auditing.planning._rules import Rules
 from jbop.auditing.results.audit import Audit
 from jbop.auditing.views.metric_words import words_of
 from jbop.metrics import Reads
+from jbop.metrics.costs import declared_range
 from jbop.stats.inference.evidence import rests_on_rows_seen
 from jbop.stats.inference.folds import fold_cost
 from jbop.stats.inference.intervals import MIN_UNITS
@@ -58,7 +59,7 @@ def measured(audit: Audit, margin: float = 0.0) -> Pilot:
     spread = np.nan_to_num(column("standard_error") * np.sqrt(units))
     counted = rows if settings.clustered else units
     variance = np.nan_to_num(std**2 * safe_divide(counted - 1, counted))
-    may_be_errors = settings.loss_range is not None and metric.width == 1 and not settings.has_design
+    may_be_errors = declared_range(metric) is not None and metric.width == 1 and not settings.has_design
     is_ternary = metric.is_ternary or (may_be_errors and _is_ternary(mean, variance, np.nan_to_num(skewness)))
     inference = settings.inference.with_options(margin=margin)
     costs = column("generic"), column("personalized")

@@ -116,6 +116,8 @@ def _plan(pilot: Pilot, epsilon: float, power: float, audit: Audit | None) -> Pl
             "loss": planned.name if planned.is_loss else None,
             "metric": None if planned.is_loss else planned.name,
             "loss_range": planned.loss_range and list(planned.loss_range),
+            "score_range": planned.score_range and list(planned.score_range),
+            "name": planned.title,
             "alpha": inference.alpha,
             "method": inference.method.name,
             "weighted": rules.weighted,

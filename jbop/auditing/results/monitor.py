@@ -12,16 +12,16 @@ from jbop.auditing.inputs.groups import GroupingOptions
 from jbop.auditing.inputs.labels import Label
 from jbop.auditing.json_records import Count, check_stored, check_version, from_plain, reading, to_plain
 from jbop.auditing.measured import Measured
-from jbop.auditing.options import Options
+from jbop.auditing.options import MEASURE, Options
 from jbop.stats.anytime import STAKES
 
-VERSION = 1
+VERSION = 2
 _NOUN = "monitor"
 
 _Figure = Annotated[float, msgspec.Meta(ge=-1e60, le=1e60)]
 
 
-class MonitorSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+class MonitorSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
     """`measure` is the name of the loss or metric."""
 
     measure: str
@@ -35,10 +35,12 @@ class MonitorSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     classes: list[Label] | None
     depth: int | None
     bins: dict[str, list[float]]
+    score_range: list[float] | None = None
+    name: str | None = None
 
     @property
     def measured(self) -> Measured:
-        options = {name: getattr(self, name) for name in ("loss_range", "positive", "classes", "threshold")}
+        options = {name: getattr(self, name) for name in MEASURE - {"loss", "metric"}}
         return Measured.stored(self.measure, **options)
 
     @property

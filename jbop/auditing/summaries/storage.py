@@ -1,6 +1,6 @@
 """The saved form of a partial audit: versioned JSON, in which every float survives exactly.
 
-The newest version is written. Version 1 lacks most of the fields that have defaults here, so one reader opens both.
+The newest version is written. The earlier ones lack fields that have defaults here, so one reader opens all.
 """
 
 import json
@@ -23,7 +23,7 @@ from jbop.metrics.protocol import Guard
 from jbop.stats.moments import Moments, central_sums
 from jbop.stats.summary import FLOAT64_ROUNDING, Summary
 
-VERSION = 2
+VERSION = 3
 _NOUN = "partial audit"
 _SLACK = 1 + 1e-6
 
@@ -44,6 +44,8 @@ class _StoredSettings(_Stored):
     threshold: float | list[float] | None = None
     bins: dict[str, list[float]] = {}
     depth: int | None = None
+    score_range: tuple[float, float] | None = None
+    name: str | None = None
 
 
 class _StoredClasses(_Stored):
@@ -116,6 +118,8 @@ def dumps(summary: LabelledSummary, parts: frozenset[str], chunks: int) -> str:
         measured.threshold,
         {name: np.asarray(cuts).tolist() for name, cuts in grouping.bins.items()},
         grouping.depth,
+        measured.score_range,
+        measured.title,
     )
     rounding = None if totals.rounding == FLOAT64_ROUNDING else totals.rounding
     by_model = key_order(("model", "label"), {})
@@ -167,6 +171,8 @@ def _summary(stored: _StoredPartial) -> LabelledSummary:
     measured = Measured.stored(
         settings.loss,
         loss_range=settings.loss_range,
+        score_range=settings.score_range,
+        name=settings.name,
         positive=settings.positive,
         classes=settings.classes,
         threshold=0.5 if settings.threshold is None else settings.threshold,

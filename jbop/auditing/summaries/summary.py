@@ -158,6 +158,8 @@ class LabelledSummary:
         return {
             "loss": measured.name,
             "loss_range": measured.loss_range,
+            "score_range": measured.score_range,
+            "name": measured.title,
             "positive": measured.reading.positive,
             "classes": measured.reading.classes,
             "threshold": measured.reading.thresholds,

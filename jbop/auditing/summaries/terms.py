@@ -43,7 +43,8 @@ def row_terms(measured: Measured, rows: ScoredRows, part: slice) -> list[Terms]:
     y = None if rows.targets is None else rows.targets[part]
     predictions = [values[part] for values in rows.predictions]
     if y is None:
-        metric = GivenCosts(loss_range=measured.loss_range)
+        if metric.reads is not Reads.COSTS:  # a function has already made the costs
+            metric = GivenCosts(loss_range=measured.loss_range)
         predictions = [check_flat(*each) for each in zip(predictions, rows.arguments, strict=True)]
     if y is not None and metric.reads is Reads.DECISIONS:
         y, *predictions = (values.astype(np.int8, copy=False) for values in (y, *predictions))
@@ -69,7 +70,7 @@ def _checked(measured: Measured, terms: Terms, rows: ScoredRows, count: int) -> 
     costs = generic.astype(float, copy=False), personalized.astype(float, copy=False)
     if limits := measured.cost_limits:
         for argument, each in zip(rows.arguments, costs, strict=True):
-            _check_costs(each, argument, *limits)
+            _check_costs(measured, each, argument, *limits)
     return replace(terms, costs=costs)
 
 
@@ -81,10 +82,14 @@ def _check_requirements(metric: Metric, y: Any, predictions: np.ndarray, argumen
             raise InputError(f"must be {needed.wanted}, but holds {values[row]}", name, row)
 
 
-def _check_costs(costs: np.ndarray, argument: str, low: float, high: float, wanted: str) -> None:
+def _check_costs(
+    measured: Measured, costs: np.ndarray, argument: str, low: float, high: float, wanted: str
+) -> None:
     if not low <= costs.min() <= costs.max() <= high:
         row = first_row(~((costs >= low) & (costs <= high)))
-        raise InputError(f"has a cost of {costs[row]:g}, but costs must {wanted}", argument, row)
+        noun = "score" if measured.are_scores else "cost"
+        value = measured.as_given(costs[row])
+        raise InputError(f"has a {noun} of {value:g}, but {noun}s must {wanted}", argument, row)
 
 
 def _called(loss: FunctionLoss, y: np.ndarray, predictions: np.ndarray) -> np.ndarray:

@@ -103,4 +103,7 @@ class Measure:
 
 
 def capitalized(text: str) -> str:
+    """A first word with capitals of its own, such as "nDCG", stays as it is."""
+    if any(letter.isupper() for letter in text.partition(" ")[0]):
+        return text
     return text[:1].upper() + text[1:]

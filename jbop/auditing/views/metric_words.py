@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from jbop import metrics
 from jbop.auditing.measured import Measured
 from jbop.auditing.views.effects import Effect
+from jbop.auditing.views.text import printable
 
 
 @dataclass(frozen=True)
@@ -71,6 +72,13 @@ _WORDS: dict[type, MetricWords] = {
         undefined_when="with only events",
         effect=Effect("false alarm", "false alarms", is_wanted=False, among="non-cases"),
     ),
+    metrics.SelectionRate: MetricWords(
+        "selection rate",
+        "the share of rows that a model flags",
+        caveat="The selection rate counts being flagged as a gain, as for a loan or a place, whatever the label. It "
+        "does not show whether the right people are flagged.",
+        effect=Effect("selected", "selected", is_wanted=True),
+    ),
     metrics.NetBenefit: MetricWords(
         "net benefit",
         "the events flagged per row, less the false alarms, each priced at the odds of the threshold",
@@ -111,6 +119,10 @@ _WORDS: dict[type, MetricWords] = {
 
 def words_of(measured: Measured) -> MetricWords:
     metric = measured.metric
+    if measured.title is not None:
+        return MetricWords(printable(measured.title))
+    if measured.are_scores:
+        return MetricWords("mean score")
     if measured.is_own:
         return _of_own(measured)
     if isinstance(metric, metrics.Pinball):

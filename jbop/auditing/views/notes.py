@@ -18,7 +18,7 @@ from jbop.auditing.views.metric_words import words_of
 from jbop.auditing.views.text import counted, group_names
 from jbop.losses import LOG_CLIP
 from jbop.metrics import Metric
-from jbop.metrics.costs import takes_range
+from jbop.metrics.costs import declared_range, takes_range
 from jbop.metrics.protocol import Ends
 from jbop.stats.inference.intervals import GUARANTEES, MIN_UNITS
 
@@ -52,7 +52,7 @@ def audit_notes(groups: tuple[GroupResult, ...], settings: AuditSettings, clippe
     if guarantees[SMALL_SAMPLE]:
         notes.append(
             f"The guarantee{scope(SMALL_SAMPLE)} is small-sample: it rests on the known range of the "
-            f"{'loss' if takes_range(metric) else 'predictions'}, and was checked by simulation, not proven."
+            f"{_ranged(settings) or 'predictions'}, and was checked by simulation, not proven."
         )
     if guarantees[ASYMPTOTIC]:
         notes.append(
@@ -138,6 +138,12 @@ def borrowing_notes(groups: Sequence[GroupResult], is_borrowed: Ends, settings: 
     return notes
 
 
+def _ranged(settings: AuditSettings) -> str:
+    """What the user can declare a range of, if anything."""
+    measured = settings.measured
+    return measured.row_value if measured.are_scores or takes_range(measured.metric) else ""
+
+
 def _asymptotic_assumption(settings: AuditSettings, metric: Metric, method: Method) -> str:
     if method.needs_range:
         return ""
@@ -147,11 +153,12 @@ def _asymptotic_assumption(settings: AuditSettings, metric: Metric, method: Meth
             "overconfident for small groups and rare events"
         )
     assumptions = []
-    if settings.loss_range is None and (settings.clustered or not metric.rests_on_range):
+    if declared_range(metric) is None and (settings.clustered or not metric.rests_on_range):
         unseen = [] if metric.rests_on_range else ["rare row"]
         if settings.clustered:
             unseen.append("unseen cluster")
-        remedy = " (declaring a loss range removes this assumption)" if takes_range(metric) else ""
+        ranged = _ranged(settings)
+        remedy = f" (declaring a {ranged} range removes this assumption)" if ranged else ""
         assumptions.append(f"no {' or '.join(unseen)} is far worse than those seen{remedy}")
     if settings.has_design:
         assumptions.append(f"no unseen {'cluster' if settings.clustered else 'row'} far outweighs those seen")
@@ -175,7 +182,8 @@ def _needs(settings: AuditSettings, metric: Metric, method: Method, units: str) 
         needs = f"it takes {MIN_UNITS} {units}"
         return f"{needs}, and a benefit that varies" if metric.width == np.inf else needs
     if method.guards:
-        return f"it takes {MIN_UNITS} {units} and a benefit that varies, or a declared loss range"
+        ranged = settings.measured.row_value
+        return f"it takes {MIN_UNITS} {units} and a benefit that varies, or a declared {ranged} range"
     return f"it takes {units} whose benefit varies"
 
 

@@ -4,6 +4,7 @@ import decimal
 import math
 from collections.abc import Sequence
 
+from jbop.auditing.measured import Measured
 from jbop.auditing.results.audit import Audit, GroupResult
 from jbop.auditing.views.findings import (
     has_loss,
@@ -13,7 +14,7 @@ from jbop.auditing.views.findings import (
     worst_first,
 )
 from jbop.auditing.views.measure import Measure, capitalized
-from jbop.auditing.views.text import counted, group_names
+from jbop.auditing.views.text import counted, group_names, printable
 from jbop.metrics import Reads
 from jbop.metrics.protocol import Guard
 
@@ -176,7 +177,13 @@ def proviso(audits: Sequence[Audit]) -> str:
         shift = min(group.tipping_loss / (group.units or 1) for group in groups)
         return f", if no unseen {unit} would move a group's mean by more than {_rounded_down(shift)}"
     least = min(group.tipping_loss for group in groups)
-    return f", counting no one person's extra loss as more than {_rounded_down(least)}"
+    return f", counting no one person's {_own_harm(options.measured)} as more than {_rounded_down(least)}"
+
+
+def _own_harm(measured: Measured) -> str:
+    if measured.are_scores:
+        return f"drop in {printable(measured.title or 'score')}"
+    return "extra loss" if measured.title is None else f"rise in {printable(measured.title)}"
 
 
 def _lacks_range(audit: Audit) -> bool:

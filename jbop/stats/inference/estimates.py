@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from jbop._numerics import AnyArray, namespace, safe_divide
+from jbop.metrics import Reads
 from jbop.metrics.costs import takes_range
 from jbop.metrics.protocol import DistanceEstimate, Estimate, RankEstimate
 from jbop.stats.inference.delong import guarded_delong
@@ -100,7 +101,7 @@ def estimate(
 
 def _cost_size(summary: Summary) -> AnyArray:
     """What rounding is a share of: the costs, or 1 for a figure that is itself a share."""
-    if not takes_range(summary.metric):
+    if not (takes_range(summary.metric) or summary.metric.reads is Reads.COSTS):
         return namespace(summary.worst).ones_like(summary.worst[:, 0])
     return safe_divide(abs(summary.generic) + abs(summary.personalized), summary.moments.weight).max(1)
 

@@ -39,11 +39,11 @@ from jbop.auditing.jobs.estimator._outputs import Outputs
 from jbop.auditing.jobs.estimator._result import EstimatorAudit
 from jbop.auditing.jobs.estimator._validation import Validation, fit_folds, shared_methods
 from jbop.auditing.measured import Measured
-from jbop.auditing.options import AUDIT, DESIGN, Options, takes
+from jbop.auditing.options import AUDIT, DESIGN, GIVEN_VALUES, Options, takes
 from jbop.metrics import Reads
 
 # The estimator names its own classes, and its predictions are out of fold, which rules out repeated looks.
-_OPTIONS = AUDIT - {"classes", "out_of_fold", "num_groups"}
+_OPTIONS = AUDIT - GIVEN_VALUES - {"classes", "out_of_fold", "num_groups"}
 
 
 @takes(

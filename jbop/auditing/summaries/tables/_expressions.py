@@ -12,7 +12,7 @@ from jbop import metrics
 from jbop._errors import InputError
 from jbop.auditing.measured import Measured
 from jbop.losses import LOG_CLIP
-from jbop.metrics.costs import GivenCosts
+from jbop.metrics.costs import GivenCosts, GivenScores
 from jbop.metrics.protocol import Ends, Guard, Terms
 
 ByClass = Sequence[nw.Expr]
@@ -81,6 +81,10 @@ def _given(_: Any, y: ByClass, costs: ByClass) -> nw.Expr:
     return costs[0]
 
 
+def _given_scores(_: Any, y: ByClass, scores: ByClass) -> nw.Expr:
+    return 0.0 - scores[0]
+
+
 def _brier_extremes(generic: ByClass, personalized: ByClass) -> Ends:
     pairs = list(zip(generic, personalized, strict=True))
     if len(pairs) == 1:
@@ -119,6 +123,7 @@ _COSTS: dict[type, Callable[[Any, ByClass, ByClass], nw.Expr]] = {
     metrics.Pinball: _pinball,
     metrics.Tweedie: _tweedie,
     GivenCosts: _given,
+    GivenScores: _given_scores,
 }
 _EXTREMES: dict[type, Callable[[ByClass, ByClass], Ends]] = {
     metrics.Brier: _brier_extremes,

@@ -174,10 +174,12 @@ class TableJob:
         costs = [nw.col(plan.add(cost)) for cost in entry.costs]
         if limits := self.measured.cost_limits:
             low, high, wanted = limits
+            what = f"an impossible {self.measured.row_value}"
+            remedy = Remedy(f"{'scores' if self.measured.are_scores else 'costs'} must {wanted}")
             for model, cost in zip(self.models, costs, strict=True):
-                what, remedy = "an impossible loss", Remedy(f"costs must {wanted}")
+                shown = self.measured.as_given(cost)
                 plan.refuse(
-                    RowFault(plan.table.models[model][0], what, ~cost.is_between(low, high), cost, remedy)
+                    RowFault(plan.table.models[model][0], what, ~cost.is_between(low, high), shown, remedy)
                 )
         least, greatest = (plan.add(costs[0] - costs[1], kind, stage=2) for kind in ("min", "max"))
         plan.benefits.append(least)
