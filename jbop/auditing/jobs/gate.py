@@ -18,7 +18,7 @@ from jbop.auditing.summaries.chunks import Chunk, summarize_chunks
 from jbop.auditing.summaries.summary import LabelledSummary
 from jbop.auditing.summaries.tables import NamedTable, listed_names, summarize_table
 from jbop.metrics import Metric, Reads
-from jbop.metrics.costs import takes_range
+from jbop.metrics.costs import FunctionLoss, takes_range
 from jbop.metrics.names import Loss, as_metric, name_of
 
 MOST_AUDITS = 1000
@@ -152,9 +152,7 @@ def gate_metrics(metrics: Any, loss_range: Any, options: Options) -> dict[str, M
             f'must list one or more names, as in ["brier", "recall"], not {metrics!r}', "metrics"
         )
     listed = [as_metric(each, "metrics") for each in asked]
-    plain = {_title(each, metric): metric for each, metric in zip(asked, listed, strict=True)}
-    if len(plain) < len(asked):
-        raise InputError("lists the same name twice", "metrics")
+    plain = _titled(asked, listed)
     if any(metric.reads is Reads.COSTS for metric in listed):
         return _given_scores(plain, loss_range, options)
     Measured.of(listed[0], **options.keywords(GIVEN_VALUES))
@@ -182,6 +180,30 @@ def _given_scores(metrics: dict[str, Metric], loss_range: Any, options: Options)
         )
     applying = options.keywords(GIVEN_VALUES | PREDICTIONS - {"loss", "metric"})
     return {options.name or title: Measured.of(metric, loss_range=loss_range, **applying)}
+
+
+def _titled(asked: Collection[Any], listed: list[Metric]) -> dict[str, Metric]:
+    """Different functions that have one name, as all lambdas do, are numbered from the second on."""
+    titled: dict[str, Metric] = {}
+    for each, metric in zip(asked, listed, strict=True):
+        name = title = _title(each, metric)
+        number = 1
+        while title in titled:
+            if titled[title] == metric:
+                raise InputError("lists the same name twice", "metrics")
+            number += 1
+            title = f"{name} {number}"
+        if number > 1 and isinstance(metric, FunctionLoss):
+            metric = replace(metric, function=_renamed(metric.function, title))
+        titled[title] = metric
+    return titled
+
+
+def _renamed(function: Callable[..., Any], name: str) -> Callable[..., Any]:
+    """So that the sentences, and a stored gate, tell it from the first."""
+    renamed: Any = partial(function)
+    renamed.__name__ = name
+    return renamed
 
 
 def _title(asked: Any, metric: Metric) -> str:

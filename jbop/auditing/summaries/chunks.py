@@ -1,6 +1,7 @@
 """From chunks of rows to their summaries, in constant memory."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import groupby
 from typing import Any
 
 from jbop._errors import InputError
@@ -28,24 +29,36 @@ def summarize_chunks(
     pending: list[Pending] = []
     known, given, count = [ClassesSeen()] * len(jobs), 0, 0
     for chunk in chunks:
-        models = {argument: chunk[argument] for _, arguments in jobs for argument in arguments}
         design = chunk.get("weights"), chunk.get("clusters")
-        # The device is still at work on the chunk before while the host prepares this one.
-        with rows_counted_from(given):
-            rows = read_models(
-                chunk.get("y"), models, chunk["groups"], *design, [m.reading for m, _ in jobs], options
-            )
-            scored = [
-                (m, score_rows(rows, names, m.reading, seen))
-                for (m, names), seen in zip(jobs, known, strict=True)
-            ]
-            started = start_summaries(scored, keeps_rows=keeps_rows)
+        started: list[Pending] = []
+        for shared in _sharing_rows(jobs, options):
+            models = {argument: chunk[argument] for job in shared for argument in jobs[job][1]}
+            readings = [jobs[job][0].reading for job in shared]
+            # The device is still at work on the chunk before while the host prepares this one.
+            with rows_counted_from(given):
+                rows = read_models(chunk.get("y"), models, chunk["groups"], *design, readings, options)
+                scored = []
+                for job in shared:
+                    measured, names = jobs[job]
+                    each = score_rows(rows, names, measured.reading, known[job])
+                    known[job] |= each.classes
+                    scored.append((measured, each))
+                started += start_summaries(scored, keeps_rows=keeps_rows)
         totals, pending = _added(totals, pending), started
-        known = [seen | each.classes for seen, (_, each) in zip(known, scored, strict=True)]
         given, count = given + rows.given, count + 1
     if not count:
         raise InputError("is empty, so there are no rows to audit", "chunks")
     return _added(totals, pending), count
+
+
+def _sharing_rows(
+    jobs: Sequence[tuple[Measured, tuple[str, str]]], options: GroupingOptions
+) -> list[list[int]]:
+    """Where gaps drop rows, each candidate has rows of its own, so that its gaps cannot excuse another."""
+    positions = range(len(jobs))
+    if options.missing != "drop":
+        return [list(positions)]
+    return [list(run) for _, run in groupby(positions, key=lambda job: jobs[job][1])]
 
 
 def _added(totals: list[LabelledSummary], pending: list[Pending]) -> list[LabelledSummary]:

@@ -45,6 +45,7 @@ from jbop.auditing.views.sections import (
     guarantee,
     outcome_in_brief,
     plot_guide,
+    rows_in_brief,
     rows_used,
     same_rows,
     shown_settings,
@@ -140,9 +141,53 @@ def _outcome(verdict: str) -> str:
 
 
 def _limits(gate: Gate) -> list[str]:
-    """All of a gate's audits have the same rows and groups."""
-    audit = _first_audit(gate)
-    return [*filter(None, [still_to_come(audit)]), *not_covered(audit)]
+    """What the verdicts do not cover. Candidates differ in that only where their own gaps drop rows."""
+    audits = _each_candidate(gate)
+    holders: dict[str, list[str]] = {}
+    for name, audit in audits.items():
+        for sentence in *filter(None, [still_to_come(audit)]), " ".join(not_covered(audit)):
+            holders.setdefault(sentence, []).append(printable(name))
+    sentences = [
+        sentence if len(names) == len(audits) else f"For {joined(names)}: {sentence}"
+        for sentence, names in holders.items()
+        if sentence
+    ]
+    if fewer := _with_fewer_rows(gate):
+        more = [f"{len(fewer) - _MOST_DESCRIBED:,} more"] if len(fewer) > _MOST_DESCRIBED else []
+        names = joined([*map(printable, fewer[:_MOST_DESCRIBED]), *more])
+        sentences.append(
+            f"Each candidate is judged on the rows for which it has predictions, which leaves fewer rows for {names}."
+        )
+    return sentences
+
+
+def _each_candidate(gate: Gate) -> dict[str, Audit]:
+    """One audit of each, since its audits all have the same rows and groups."""
+    metric = gate.metrics[0]
+    return {name: gate.audits[name, metric] for name in gate.candidates}
+
+
+def _with_fewer_rows(gate: Gate) -> list[str]:
+    used = {name: audit.rows["used"] or 0 for name, audit in _each_candidate(gate).items()}
+    most = max(used.values())
+    return [name for name, rows in used.items() if rows < most]
+
+
+def _row_counts(gate: Gate) -> list[str]:
+    if not _with_fewer_rows(gate):
+        return [f"Rows: {rows_in_brief(_first_audit(gate))}."]
+    return [
+        f"Rows of {printable(name)}: {rows_in_brief(audit)}." for name, audit in _each_candidate(gate).items()
+    ]
+
+
+def _rows_used(gate: Gate) -> list[Section]:
+    if not _with_fewer_rows(gate):
+        return rows_used(_first_audit(gate))
+    sections: list[Section] = [Heading("Rows used")]
+    for name, audit in _each_candidate(gate).items():
+        sections += [Heading(["Candidate ", isolated(printable(name))], level=3), *rows_used(audit)[1:]]
+    return sections
 
 
 def _audits_notes(gate: Gate) -> list[str]:
@@ -243,7 +288,7 @@ def _notes(gate: Gate) -> list[str]:
         "BoP is how much better the candidate does than the generic model, so positive means helped.",
         f"Low and high bound it with {confidence(first)} confidence, for all candidates, metrics and groups at once.",
         "With the same confidence, no candidate passes or fails wrongly. The verdict on one metric is only a guide.",
-        "Rows: {given:,} given, {used:,} used, {dropped:,} dropped.".format(**first.rows),
+        *_row_counts(gate),
     ]
     return [*lines, *_audits_notes(gate)]
 
@@ -277,7 +322,7 @@ def _page(
         sections=[
             *_overview(gate, generic, most),
             *_each_audit(gate, generic, most),
-            *rows_used(_first_audit(gate)),
+            *_rows_used(gate),
             *assumptions(_audits_notes(gate)),
         ],
         record=page_record(_settings(gate), gate.to_dict(), input_hash=input_hash, source=source),
@@ -316,10 +361,11 @@ def _overview(gate: Gate, generic: str | None, most: int) -> list[Section]:
             found = link(capitalized(audit_finding(audit)), _anchor(row, column))
             cells.append(Cell(found, title, TONES[audit.verdict]))
         rows.append(Row(printable(name), cells))
+    compared_on = "the rows for which it has predictions" if _with_fewer_rows(gate) else same_rows(first)
     comparison: Text = [
         "Each candidate was compared with ",
         bold(isolated(generic)) if generic else "the generic model",
-        f" on {same_rows(first)}. With {confidence(first)} confidence, no candidate passes or fails wrongly. "
+        f" on {compared_on}. With {confidence(first)} confidence, no candidate passes or fails wrongly. "
         "The verdict on a single metric is only a guide.",
     ]
     guide: Text = [

@@ -200,6 +200,10 @@ def row_counts(rows: Mapping[str, Any]) -> str:
     return f"{counted(rows['given'], 'row')} given, {rows['used']:,} used, {rows['dropped']:,} dropped."
 
 
+def rows_in_brief(audit: Audit) -> str:
+    return "{given:,} given, {used:,} used, {dropped:,} dropped".format(**audit.rows)
+
+
 def rows_used(audit: Audit) -> list[Section]:
     sentences = [row_counts(audit.rows)]
     if audit.rows["dropped"]:

@@ -7,6 +7,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import jbop
+from jbop.app.cli import main
 from tests.auditing.tables import classifiers, small_audit
 
 Y, GENERIC, PERSONALIZED, GROUPS = classifiers(6000)
@@ -70,6 +71,28 @@ def test_it_survives_json_and_refuses_a_missing_audit():
 def test_bad_input_names_its_cause(options, message):
     with pytest.raises(jbop.InputError, match=message):
         gate(**options)
+
+
+def test_two_lambdas_are_two_metrics():
+    metrics = [lambda y, p: abs(y - p), lambda y, p: (y - p) ** 2]
+    found = jbop.gate([0, 1], [0.5, 0.5], {"a": [0.25, 0.75]}, ["f", "f"], metrics=metrics)
+    assert {metric: audit.overall.bop for (_, metric), audit in found.audits.items()} == {
+        "<lambda>": 0.25,
+        "<lambda> 2": 0.1875,
+    }
+    assert str(jbop.Gate.from_dict(found.to_dict())) == str(found)
+
+
+def test_gaps_in_a_file_excuse_no_other_candidate(tmp_path, capsys):
+    rows = [f"{y},0.5,{0.4 + 0.2 * y},{0.4 + 0.2 * y},f" for y in [0, 1] * 300]
+    rows += [f"{y},0.5,{1 - y},,f" for y in [0, 1] * 100]
+    path = tmp_path / "rows.csv"
+    path.write_text("\n".join(["y,old,bad,gappy,sex", *rows]))
+    flags = (
+        "--label y --generic old --candidate bad --candidate gappy --group sex --metric brier --missing drop"
+    )
+    main(["gate", str(path), *flags.split(), "--json"])
+    assert json.loads(capsys.readouterr().out)["verdicts"] == {"bad": "some_harmed", "gappy": "all_benefit"}
 
 
 @pytest.mark.parametrize("backend", ["pandas", "polars", "pyarrow"])
