@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-spark test-lowest test-device lint notebooks bench validity
+.PHONY: demo test test-engines test-lowest test-device lint notebooks bench validity
 
 # Compiled code is kept between runs. It is code that JAX will run, so the folder is private.
 CACHE := $(VENV)/compiled
@@ -20,12 +20,13 @@ test: lint notebooks
 	$(PYTEST) tests $(addprefix --ignore=,$(MOSTLY_COMPILING))
 	$(PYTEST) $(QUICK) $(MOSTLY_COMPILING)
 
-# The audits of tables on a local Spark, and through Ibis.
-test-spark:
+# The audits of tables on a local PostgreSQL and a local Spark, which the tests start and stop, and through Ibis.
+test-engines:
+	@$(PYTHON) bench/local_postgres.py
 	@"$${JAVA_HOME:+$$JAVA_HOME/bin/}java" -version 2>/dev/null || \
 		{ echo "Spark needs Java 17 or later: install it, or set JAVA_HOME." >&2; exit 1; }
-	$(MAKE) $(VENV)/with-spark
-	$(BIN)/pytest -q -m spark tests/auditing/engines
+	$(MAKE) $(VENV)/with-engines
+	$(BIN)/pytest -q -m engines tests/auditing/engines
 
 # The quick core, which uses every dependency, on the lowest versions that pyproject.toml allows.
 LOWEST := $(VENV)/lowest

@@ -6,7 +6,7 @@ import pytest
 
 import jbop
 
-HEAVY = [pytest.param(name, marks=pytest.mark.spark) for name in ("ibis", "spark")]
+HEAVY = [pytest.param(name, marks=pytest.mark.engines) for name in ("ibis", "postgres", "spark")]
 ROWS = 900
 BASIC = {"label": "y", "generic": "p0", "personalized": "p1", "groups": ["sex", "band"]}
 PETS = ["dog", "cat", "o'wl"]

@@ -20,6 +20,18 @@ def spark():
         yield session
 
 
+@pytest.fixture(scope="session")
+def postgres():
+    import ibis
+
+    from bench.local_postgres import local_postgres
+
+    with local_postgres() as login:
+        connection = ibis.postgres.connect(**login)
+        yield connection
+        connection.disconnect()
+
+
 @pytest.fixture
 def on_engine(request, tmp_path):
     def files(table):
@@ -34,6 +46,17 @@ def on_engine(request, tmp_path):
 
         return ibis.duckdb.connect().read_parquet(files(table))
 
+    def postgres(table):
+        """Copied in, since Ibis would turn NaN into null."""
+        import ibis
+
+        server, name = request.getfixturevalue("postgres"), f"t{uuid.uuid4().hex}"
+        created = server.create_table(name, schema=ibis.Schema.from_pyarrow(table.schema))
+        with server.con.cursor() as cursor, cursor.copy(f"COPY {name} FROM STDIN") as copy:
+            for row in zip(*table.to_pydict().values(), strict=True):
+                copy.write_row(row)
+        return created
+
     connection = duckdb.connect()
     engines = {
         "duckdb": lambda table: connection.read_parquet(files(table)),
@@ -41,6 +64,7 @@ def on_engine(request, tmp_path):
         "pandas": lambda table: table.to_pandas(),
         "arrow": lambda table: pq.read_table(os.path.dirname(files(table))),  # noqa: PTH120
         "ibis": ibis,
+        "postgres": postgres,
         "spark": lambda table: request.getfixturevalue("spark").read.parquet(files(table)),
     }
     return engines.__getitem__

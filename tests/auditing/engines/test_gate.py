@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import jbop
-from tests.auditing.engines.cases import COLUMNS, PETS, assert_agree, picked, spoiled, table
+from tests.auditing.engines.cases import COLUMNS, PETS, ROWS, assert_agree, picked, spoiled, table
 
 MANY = {"p1": "p1", "p2": "p2", "p3": "p3", "p4": "p4", "one less": "q1"}
 MATRICES = {"b": ["b0", "b1", "b2"], "reversed": ["c0", "c1", "c2"]}
@@ -29,7 +29,6 @@ def test_each_engine_agrees_in_one_query(engine, fetched):
 
 
 def test_many_candidates_with_a_design_and_gaps(duck):
-    """One candidate's gap drops the row for all of them."""
     rows, design = (
         table(p4=spoiled("p4", at3=None, at600=np.nan)),
         {"weights": "weight", "clusters": "patient"},
@@ -41,6 +40,31 @@ def test_many_candidates_with_a_design_and_gaps(duck):
         "method": "t",
     }
     check_same_gate(duck, rows, "y", "p0", MANY, ["sex", "band"], **design, **options)
+
+
+def test_one_candidates_gaps_do_not_excuse_another(engine):
+    y, is_spoiled = COLUMNS["y"], np.arange(ROWS) < 200
+    good = 0.4 + 0.2 * y
+    rows = table(
+        p0=np.full(ROWS, 0.5), p1=np.where(is_spoiled, 1 - y, good), p2=np.where(is_spoiled, np.nan, good)
+    )
+    candidates = {"gappy": "p2", "bad": "p1"}
+    gate = check_same_gate(engine, rows, "y", "p0", candidates, ["sex"], metrics=["brier"], missing="drop")
+    assert gate.verdicts == {"gappy": "all_benefit", "bad": "some_harmed"}
+    assert [audit.rows["used"] for audit in gate.audits.values()] == [ROWS - 200, ROWS]
+    assert "which leaves fewer rows for gappy." in gate.summary
+    assert "900 rows given, 700 used" in gate.to_html()
+
+
+def test_one_metric_at_two_thresholds(duck):
+    metrics = [jbop.metrics.Recall(threshold=0.2), jbop.metrics.Recall(threshold=0.7)]
+    check_same_gate(duck, table(), "y", "p0", {"a": "p1"}, ["sex"], metrics=metrics)
+
+
+def test_no_query_grows_with_the_candidates(duck, fetched):
+    jbop.gate("y", "p0", dict.fromkeys("abc", "p1"), "sex", table=duck(table()), metrics="recall")
+    jbop.gate("y", "p0", dict.fromkeys("abcdefghi", "p1"), "sex", table=duck(table()), metrics="recall")
+    assert fetched == fetched[:1] * 4
 
 
 def test_candidates_with_a_column_for_each_class(duck):

@@ -31,8 +31,23 @@ ON_EVERY_ENGINE = [
         {"loss": "squared"},
         "generic: the column 'p0' has 2 rows with an impossible loss, such as inf; costs must be finite",
     ),
+    (
+        {"p0": spoiled("p0", at1=1e200)},
+        {"loss": "squared"},
+        "generic: the column 'p0' has 1 row with an impossible loss, such as inf",
+    ),
+    (
+        {"weight": spoiled("weight", at1=1e200, at2=1e-200)},
+        {"weights": "weight"},
+        "weights: the column 'weight' has 2 rows with a weight that is neither 0 nor",
+    ),
 ]
 ON_ONE_ENGINE = [
+    (
+        {"sex": spoiled("sex", at5=None)},
+        {"groups": ["y", "flag", "signed", "band", "old", "pet", "sex"], "depth": 1},
+        "groups['sex']: the column 'sex' has 1 row with a missing value",
+    ),
     ({"sex": spoiled("sex", at5=None)}, {}, "groups['sex']: the column 'sex' has 1 row with a missing value"),
     (
         {"y": spoiled("y", at5=None)},
@@ -96,7 +111,7 @@ ON_ONE_ENGINE = [
     ({}, {"bins": {"band": 2}}, "bins: cutting 'band' at its quantiles needs all rows at once"),
     ({}, {"loss": "auc"}, "'auc' needs all rows at once"),
     ({}, {"method": "bootstrap"}, "method: 'bootstrap' needs all rows at once"),
-    ({}, {"loss": lambda y, p: y - p}, "loss: 'callable <lambda>' is computed in Python"),
+    ({}, {"loss": lambda y, p: y - p}, "loss: '<lambda>' is computed in Python"),
     ({}, {"groups": list(COLUMNS)[:20], "depth": 3}, "in 1,140 ways, and the limit is 500"),
     ({"weight": np.zeros(ROWS)}, {"weights": "weight"}, f"all {ROWS} rows were dropped"),
 ]

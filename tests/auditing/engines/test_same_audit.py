@@ -29,6 +29,7 @@ MATRICES = {"generic": ["a0", "a1", "a2"], "personalized": ["b0", "b1", "b2"]}
 PAIRS = {"generic": ["q0", "p0"], "personalized": ["q1", "p1"]}
 SINGLES = {"generic": "single0", "personalized": "single1"}
 DESIGN = {"weights": "weight", "clusters": "patient"}
+WITH_PARAMETERS = ["pinball(0.9)", *(f"tweedie({power})" for power in (0, 1, 1.5, 2, 3))]
 
 ON_EVERY_ENGINE = {
     "brier": {"loss": "brier"},
@@ -87,9 +88,15 @@ def test_each_engine_agrees(engine, case):
     check_same(engine, table(), **ON_EVERY_ENGINE[case])
 
 
-@pytest.mark.parametrize("name", sorted(BUILT_IN.keys() - {"auc", "pinball", "tweedie"}))
-def test_every_metric_that_streams_agrees_in_one_query(duck, fetched, name):
-    audit = check_same(duck, table(), **{"loss" if name in LOSSES else "metric": name})
+@pytest.mark.parametrize("name", [*sorted(BUILT_IN.keys() - {"auc", "pinball", "tweedie"}), *WITH_PARAMETERS])
+@pytest.mark.parametrize("where", ["duckdb", pytest.param("postgres", marks=pytest.mark.engines)])
+def test_every_metric_that_streams_agrees_in_one_query(on_engine, where, fetched, name):
+    options = {"loss" if name.partition("(")[0] in LOSSES else "metric": name}
+    rows = table()
+    if name in WITH_PARAMETERS:
+        amounts = COLUMNS["band"] + (name in ("tweedie(2)", "tweedie(3)"))
+        rows = table(y=amounts * 1.5, p0=COLUMNS["p0"] + 0.5, p1=COLUMNS["p1"] + 0.25)
+    audit = check_same(on_engine(where), rows, **options)
     assert (audit.clipped > 0) == (name == "log")
     assert len(fetched) == 1
     assert fetched[0] < ROWS / 10
@@ -162,7 +169,23 @@ def test_depth_needs_no_table_of_the_full_intersection(duck, fetched):
     rng = np.random.default_rng(1)
     groups = {f"g{k}": rng.integers(5, size=ROWS) for k in range(12)}
     audit = check_same(duck, table(**groups), loss="squared", groups=list(groups), depth=1)
-    assert fetched == [len(audit.groups)] == [60]
+    assert (fetched, len(audit.groups)) == ([30, 30], 60)
+
+
+@pytest.mark.parametrize("missing", ["drop", "group"])
+def test_many_columns_take_several_queries(engine, missing):
+    rng = np.random.default_rng(1)
+    groups = {
+        f"g{k}": pa.array(rng.choice(["a", "b"], ROWS), mask=rng.uniform(size=ROWS) < 0.15) for k in range(7)
+    }
+    options = {
+        "groups": [*groups, "p3"],
+        "bins": {"p3": [0.5]},
+        "depth": 2,
+        "missing": missing,
+        "method": "t",
+    }
+    check_same(engine, table(**groups), loss="squared", **options)
 
 
 def test_names_and_labels_are_never_parsed(engine):
@@ -201,7 +224,7 @@ def test_a_partial_audit_is_stored_and_merges_with_one_of_chunks(duck, case):
     assert_agree(jbop.PartialAudit.from_json(stored).merge(other).audit(), in_memory(rows, **options))
 
 
-@pytest.mark.spark
+@pytest.mark.engines
 @pytest.mark.parametrize("case", ["brier", "f1", "depth"])
 def test_spark_runs_one_job(spark, on_engine, case):
     """Adaptive execution would report each shuffle as a job of its own."""

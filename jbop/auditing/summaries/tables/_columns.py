@@ -1,8 +1,8 @@
 """The columns that the user named. They are picked by position and renamed, so no name is ever parsed."""
 
 from collections.abc import Collection, Hashable, Iterator, Mapping
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from itertools import chain
 from typing import Any
@@ -11,8 +11,11 @@ import narwhals.stable.v2 as nw
 import numpy as np
 
 from jbop._errors import InputError
+from jbop.auditing.inputs.columns import as_numbers
 from jbop.auditing.inputs.groups import group_argument, group_columns
-from jbop.auditing.inputs.labels import Label
+from jbop.auditing.inputs.ids import encode_ids
+from jbop.auditing.inputs.labels import Label, Labels, declared_order, encode_labels, plain_label
+from jbop.auditing.summaries.tables._engines import Frame, as_float, has_operation, picked, still_collated
 
 
 @dataclass(frozen=True)
@@ -23,10 +26,15 @@ class TableColumn:
     name: Any
     alias: str
     dtype: Any
+    has_nan: bool = True
 
     @property
     def expr(self) -> nw.Expr:
         return nw.col(self.alias)
+
+    @property
+    def aliases(self) -> list[str]:
+        return [self.alias]
 
     @property
     def holds_numbers(self) -> bool:
@@ -45,11 +53,26 @@ class TableColumn:
     def numbers(self) -> nw.Expr:
         if not self.holds_numbers:
             raise self.error(f"must hold numbers, but its type is {self.dtype}; cast it")
+        if self.dtype == nw.Boolean:
+            return as_float(self.expr)
         return self.expr if self.dtype == nw.Float64 else self.expr.cast(nw.Float64)
 
     @property
     def is_missing(self) -> nw.Expr:
-        return self.expr.is_null() | self.expr.is_nan() if self.dtype.is_float() else self.expr.is_null()
+        if self.dtype.is_float() and self.has_nan:
+            return self.expr.is_null() | self.expr.is_nan()
+        return self.expr.is_null()
+
+    @property
+    def is_missing_id(self) -> nw.Expr:
+        """As in `plain_id`."""
+        if self.holds_numbers:
+            return self.is_missing
+        return self.is_missing | self.expr.cast(nw.String).str.strip_chars().is_in(["", "."])
+
+    @property
+    def order(self) -> list[Label] | None:
+        return list(map(plain_label, self.dtype.categories)) if isinstance(self.dtype, nw.Enum) else None
 
     @property
     def is_whole(self) -> nw.Expr:
@@ -63,11 +86,67 @@ class TableColumn:
         elif isinstance(label, int | float):
             is_label = self.numbers == float(label)
         else:
-            return nw.lit(0.0)
-        return is_label.cast(nw.Float64)
+            is_label = self.expr.is_null() & ~self.expr.is_null()
+        return as_float(is_label)
+
+    def restored(self, values: nw.Series) -> Any:
+        """What the engine brought back of this column, as it is stored."""
+        return values.to_native()
+
+    def labels(self, values: nw.Series) -> Labels:
+        """The same with the identity that it has in memory."""
+        if self.argument == "clusters":
+            return encode_ids(self.restored(values))
+        return encode_labels(self.restored(values), self.argument)
 
     def error(self, fault: str, **remedy: Any) -> InputError:
         return InputError(f"the column {self.name!r} {fault}", self.argument, **remedy)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class CodedColumn(TableColumn):
+    """A column that was in memory, and that the engine sees as positions in `levels`.
+
+    Attributes:
+        numbers_alias: The column with its values as floats, if they are numbers.
+    """
+
+    levels: list[Label]
+    declared: list[Label] | None
+    numbers_alias: str | None
+
+    @property
+    def aliases(self) -> list[str]:
+        return [self.alias] if self.numbers_alias is None else [self.alias, self.numbers_alias]
+
+    @property
+    def holds_numbers(self) -> bool:
+        return self.numbers_alias is not None
+
+    @property
+    def numbers(self) -> nw.Expr:
+        return super().numbers if self.numbers_alias is None else nw.col(self.numbers_alias)
+
+    @property
+    def is_missing(self) -> nw.Expr:
+        return self._holds(None)
+
+    @property
+    def is_missing_id(self) -> nw.Expr:
+        return self.is_missing
+
+    @property
+    def order(self) -> list[Label] | None:
+        return self.declared
+
+    def indicator(self, label: Label) -> nw.Expr:
+        return as_float(self._holds(label))
+
+    def restored(self, values: nw.Series) -> Labels:
+        return Labels(values.to_numpy().astype(np.int32), self.levels)
+
+    def _holds(self, label: Label) -> nw.Expr:
+        return self.expr == (self.levels.index(label) if label in self.levels else -1)
 
 
 @dataclass(frozen=True)
@@ -104,15 +183,26 @@ class NamedTable:
         wanted |= {group_argument(str(name)): [name] for name in group_names}
         found = [(argument, name) for argument, names in wanted.items() for name in names]
         names = frame.columns
-        picked = _picked(frame, [_position(names, name, argument) for argument, name in found])
+        frame = picked(frame, [_position(names, name, argument) for argument, name in found])
+        collated = still_collated(frame)
+        has_nan = has_operation(frame, "IsNan")
         columns: dict[str, list[TableColumn]] = {argument: [] for argument in wanted}
-        for (argument, name), typed in zip(found, picked.collect_schema().items(), strict=True):
-            columns[argument].append(column := TableColumn(argument, name, *typed))
-            if column.dtype.is_nested():
+        for (argument, name), (alias, dtype) in zip(found, frame.collect_schema().items(), strict=True):
+            column = TableColumn(argument, name, alias, dtype, has_nan)
+            if dtype.is_nested():
                 raise column.error("holds lists or records; give each value a column of its own")
+            if alias in collated:
+                raise column.error(
+                    "has a collation under which its engine takes different text for one label; "
+                    "give it a binary collation"
+                )
+            if isinstance(frame, nw.DataFrame):
+                is_scored = argument in (label_argument, "weights", *models)
+                frame, column = _read_in_memory(frame, column, is_scored)
+            columns[argument].append(column)
         label, weights, clusters = (columns.get(argument, [None])[0] for argument in single)
         return cls(
-            picked.lazy(),
+            frame.lazy(),
             isinstance(frame, nw.DataFrame),
             label,
             {argument: columns[argument] for argument in models},
@@ -120,6 +210,9 @@ class NamedTable:
             weights,
             clusters,
         )
+
+    def with_models(self, models: Collection[str]) -> "NamedTable":
+        return replace(self, models={name: each for name, each in self.models.items() if name in models})
 
     def columns(self) -> list[TableColumn]:
         every = [
@@ -144,7 +237,47 @@ class NamedTable:
             raise InputError(fault, argument, remedy=error.remedy) from None
 
 
-def _as_table(table: Any) -> nw.DataFrame | nw.LazyFrame:
+def _read_in_memory(
+    frame: nw.DataFrame, column: TableColumn, is_scored: bool
+) -> tuple[nw.DataFrame, TableColumn]:
+    """pandas and Arrow hold more types than they can compute with, so `jbop.audit`'s own code reads those.
+
+    `is_scored` says that the column names no group or cluster, so that its numbers need no labels.
+    """
+    native = frame.get_column(column.alias).to_native()
+    is_plain = column.holds_numbers and not column.dtype.is_decimal()
+    if frame.implementation.is_pandas_like():
+        is_plain = is_plain and isinstance(native.dtype, np.dtype)
+    if is_plain:
+        return frame, column
+
+    def added(frame: nw.DataFrame, alias: str, values: np.ndarray) -> nw.DataFrame:
+        return frame.with_columns(nw.new_series(alias, values, backend=frame.implementation))
+
+    numbers = None
+    if column.dtype != nw.String:
+        with suppress(InputError):
+            numbers = as_numbers(native, column.argument).astype(column.precision)
+    # As floats, long whole numbers would run together.
+    if (
+        is_scored
+        and numbers is not None
+        and not (column.dtype.is_integer() and (abs(numbers) >= 2**53).any())
+    ):
+        frame = added(frame, column.alias, numbers)
+        return frame, replace(column, dtype=frame.schema[column.alias])
+    labels = column.labels(frame.get_column(column.alias))
+    frame = added(frame, column.alias, labels.codes.astype(np.int32))
+    numbers_alias = None
+    if numbers is not None:
+        numbers_alias = f"{column.alias}_numbers"
+        frame = added(frame, numbers_alias, numbers.astype(float))
+    return frame, CodedColumn(
+        **vars(column), levels=labels.levels, declared=declared_order(native), numbers_alias=numbers_alias
+    )
+
+
+def _as_table(table: Any) -> Frame:
     try:
         frame = nw.from_native(table, pass_through=True)
     except nw.exceptions.DuplicateError:
@@ -175,15 +308,3 @@ def _position(names: list[Any], name: Any, argument: str) -> int:
         hint = f"; the closest are {close}" if close else f"; the first are {names[:10]}"
         raise InputError(f"the table has no column {name!r}{hint}", argument)
     return names.index(name)
-
-
-def _picked(frame: nw.DataFrame | nw.LazyFrame, positions: list[int]) -> nw.DataFrame | nw.LazyFrame:
-    """narwhals would look a position up by its name, in which DuckDB and Spark parse dots and quotes."""
-    native: Any = frame.to_native()
-    if frame.implementation.is_duckdb():
-        return nw.from_native(
-            native.project(", ".join(f"#{at + 1} AS c{i}" for i, at in enumerate(positions)))
-        )
-    if frame.implementation.is_spark_like():
-        frame = nw.from_native(native.toDF(*(f"at{at}" for at in range(len(frame.columns)))))
-    return frame.select(nw.nth(at).alias(f"c{i}") for i, at in enumerate(positions))

@@ -11,6 +11,7 @@ import narwhals.stable.v2 as nw
 from jbop import metrics
 from jbop._errors import InputError
 from jbop.auditing.measured import Measured
+from jbop.auditing.summaries.tables._engines import flushed
 from jbop.losses import LOG_CLIP
 from jbop.metrics.costs import GivenCosts, GivenScores
 from jbop.metrics.protocol import Ends, Guard, Terms
@@ -43,7 +44,8 @@ def table_terms(measured: Measured, y: ByClass, generic: ByClass, personalized: 
 
 
 def _squares(_: Any, y: ByClass, prediction: ByClass) -> nw.Expr:
-    squares = [(p - label) * (p - label) for label, p in zip(y, prediction, strict=True)]
+    errors = [flushed(p - label) for label, p in zip(y, prediction, strict=True)]
+    squares = [error * error for error in errors]
     return squares[0] if len(squares) == 1 else nw.sum_horizontal(squares) * 0.5
 
 
@@ -56,7 +58,7 @@ def _absolute(_: Any, y: ByClass, prediction: ByClass) -> nw.Expr:
 
 
 def _pinball(loss: metrics.Pinball, y: ByClass, prediction: ByClass) -> nw.Expr:
-    excess = prediction[0] - y[0]
+    excess = flushed(prediction[0] - y[0])
     return nw.when(excess > 0).then((1 - loss.q) * excess).otherwise(-loss.q * excess)
 
 
@@ -72,9 +74,9 @@ def _tweedie(loss: metrics.Tweedie, y: ByClass, prediction: ByClass) -> nw.Expr:
     elif power == 2:
         half = (ratio - 1) - log_ratio
     else:
-        growth = nw.when(ratio > 0).then(((2 - power) * log_ratio).exp() - 1).otherwise(-1.0) / (2 - power)
+        growth = nw.when(ratio > 0).then(_exp((2 - power) * log_ratio) - 1).otherwise(-1.0) / (2 - power)
         half = (growth - (ratio - 1)) / (1 - power)
-    return 2 * ((2 - power) * mean.log()).exp() * half
+    return 2 * _exp((2 - power) * mean.log()) * flushed(half)
 
 
 def _given(_: Any, y: ByClass, costs: ByClass) -> nw.Expr:
@@ -86,7 +88,7 @@ def _given_scores(_: Any, y: ByClass, scores: ByClass) -> nw.Expr:
 
 
 def _brier_extremes(generic: ByClass, personalized: ByClass) -> Ends:
-    pairs = list(zip(generic, personalized, strict=True))
+    pairs = [(flushed(a), flushed(b)) for a, b in zip(generic, personalized, strict=True)]
     if len(pairs) == 1:
         ((a, b),) = pairs
         shared = (a - b) * (a + b)
@@ -99,7 +101,7 @@ def _brier_extremes(generic: ByClass, personalized: ByClass) -> Ends:
 
 def _log_extremes(generic: ByClass, personalized: ByClass) -> Ends:
     by_class = ([1 - p[0], p[0]] if len(p) == 1 else p for p in (generic, personalized))
-    ratios = [b.clip(LOG_CLIP) / a.clip(LOG_CLIP) for a, b in zip(*by_class, strict=True)]
+    ratios = [b.clip(LOG_CLIP, 1.0) / a.clip(LOG_CLIP, 1.0) for a, b in zip(*by_class, strict=True)]
     return nw.min_horizontal(ratios).log(), nw.max_horizontal(ratios).log()
 
 
@@ -108,6 +110,11 @@ def _of_label(y: ByClass, prediction: ByClass) -> nw.Expr:
     if len(y) == 1:
         return (1 - y[0] - prediction[0]).abs()
     return nw.sum_horizontal(label * p for label, p in zip(y, prediction, strict=True))
+
+
+def _exp(exponent: nw.Expr) -> nw.Expr:
+    """Within 1e±200, since PostgreSQL raises where a float overflows or underflows."""
+    return exponent.clip(-460.0, 460.0).exp()
 
 
 def _positive(value: nw.Expr) -> nw.Expr:

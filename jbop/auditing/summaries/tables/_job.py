@@ -9,11 +9,11 @@ import numpy as np
 
 from jbop._errors import InputError, Option, Remedy
 from jbop.auditing.inputs.groups import GroupingOptions
-from jbop.auditing.inputs.labels import encode_labels
 from jbop.auditing.inputs.predictions import check_name_order
 from jbop.auditing.inputs.scored_rows import ScoredRows, read_models, score_rows
-from jbop.auditing.measured import Measured
+from jbop.auditing.measured import GREATEST_COST, Measured
 from jbop.auditing.summaries.tables._columns import TableColumn
+from jbop.auditing.summaries.tables._engines import flushed, operand
 from jbop.auditing.summaries.tables._expressions import table_terms
 from jbop.auditing.summaries.tables._query import power_name
 from jbop.auditing.summaries.tables._rows import (
@@ -71,7 +71,7 @@ class TableJob:
         y = self._outcome()
         for model in models:
             self._refuse_unmet(y, plan.table.models[model][0])
-        costs = table_terms(measured, y, *([column.numbers for column in each] for each in columns))
+        costs = table_terms(measured, y, *(list(map(self._operand, each)) for each in columns))
         self.entries = [self._planned(entry) for entry in costs]
 
     @property
@@ -83,8 +83,8 @@ class TableJob:
         """One stand-in row for each bundle, read as rows in memory are. Each row is in `copies` bundles."""
         reading, count = self.measured.reading, len(bundles)
         y: Any = None if self.plan.table.label is None else np.zeros(count)
-        if reading.reads.has_classes:
-            y = encode_labels(bundles[str(self.plan.label_key)].to_native(), "y")
+        if (label := self.plan.table.label) and reading.reads.has_classes:
+            y = label.labels(bundles[str(self.plan.label_key)])
         models = {
             model: each.values(bundles) for model, each in zip(self.models, self.stand_ins, strict=True)
         }
@@ -146,10 +146,13 @@ class TableJob:
                 f"has {second} column{'s' * (second > 1)}, but {self.models[0]} has {first}", self.models[1]
             )
 
+    def _operand(self, column: TableColumn) -> nw.Expr:
+        return operand(self.plan.table.frame, column.numbers)
+
     def _outcome(self) -> list[nw.Expr]:
         label, reading = self.plan.table.label, self.measured.reading
         if label is None or not reading.reads.has_classes:
-            return [label.numbers] if label and reading.reads is Reads.NUMBERS else []
+            return [self._operand(label)] if label and reading.reads is Reads.NUMBERS else []
         if self.width == 1:
             y = [label.indicator(event(reading))]
         elif reading.classes is not None and len(reading.classes) == self.width:
@@ -181,16 +184,18 @@ class TableJob:
                 plan.refuse(
                     RowFault(plan.table.models[model][0], what, ~cost.is_between(low, high), shown, remedy)
                 )
+        # Only a row that is refused costs more, and an engine may raise in computing its powers.
+        costs = [cost.clip(-GREATEST_COST, GREATEST_COST) for cost in costs]
         least, greatest = (plan.add(costs[0] - costs[1], kind, stage=2) for kind in ("min", "max"))
         plan.benefits.append(least)
-        weighted = costs if plan.weight is None else [nw.col(plan.weight) * cost for cost in costs]
+        weighted = costs if plan.weight is None else [nw.col(plan.weight) * flushed(cost) for cost in costs]
         return CostColumns(
             entry.cells,
             least,
             greatest,
             [plan.add(cost, "sum", stage=2) for cost in weighted],
             [plan.add(end, kind) for end, kind in zip(entry.extremes or (), ("min", "max"), strict=False)],
-            plan.add(entry.clipped.cast(nw.Int64), "sum") if isinstance(entry.clipped, nw.Expr) else None,
+            plan.add(entry.clipped.cast(nw.Int32), "sum") if isinstance(entry.clipped, nw.Expr) else None,
         )
 
     @property

@@ -1,10 +1,13 @@
 """The query: sums of the rows of each bundle, for one or more sets of keys, from one scan of the table."""
 
 from collections.abc import Iterable, Sequence
+from functools import reduce
 from itertools import chain
+from operator import mul
 
 import narwhals.stable.v2 as nw
 
+from jbop.auditing.summaries.tables._engines import flushed, has_operation
 from jbop.auditing.summaries.tables._rows import RowPlan
 
 
@@ -22,21 +25,23 @@ def fetch_bundles(
 
     Powers are summed about 0, or, if `is_centered`, about each group's mean, which takes a second scan.
     """
-    rows = plan.rows()
-    if len(key_sets) == 1 or plan.table.is_eager:  # masking a key would turn pandas's integers into floats
+    every = list(dict.fromkeys(chain(*key_sets)))
+    rows = plan.rows(every)
+    # Masking a key would turn pandas's integers into floats, and Ibis repeats rows by way of an array.
+    can_repeat = not plan.table.is_eager and has_operation(rows, "Array")
+    if len(key_sets) == 1 or not can_repeat:
         found: list[nw.DataFrame] = []
         for keys in key_sets:
             summed = _summed(*_with_powers(plan, rows, keys, is_centered), keys)
             found.append(_first(summed, most + 1 - sum(map(len, found))))
         return found
-    every = list(dict.fromkeys(chain(*key_sets)))
     if is_centered:
         frame, aggregates = _with_powers(plan, _repeated(rows, key_sets), [*every, "part"], is_centered)
     else:  # there are often far fewer bundles than rows to repeat
         frame, aggregates = _with_powers(plan, rows, every, is_centered)
         frame = _repeated(_summed(frame, aggregates, every), key_sets)
     bundles = _first(_summed(frame, aggregates, [*every, "part"]), most + 1)
-    return [bundles.filter(nw.col("part") == part) for part in range(len(key_sets))]
+    return [bundles.filter(nw.col("part") == part).drop("part") for part in range(len(key_sets))]
 
 
 def _first(summed: nw.LazyFrame, count: int) -> nw.DataFrame:
@@ -54,18 +59,25 @@ def _with_powers(
         group_keys = {*plan.group_keys.values(), "part"}
         rows = _with_centers(plan, rows, ["fault", *(key for key in keys if key in group_keys)])
         aggregates |= {f"{benefit}_center": "max" for benefit in plan.benefits}
-    weights = {} if plan.weight is None else _powers(nw.col(plan.weight))
-    powers = {"rows": nw.lit(1, nw.Int64)} | {power_name("", i, 0): weight for i, weight in weights.items()}
+    weight = None if plan.weight is None else nw.col(plan.weight)
+    powers = {"rows": nw.lit(1, nw.Int64)}
+    if weight is not None:
+        powers |= {power_name("", i, 0): reduce(mul, [weight] * i) for i in (1, 2, 3)}
     for benefit in plan.benefits:
         distance = nw.col(benefit) - nw.col(f"{benefit}_center") if is_centered else nw.col(benefit)
-        for j, power in _powers(distance).items():
-            weighted = {i: weight * power for i, weight in weights.items()} or {0: power}
-            powers |= {power_name(benefit, i, j): each for i, each in weighted.items()}
+        for i in (0,) if weight is None else (1, 2, 3):
+            powers |= {power_name(benefit, i, j): _power(weight, i, distance, j) for j in (1, 2, 3)}
     return rows.with_columns(**powers), aggregates | dict.fromkeys(powers, "sum")
 
 
-def _powers(value: nw.Expr) -> dict[int, nw.Expr]:
-    return {1: value, 2: value * value, 3: value * value * value}
+def _power(weight: nw.Expr | None, i: int, distance: nw.Expr, j: int) -> nw.Expr:
+    """`weightⁱ·distanceʲ`, as a product of no more than three factors, which then cannot underflow."""
+    distance = flushed(distance)
+    if weight is None:
+        return reduce(mul, [distance] * j)
+    pairs = min(i, j)
+    factors = [flushed(weight * distance)] * pairs + [weight] * (i - pairs) + [distance] * (j - pairs)
+    return reduce(mul, factors)
 
 
 def _summed(frame: nw.LazyFrame, aggregates: dict[str, str], keys: Iterable[str]) -> nw.LazyFrame:
@@ -93,8 +105,12 @@ def _with_centers(plan: RowPlan, rows: nw.LazyFrame, keys: Sequence[str]) -> nw.
     """A join, since a window would give all rows of a group to one task. It is on text, since nulls never match."""
     texts = {f"{key}_text": nw.col(key).cast(nw.String).fill_null("no label") for key in keys}
     weight = nw.lit(1.0) if plan.weight is None else nw.col(plan.weight)
-    totals = {f"{benefit}_total": weight * nw.col(benefit) for benefit in plan.benefits} | {"total": weight}
+    totals = {f"{benefit}_total": weight * flushed(nw.col(benefit)) for benefit in plan.benefits}
+    totals["total"] = weight
     rows = rows.with_columns(**texts)
     summed = rows.with_columns(**totals).group_by(*texts).agg(nw.col(*totals).sum())
-    means = {f"{benefit}_center": nw.col(f"{benefit}_total") / nw.col("total") for benefit in plan.benefits}
+    total = (
+        nw.when(nw.col("total") > 0).then(nw.col("total")).otherwise(1.0)
+    )  # dropped rows may weigh nothing
+    means = {f"{benefit}_center": nw.col(f"{benefit}_total") / total for benefit in plan.benefits}
     return rows.join(summed.select(*texts, **means), on=list(texts), how="left")

@@ -1,6 +1,6 @@
 """What the engine works out for each row: its keys, its first fault and its costs."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -14,6 +14,7 @@ from jbop.auditing.inputs.groups import GroupingOptions
 from jbop.auditing.inputs.labels import Label
 from jbop.auditing.inputs.reading import Reading
 from jbop.auditing.summaries.tables._columns import NamedTable, TableColumn
+from jbop.auditing.summaries.tables._engines import as_float
 from jbop.losses import SUM_TOLERANCE
 
 NOT_A_PROBABILITY = "a value outside 0 to 1"
@@ -72,10 +73,12 @@ class RowPlan:
             self.group_keys[name] = column.alias if cuts is None else self.add(_bin_number(column, cuts))
         if weights := self.table.weights:
             w = weights.numbers
-            self.weight = self.add(w, "max")
-            is_bad = ~weights.is_missing & (w != 0) & ~w.is_between(LEAST_WEIGHT, GREATEST_WEIGHT)
+            is_allowed = w.is_between(LEAST_WEIGHT, GREATEST_WEIGHT)
+            # The powers of a bad weight are never used, but an engine may raise in computing them.
+            self.weight = self.add(nw.when(is_allowed).then(w).otherwise(0.0), "max")
             what = f"a weight that is neither 0 nor from {LEAST_WEIGHT:g} to {GREATEST_WEIGHT:g}"
-            self.refuse(RowFault(weights, what, is_bad, w))
+            self.refuse(RowFault(weights, what, ~weights.is_missing & (w != 0) & ~is_allowed, w))
+            self.faults.append(RowFault(weights, None, w == 0))
         self._handle_missing()
 
     def add(self, expr: nw.Expr, aggregate: str | None = None, stage: int = 1) -> str:
@@ -90,20 +93,35 @@ class RowPlan:
         if not any(each.column == fault.column and each.what == fault.what for each in self.faults):
             self.faults.append(fault)
 
-    def rows(self) -> nw.LazyFrame:
-        """With `fault`, which counts from 1 and is 0 in a good row, and an `example` of the bad value."""
-        frame = self.table.frame
-        for stage in filter(None, self.stages):
-            frame = frame.with_columns(**stage)
-        numbered = list(enumerate(self.faults, 1))
+    def rows(self, keys: Collection[str]) -> nw.LazyFrame:
+        """The keys and what is aggregated, a `fault` that counts from 1 and is 0 in a good row, and its `example`.
+
+        A group column that is no key here is read only if it can drop a row. Its own query refuses its faults.
+        """
+        unused = {name: key for name, key in self.group_keys.items() if key not in keys}
+        unread = {self.table.groups[name].alias for name in unused}
+        numbered = [
+            (code, fault)
+            for code, fault in enumerate(self.faults, 1)
+            if fault.what is None or fault.column.alias not in unread
+        ]
+        unread -= {fault.column.alias for _, fault in numbered}
+        read = [column for column in self.table.columns() if column.alias not in unread]
+        frame = self.table.frame.select(alias for column in read for alias in column.aliases)
+        for stage in self.stages:
+            if needed := {name: expr for name, expr in stage.items() if name not in unused.values()}:
+                frame = frame.with_columns(**needed)
         codes = (nw.when(fault.condition).then(code) for code, fault in numbered)  # type: ignore[arg-type]
+        frame = frame.with_columns(fault=nw.coalesce(*codes, nw.lit(0)))
         examples = [
             nw.when(nw.col("fault") == code).then(fault.example)
             for code, fault in numbered
             if fault.example is not None
         ]
-        frame = frame.with_columns(fault=nw.coalesce(*codes, nw.lit(0)))
-        return frame.with_columns(example=nw.coalesce(*examples, nw.lit(0.0)))
+        # A literal 0.0 would be a decimal in SQL.
+        otherwise = nw.col("fault").cast(nw.Float64)
+        example = nw.coalesce(*examples, otherwise) if examples else otherwise
+        return frame.select("fault", *keys, *self.aggregates, example=example)
 
     def part_by_label(self) -> None:
         """A regression's outcome would make a bundle of each row, so all its fractions make one."""
@@ -130,13 +148,14 @@ class RowPlan:
         """For a metric that reads only the predicted class. Metrics that read it alike share a key."""
         columns = self.table.models[model]
         takes_greatest = len(columns) > 1 and not reading.needs_one_column(threshold)
-        if (model, takes_greatest) not in self._stand_ins:
+        way = model, takes_greatest, threshold
+        if way not in self._stand_ins:
             if len(columns) > 1:
                 self.check_probabilities(columns)
-            self._stand_ins[model, takes_greatest] = (
+            self._stand_ins[way] = (
                 self._greatest_class(columns) if takes_greatest else self._side(columns, threshold, reading)
             )
-        return self._stand_ins[model, takes_greatest]
+        return self._stand_ins[way]
 
     def _greatest_class(self, columns: Sequence[TableColumn]) -> StandIn:
         greatest = nw.col(self.add(nw.max_horizontal(column.numbers for column in columns), stage=0))
@@ -149,11 +168,11 @@ class RowPlan:
         at = positive_column(reading, len(columns))
         column, may_be_labels = columns[at], len(columns) == 1 and not reading.are_scores(threshold)
         if len(columns) == 1 and (not column.holds_numbers or (may_be_labels and not column.holds_fractions)):
-            return StandIn(column.alias, lambda bundles: bundles[column.alias].to_native())
+            return StandIn(column.alias, lambda bundles: column.restored(bundles[column.alias]))
         score, precision = column.numbers, common_precision(columns)
         reaches = score >= float(precision.type(threshold))
         # Whether whole numbers are labels shows only in the whole column, so each has its own bundle.
-        side = sum((flag.cast(nw.Float64) for flag in (score >= 0, reaches, score > 1)), nw.lit(0.5))
+        side = as_float(score >= 0) + as_float(reaches) + as_float(score > 1) + 0.5
         key = self.add(nw.when(column.is_whole).then(score).otherwise(side) if may_be_labels else side)
         greatest = self.add(score, "max")
 
@@ -167,16 +186,12 @@ class RowPlan:
     def _handle_missing(self) -> None:
         table, missing = self.table, self.options.missing
         for column in table.columns():
-            is_missing = column.is_missing
-            if column is table.clusters and not column.holds_numbers:  # as in `plain_id`
-                is_missing = is_missing | column.expr.cast(nw.String).str.strip_chars().is_in(["", "."])
+            is_missing = column.is_missing_id if column is table.clusters else column.is_missing
             if missing == "drop":
-                self.refuse(RowFault(column, None, is_missing))
+                self.faults.append(RowFault(column, None, is_missing))
             elif missing == "raise" or column not in table.groups.values():
                 remedy = missing_remedy(column.argument)
                 self.refuse(RowFault(column, "a missing value (null or NaN)", is_missing, remedy=remedy))
-        if table.weights:
-            self.faults.append(RowFault(table.weights, None, table.weights.numbers == 0))
 
 
 def common_precision(columns: Sequence[TableColumn]) -> np.dtype:

@@ -2,9 +2,10 @@
 
 import math
 import warnings
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import combinations, product
+from itertools import combinations
 
 import narwhals.stable.v2 as nw
 import numpy as np
@@ -12,8 +13,7 @@ import numpy as np
 from jbop._errors import InputError, Option, Remedy
 from jbop.auditing.inputs.bins import bin_labels
 from jbop.auditing.inputs.groups import MAX_GROUPS, GroupingOptions, Key, Orders, check_group_count
-from jbop.auditing.inputs.ids import encode_ids
-from jbop.auditing.inputs.labels import Labels, encode_labels, plain_label
+from jbop.auditing.inputs.labels import Labels
 from jbop.auditing.inputs.subgroups import Block, Subset, intersection, subsets_of
 from jbop.auditing.measured import Measured
 from jbop.auditing.summaries.clusters import ClusterTotals
@@ -28,17 +28,21 @@ from jbop.stats.summary import Summary
 
 MOST_BUNDLES = 1 << 23
 MOST_KEY_SETS = 500
-_CANDIDATES_TOGETHER = 3
-"""Each candidate's decisions double the bundles, so further candidates get bundles of their own."""
 _ALLOWED_ERROR = 1e-10
+# A query's cost grows with its width times its number of groupings, so a large job is many small queries.
+_CANDIDATES_TOGETHER = 3
+_JOBS_TOGETHER = 24
+_COLUMNS_TOGETHER = 6
+
+Job = tuple[Measured, tuple[str, str]]
 
 
 def summarize_table(
-    table: NamedTable, jobs: Sequence[tuple[Measured, tuple[str, str]]], options: GroupingOptions
+    table: NamedTable, jobs: Sequence[Job], options: GroupingOptions
 ) -> list[LabelledSummary]:
     """One summary for each metric with the two models that it compares.
 
-    It takes one query, and another only if a guess that the first had to make proves wrong.
+    A few candidates and group columns take one query, and another only if a guess that it had to make proves wrong.
     """
     options.check_binned(list(table.groups))
     options.for_parts()
@@ -46,49 +50,95 @@ def summarize_table(
         measured.check_merges()
     reading = next((measured.reading for measured, _ in jobs if measured.reading.reads.has_classes), None)
     reads_both = reading is None or reading.classes is not None or reading.positive in (None, 1)
-    return _summaries(table, jobs, options, reads_both=reads_both, is_centered=False)
+    served = _served_subsets(tuple(table.groups), options.depth)
+    # Where gaps drop rows, each candidate has rows of its own, so that its gaps cannot excuse another.
+    batches = _batches(jobs, 1 if options.missing == "drop" else _CANDIDATES_TOGETHER)
+    summaries = []
+    for batch in batches:
+        narrow = table.with_models({model for _, models in batch for model in models})
+        summaries += _summaries(narrow, batch, options, served, reads_both=reads_both, is_centered=False)
+    return summaries
+
+
+def _batches(jobs: Sequence[Job], most_candidates: int) -> list[list[Job]]:
+    batches: list[list[Job]] = [[]]
+    for job in jobs:
+        candidates = {models for _, models in (*batches[-1], job)}
+        if len(candidates) > most_candidates or len(batches[-1]) == _JOBS_TOGETHER:
+            batches.append([])
+        batches[-1].append(job)
+    return batches
+
+
+def _together(blocks: Sequence[Subset]) -> list[list[Subset]]:
+    """The blocks of each query. It takes all that lie within its columns, and grows by the fewest columns."""
+    waiting = list(blocks)
+    queries = []
+    while waiting:
+        columns = set(waiting[0])
+        while outside := [set(block) - columns for block in waiting if not columns.issuperset(block)]:
+            gains = Counter(map(frozenset, outside))
+            added = min(gains, key=lambda each: (len(each), -gains[each]))
+            if len(columns) + len(added) > _COLUMNS_TOGETHER:
+                break
+            columns |= added
+        queries.append([block for block in waiting if columns.issuperset(block)])
+        waiting = [block for block in waiting if not columns.issuperset(block)]
+    return queries
+
+
+def _fetched(
+    plan: RowPlan, jobs: Sequence[TableJob], blocks: Sequence[Subset], is_centered: bool
+) -> list[nw.DataFrame]:
+    """The bundles of each block, once no row is refused."""
+    table = plan.table
+    keys = list(dict.fromkeys(key for job in jobs for key in job.keys))
+    most = min(MOST_BUNDLES, 2 * MAX_GROUPS * 2 ** len(keys))
+    if table.clusters:
+        keys.append(table.clusters.alias)
+        most = MOST_BUNDLES
+    fetched: dict[Subset, nw.DataFrame] = {}
+    for together in [list(blocks)] if table.is_eager else _together(blocks):
+        key_sets = [[*(plan.group_keys[name] for name in block), *keys] for block in together]
+        room = most - sum(map(len, fetched.values()))
+        with (
+            np.errstate(all="ignore"),
+            warnings.catch_warnings(),
+        ):  # pandas computes the costs of bad rows too
+            warnings.filterwarnings("ignore", "DataFrame is highly fragmented")
+            found = fetch_bundles(plan, key_sets, room, is_centered=is_centered)
+        fetched.update(zip(together, found, strict=True))
+        if sum(map(len, found)) > room:
+            _refuse_so_many(plan, fetched, most)
+        _raise_first_fault(plan, found[0])
+        if _row_count(found[0]) != _row_count(next(iter(fetched.values()))):
+            raise InputError(
+                "gave other rows to a later query than to the first; audit a copy of it", "table"
+            )
+    return [fetched[block] for block in blocks]
 
 
 def _summaries(
     table: NamedTable,
-    asked: Sequence[tuple[Measured, tuple[str, str]]],
+    asked: Sequence[Job],
     options: GroupingOptions,
+    served: dict[Subset, list[Subset]],
     *,
     reads_both: bool,
     is_centered: bool,
 ) -> list[LabelledSummary]:
     plan = RowPlan(table, options)
     jobs = [TableJob(plan, measured, models, reads_both) for measured, models in asked]
-    candidates = list(dict.fromkeys(job.models for job in jobs if not job.entries))
-    batch_of = [0 if job.entries else candidates.index(job.models) // _CANDIDATES_TOGETHER for job in jobs]
-    batches: list[dict[str, None]] = [{} for _ in range(max(batch_of) + 1)]
-    for job, batch in zip(jobs, batch_of, strict=True):
-        batches[batch] |= dict.fromkeys(job.keys)
-    served = _served_subsets(tuple(table.groups), options.depth, len(batches))
-    cluster_keys = [table.clusters.alias] if table.clusters else []
-    key_sets = [
-        [*(plan.group_keys[name] for name in block), *keys, *cluster_keys]
-        for keys, block in product(batches, served)
-    ]
-    most = min(MOST_BUNDLES, sum(2 * MAX_GROUPS * 2 ** len(keys) for keys in batches))
-    most = MOST_BUNDLES if cluster_keys else most
-    with np.errstate(all="ignore"), warnings.catch_warnings():  # pandas computes the costs of bad rows too
-        warnings.filterwarnings("ignore", "DataFrame is highly fragmented")
-        fetched = fetch_bundles(plan, key_sets, most, is_centered=is_centered)
-    if sum(map(len, fetched)) > most:
-        _refuse_so_many(plan, fetched, list(served) * len(batches), most)
-    _raise_first_fault(plan, fetched[0])
-
-    by_batch = [BundlesByGroup(plan, fetched[at:], served) for at in range(0, len(fetched), len(served))]
+    fetched = _fetched(plan, jobs, list(served), is_centered)
+    found = BundlesByGroup(plan, fetched, served)
     summaries = []
-    for job, batch in zip(jobs, batch_of, strict=True):
-        found = by_batch[batch]
+    for job in jobs:
         scored = job.scored(found.bundles, len(served))
         if not job.has_guessed_width(scored) and reads_both:
-            return _summaries(table, asked, options, reads_both=False, is_centered=is_centered)
+            return _summaries(table, asked, options, served, reads_both=False, is_centered=is_centered)
         sums, is_precise = found.sums(job.totals(found.bundles, scored), job.measured.metric.cells)
         if not is_precise and not is_centered:
-            return _summaries(table, asked, options, reads_both=reads_both, is_centered=True)
+            return _summaries(table, asked, options, served, reads_both=reads_both, is_centered=True)
         totals = replace(
             sums.totals, clipped=job.clipped(found.bundles, len(served)), rounding=scored.rounding
         )
@@ -117,7 +167,7 @@ class BundlesByGroup:
         self.keys: list[Key] = []
         kept: list[nw.DataFrame] = []
         members, groups, lost = [], [], []
-        for bundles, (block, subsets) in zip(fetched, served.items(), strict=False):
+        for bundles, (block, subsets) in zip(fetched, served.items(), strict=True):
             good, dropped = bundles.filter(nw.col("fault") == 0), bundles.filter(nw.col("fault") != 0)
             for ids, keys in _groupings(plan, good, block, subsets):
                 members.append(sum(map(len, kept)) + np.arange(len(good)))
@@ -135,7 +185,7 @@ class BundlesByGroup:
         self.lost_keys = frozenset(key for key in lost if plan.options.missing == "group" or None not in key)
         self.clusters = None
         if column := plan.table.clusters:
-            self.clusters = encode_ids(self.bundles[column.alias].to_native())
+            self.clusters = column.labels(self.bundles[column.alias])
             if self.clusters.missing_rows() is not None:
                 raise column.error("holds an id that is only unusual spaces; make it null")
 
@@ -160,14 +210,14 @@ class BundlesByGroup:
         return Groups(self.keys, totals.reshaped(len(self.keys), cells), clusters), is_precise
 
 
-def _served_subsets(names: Subset, depth: int | None, batches: int) -> dict[Subset, list[Subset]]:
+def _served_subsets(names: Subset, depth: int | None) -> dict[Subset, list[Subset]]:
     """The blocks of columns that the engine groups by, each with the subsets that are added up from it."""
     size = min(depth or len(names), len(names))
-    if (count := math.comb(len(names), size) * batches) > MOST_KEY_SETS:
+    if (count := math.comb(len(names), size)) > MOST_KEY_SETS:
         raise InputError(
-            f"one query would have to group the table in {count:,} ways, and the limit is {MOST_KEY_SETS}",
+            f"the engine would have to group the table in {count:,} ways, and the limit is {MOST_KEY_SETS}",
             "groups",
-            remedy=Remedy("lower {}, or audit fewer columns or candidates", Option("depth")),
+            remedy=Remedy("lower {}, or audit fewer columns", Option("depth")),
         )
     if depth is None:
         return {names: [names]}
@@ -195,7 +245,7 @@ def _labels(plan: RowPlan, bundles: nw.DataFrame, name: str) -> Labels:
     values, cuts = bundles[plan.group_keys[name]], plan.options.bins.get(name)
     if isinstance(cuts, tuple):
         return Labels(values.to_numpy().astype(np.int32), [*bin_labels(cuts), None])
-    return encode_labels(values.to_native(), plan.table.groups[name].argument)
+    return plan.table.groups[name].labels(values)
 
 
 def _orders(plan: RowPlan) -> Orders:
@@ -203,8 +253,8 @@ def _orders(plan: RowPlan) -> Orders:
     for name, column in plan.table.groups.items():
         if isinstance(cuts := plan.options.bins.get(name), tuple):
             orders[name] = list(bin_labels(cuts))
-        elif isinstance(column.dtype, nw.Enum):
-            orders[name] = list(map(plain_label, column.dtype.categories))
+        elif column.order:
+            orders[name] = column.order
     return orders
 
 
@@ -221,14 +271,11 @@ def _raise_first_fault(plan: RowPlan, bundles: nw.DataFrame) -> None:
             raise fault.error(_row_count(bad), example)
 
 
-def _refuse_so_many(
-    plan: RowPlan, fetched: Sequence[nw.DataFrame], blocks: Sequence[Subset], most: int
-) -> None:
-    groups = {
-        block: len(bundles.select(plan.group_keys[name] for name in block).unique())
-        for bundles, block in zip(fetched, blocks, strict=True)
-    }
-    check_group_count(sum(groups.values()))
+def _refuse_so_many(plan: RowPlan, fetched: dict[Subset, nw.DataFrame], most: int) -> None:
+    groups = [
+        bundles.select(plan.group_keys[name] for name in block).unique() for block, bundles in fetched.items()
+    ]
+    check_group_count(sum(map(len, groups)))
     raise InputError(
         f"its groups, with the labels, predicted labels and clusters in each, make more than {most:,} combinations "
         "to fetch; use jbop.audit_chunks, or compute each model's cost as a column and audit those",
