@@ -23,7 +23,7 @@ TABLE_PARTS: dict[str, Callable[[str, int], Iterator[Line]]] = {
     "alarms": alarm_lines,
 }
 # These fit models, and print tables of their own.
-OTHER_PARTS = ("blend", "folds", "refits")
+OTHER_PARTS = ("blend", "folds", "plans", "refits")
 _SHOWN = (
     "groups",
     "units",

@@ -2,10 +2,11 @@ import json
 
 import numpy as np
 import pytest
-from scipy import stats
+from scipy import optimize, stats
 
 import jbop
 from jbop import InputError, limits
+from jbop.auditing.planning._pilot import measured
 from jbop.auditing.planning._search import least_passing
 from jbop.datasets import load_adult_predictions
 from jbop.metrics.names import METRICS
@@ -63,12 +64,35 @@ def test_given_errors_are_planned_like_zero_one_loss():
     groups = np.arange(400) % 2
     given = jbop.plan(jbop.audit_losses(generic, personalized, groups, loss_range=(0, 1)), epsilon=0.05)
     rates = [np.mean((generic != personalized)[groups == g]) for g in (0, 1)]
-    assert needed(given) == needed(jbop.plan(epsilon=0.05, disagreement=rates))
+    kurtosis = [stats.kurtosis((1.0 * generic - personalized)[groups == g], fisher=False) for g in (0, 1)]
+    allowance = 1 + 0.84 * np.sqrt((np.array(kurtosis) - 1) / 200)
+    assumed = needed(jbop.plan(epsilon=0.05, disagreement=rates))
+    assert needed(given) == np.ceil(allowance * assumed).tolist()
     assert given.least_error == pytest.approx(
         float(limits.error_bound(limits.Ternary(rates), 0.05, [200, 200]))
     )
     halved = jbop.audit_losses(generic / 2, personalized / 2, groups, loss_range=(0, 1))
     assert jbop.plan(halved, epsilon=0.05).family == "Gaussian"
+
+
+def test_a_pilot_that_does_not_vary_gets_no_allowance_for_its_noise():
+    y = np.ones(50, int)
+    plan = jbop.plan(jbop.audit(y, y, y, y, loss="zero_one"), epsilon=0.02)
+    assert needed(plan) == needed(jbop.plan(epsilon=0.02, disagreement=0.0, num_groups=1))
+
+
+@pytest.mark.parametrize("rows", [100, 1000])
+def test_the_allowance_for_noise_rests_on_the_extremes_seen(rows):
+    benefit = np.random.default_rng(0).gamma(20, size=rows)
+    x = stats.zscore(benefit)
+    # Of all distributions between these extremes with these three moments, the one with the greatest fourth.
+    grid = np.linspace(x.min(), x.max(), 2001)
+    moments = grid ** np.arange(4)[:, None]
+    kurtosis = -optimize.linprog(-(grid**4), A_eq=moments, b_eq=[1, 0, 1, np.mean(x**3)]).fun
+    seen = measured(jbop.audit_losses(benefit, 0 * benefit, [0] * rows)).allowance
+    assert seen == pytest.approx(1 + 0.84 * np.sqrt((kurtosis - 1) / rows), rel=1e-4)
+    ranged = measured(jbop.audit_losses(benefit, 0 * benefit, [0] * rows, loss_range=(0, 1000))).allowance
+    assert 1 < ranged < 1 + 2 * (seen - 1)
 
 
 def test_least_error_is_below_the_planned_audits_own():
@@ -95,7 +119,11 @@ def test_scale_does_not_matter():
     ("audit", "epsilon", "reason"),
     [
         (lambda: jbop.audit_losses([1.0] * 80, [0.5] * 80, [0, 1] * 40), 0.1, "no group's benefit varies"),
-        (lambda: jbop.audit_losses([1, 0, 2, 0], [0] * 4, [0, 0, 1, 1]), 1e-9, "more than 1e+12 rows"),
+        (
+            lambda: jbop.audit_losses([1, 0, 2, 0], [0] * 4, [0, 0, 1, 1]),
+            1e-9,
+            "more than 1,000,000,000,000 rows",
+        ),
         (lambda: jbop.audit([1, 0], [1, 1], [1, 0], [0, 1], loss="zero_one"), 1.5, "no gain can exceed 1"),
         (lambda: jbop.audit([1, 0], [0.2, 0.4], [0.3, 0.1], [0, 1], loss="auc"), 0.1, "only one class"),
         (

@@ -5,6 +5,7 @@ import pytest
 from scipy import special
 
 import jbop
+from bench.validity import plans
 from bench.validity.batch import estimates_of, summary_of
 
 MODELS = ("generic", "personalized")
@@ -125,6 +126,14 @@ def test_the_planned_size_has_the_planned_power_with_a_margin(name, gain, margin
     rng = np.random.default_rng(0)
     rows = jbop.plan(pilot_of(draw, rng, gain, options), epsilon=gain, margin=margin).groups[0].n_needed
     assert share_passing(draw, rng, rows, gain, options, margin) ** 2 == pytest.approx(0.8, abs=0.05)
+
+
+def test_few_plans_from_a_hundred_rows_fall_well_short():
+    rng, case = np.random.default_rng(0), plans.CASES["squared loss, normal errors"]
+    powers = plans.delivered_power(rng, case, plans.planned_sizes(rng, case, 100), 800)
+    trusting, allowing = (powers < 0.7).mean(1)
+    assert allowing <= 0.18 < trusting
+    assert np.median(powers[1]) < 0.93
 
 
 def test_a_candidate_of_a_gate_is_planned_at_the_gates_level():

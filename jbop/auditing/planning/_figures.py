@@ -12,6 +12,7 @@ from jbop.auditing.planning._population import Population
 from jbop.auditing.planning._power import MOST_UNITS, allowed_miss, detectable_gain, units_needed
 from jbop.auditing.planning._rules import Rules
 from jbop.auditing.results.plan import overlap
+from jbop.stats.inference.intervals import MIN_UNITS
 
 _NO_SIZES = "no group sizes were given"
 _BORROWING_ROUNDS = 3
@@ -29,7 +30,9 @@ def needed_units(pilot: Pilot, epsilon: float, power: float) -> tuple[np.ndarray
             if not (units[known] < borrowing.borrows_below).any():
                 break
             units[known] = np.maximum(units[known], units_needed(rules, borrowing, epsilon, miss))
-    return _explained(units, obstacle, f"it would need more than {MOST_UNITS:.0e} rows")
+    # A need that the floor on the units sets does not depend on the pilot's spread.
+    units = np.where(units > MIN_UNITS, np.ceil(units * pilot.allowance), units)
+    return _explained(units, obstacle, f"it would need more than {MOST_UNITS:,.0f} rows")
 
 
 def in_rows(pilot: Pilot, units: np.ndarray) -> np.ndarray:
@@ -41,8 +44,9 @@ def detectable_gains(pilot: Pilot, power: float) -> tuple[np.ndarray, np.ndarray
     gains, miss = np.full(len(pilot.keys), np.nan), allowed_miss(power, pilot.num_groups)
     obstacle = np.where((pilot.obstacle == "") & np.isnan(pilot.units), _NO_SIZES, pilot.obstacle)
     if len(known := np.flatnonzero(obstacle == "")):
+        units = _counted_on(pilot.units[known], pilot.allowance[known])
         population = with_borrowing(pilot.rules, pilot.population.take(known), 0.0, pilot.units[known])
-        gains[known] = detectable_gain(pilot.rules, population, pilot.units[known], miss)
+        gains[known] = detectable_gain(pilot.rules, population, units, miss)
     return _explained(gains, obstacle, "it is too small to show any gain")
 
 
@@ -70,12 +74,16 @@ def most_attributes(pilot: Pilot, epsilon: float, power: float) -> list[tuple[in
     typical = pilot.population.take(known).typical(pilot.units[known] / total)
     groups = 2.0 ** np.arange(math.floor(math.log2(total)) + 1)
     repeated = with_borrowing(rules, typical, epsilon, np.array([total])).take(np.zeros(len(groups), int))
-    fitting = np.flatnonzero(
-        groups * units_needed(rules, repeated, epsilon, allowed_miss(power, groups)) <= total
-    )
+    each = _counted_on(total / groups, np.average(pilot.allowance[known], weights=pilot.units[known]))
+    fitting = np.flatnonzero(units_needed(rules, repeated, epsilon, allowed_miss(power, groups)) <= each)
     by_any_test = math.floor(limits.max_attributes(*_family(rules, typical.map(np.squeeze), epsilon), total))
     by_audit = (int(fitting[-1]), "") if len(fitting) else (None, "the rows are too few even for one group")
     return [by_audit, (by_any_test, "")]
+
+
+def _counted_on(units: np.ndarray, allowance: np.ndarray) -> np.ndarray:
+    """The greatest need that these units still meet once the allowance for the pilot's noise is added to it."""
+    return np.maximum(np.floor(units / allowance), np.minimum(units, MIN_UNITS))
 
 
 def _explained(values: np.ndarray, obstacle: np.ndarray, otherwise: str) -> tuple[np.ndarray, np.ndarray]:
@@ -83,15 +91,17 @@ def _explained(values: np.ndarray, obstacle: np.ndarray, otherwise: str) -> tupl
 
 
 def _impossible(rules: Rules, gain: float) -> str:
-    return f"no gain can exceed {rules.metric.width:g} under this loss" * (gain > rules.metric.width)
+    width = rules.metric.width
+    return f"no gain can exceed {width:g} under this loss" if gain > width else ""
 
 
 def _sized_groups(pilot: Pilot, epsilon: float) -> tuple[np.ndarray, str]:
     known = np.flatnonzero((pilot.obstacle == "") & (pilot.units > 0))
     if not len(known):
         return known, str(pilot.obstacle[0]) or _NO_SIZES
-    shared = "the groups overlap, and the limits of any test are for separate groups" * overlap(pilot.keys)
-    return known, shared or _impossible(pilot.rules, epsilon + pilot.rules.inference.margin)
+    if overlap(pilot.keys):
+        return known, "the groups overlap, and the limits of any test are for separate groups"
+    return known, _impossible(pilot.rules, epsilon + pilot.rules.inference.margin)
 
 
 def _family(rules: Rules, population: Population, epsilon: float) -> tuple[limits.Family, float]:

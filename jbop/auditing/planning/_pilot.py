@@ -17,6 +17,7 @@ from jbop.auditing.inputs.labels import Label
 from jbop.auditing.inputs.options import check_choice
 from jbop.auditing.measured import Measured
 from jbop.auditing.options import Options
+from jbop.auditing.planning._noise import noise_allowance
 from jbop.auditing.planning._population import Population, gaussian_extreme
 from jbop.auditing.planning._rules import Rules
 from jbop.auditing.results.audit import Audit
@@ -34,7 +35,10 @@ _USUAL_TAIL = 1.3
 
 @dataclass(frozen=True)
 class Pilot:
-    """`rows` and `units` are NaN where they are not known. `obstacle` says why a group has no plan, or is ""."""
+    """`rows` and `units` are NaN where they are not known. `obstacle` says why a group has no plan, or is "".
+
+    `allowance` is the factor on each group's need for the noise of the pilot.
+    """
 
     rules: Rules
     population: Population
@@ -43,6 +47,7 @@ class Pilot:
     units: np.ndarray
     is_rough: np.ndarray
     obstacle: np.ndarray
+    allowance: np.ndarray
 
     @property
     def num_groups(self) -> int:
@@ -103,7 +108,11 @@ def measured(audit: Audit, margin: float = 0.0) -> Pilot:
     }
     obstacle = np.select(list(obstacles.values()), list(obstacles), "")
     keys = [group.key for group in audit.groups]
-    return Pilot(rules, population, keys, rows, units, ~is_reliable & (obstacle == ""), obstacle)
+    reach = mean - column("worst"), column("best") - mean
+    allowance = noise_allowance(
+        rules, units, np.where(varies, spread, 0), np.nan_to_num(column("skewness")), reach
+    )
+    return Pilot(rules, population, keys, rows, units, ~is_reliable & (obstacle == ""), obstacle, allowance)
 
 
 def _is_ternary(mean: np.ndarray, variance: np.ndarray, skewness: np.ndarray) -> bool:
@@ -185,7 +194,9 @@ def assumed(
         reach = width if rules.worst_is_fixed else values
         population = Population.of(values, 0, 0, reach, 1, 1, stretches=rests_on_rows_seen(metric))
     keys: list[dict[str, Label]] = [{"group": number} for number in range(1, count + 1)]
-    return Pilot(rules, population, keys, sizes, sizes, np.full(count, False), np.full(count, ""))
+    return Pilot(
+        rules, population, keys, sizes, sizes, np.full(count, False), np.full(count, ""), np.ones(count)
+    )
 
 
 def _numbers(given: Any, argument: str) -> np.ndarray:
