@@ -1,4 +1,5 @@
 import json
+import re
 
 import numpy as np
 import pytest
@@ -33,8 +34,9 @@ def test_adult_with_its_tiny_groups(adult, loss):
     for group in plan.groups:
         assert (group.reason is None) == (None not in (group.n_needed, group.detectable))
         assert group.rough or group.n >= 30
-        if group.reason is None:
+        if group.reason is None and group.status != "open":
             assert (group.detectable <= 0.01) == (group.n_needed <= group.n)
+        assert group.status != "open" or group.n_more != 0
     assert all(group.reason is None for group in plan.groups if group.n >= 1000)
     assert 0.5 < plan.least_error <= 1  # one group has seven rows
     assert plan.max_attributes <= plan.max_attributes_any_test
@@ -92,7 +94,9 @@ def test_the_allowance_for_noise_rests_on_the_extremes_seen(rows):
     seen = measured(jbop.audit_losses(benefit, 0 * benefit, [0] * rows)).allowance
     assert seen == pytest.approx(1 + 0.84 * np.sqrt((kurtosis - 1) / rows), rel=1e-4)
     ranged = measured(jbop.audit_losses(benefit, 0 * benefit, [0] * rows, loss_range=(0, 1000))).allowance
-    assert 1 < ranged < 1 + 2 * (seen - 1)
+    # On the ends of this range the kurtosis would be the greatest that so many rows can have.
+    on_the_ends = 1 + 0.84 * np.sqrt((rows - 1) / rows)
+    assert seen < ranged < (1 + on_the_ends) / 2
 
 
 def test_least_error_is_below_the_planned_audits_own():
@@ -137,7 +141,7 @@ def test_what_cannot_be_computed_has_a_reason(audit, epsilon, reason):
     plan = jbop.plan(audit(), epsilon=epsilon)
     assert needed(plan) == [None, None]
     assert reason in plan.groups[0].reason
-    assert reason in plan.summary
+    assert reason in (plan.summary if plan.groups[0].status == "open" else str(plan))
     figures = ("least_error", "max_attributes", "max_attributes_any_test")
     assert set(plan.reasons) == {name for name in figures if getattr(plan, name) is None}
     json.dumps(plan.to_dict(), allow_nan=False)
@@ -254,10 +258,79 @@ def test_an_audit_with_epsilon_says_what_is_missing(adult):
     assert jbop.Audit.from_dict(audit.to_dict()).summary == audit.summary
 
 
-def test_an_undecided_audit_with_enough_rows_says_so():
-    audit = jbop.audit_losses([0, 1] * 200, [1, 0] * 200, [0, 0, 1, 1] * 100, epsilon=0.5)
+def tallied(counts, **options):
+    """`counts` gives each group's wins, losses and ties."""
+    benefit = np.concatenate([np.repeat([1, -1, 0], each) for each in counts.values()])
+    groups = np.repeat(list(counts), [sum(each) for each in counts.values()])
+    return jbop.audit(np.ones_like(benefit), benefit <= 0, benefit >= 0, groups, loss="zero_one", **options)
+
+
+UNLIKE = {"gains": (150, 30, 120), "loses": (5, 60, 235), "open": (12, 9, 279), "tiny": (10, 10, 4980)}
+
+
+def test_a_plan_asks_only_for_what_the_pilot_left_open():
+    plan = jbop.plan(tallied(UNLIKE), epsilon=0.02)
+    gains, _, still_open, _ = plan.groups
+    assert [group.status for group in plan.groups] == ["decided", "decided", "open", "too_small_to_matter"]
+    assert gains.n_needed == max(needed(plan))
+    assert [group.n_more for group in plan.groups] == [0, 0, still_open.n_needed - 300, 0]
+    assert plan.to_frame()["status"].tolist() == [group["status"] for group in plan.to_dict()["groups"]]
+    for text in (
+        "shows a loss for 1 of 4 groups (loses)",
+        "already shows a gain for 1 of 4 groups",
+        "rules out a gain of 0.02 for 1 of 4 groups (tiny)",
+        f"needs {still_open.n_more:,} more rows from 1 of the 4 groups",
+    ):
+        assert text in plan.summary
+    assert plan.least_error is not None
+    assert not re.search("any test|no test|good test", " ".join(str(plan).split()))
+
+
+def test_with_a_margin_a_small_gain_leaves_the_harm_open():
+    audit = tallied(UNLIKE)
+    tolerant = jbop.plan(audit, epsilon=0, margin=0.2)
+    assert [group.status for group in tolerant.groups] == ["decided", "ruled_out", "decided", "decided"]
+    assert tolerant.groups[1].n_more is None
+    assert "shows a loss for 1 of 4 groups (loses), which may exceed the margin" in tolerant.summary
+    strict = jbop.plan(audit, epsilon=0.02, margin=0.001)
+    assert [group.status for group in strict.groups] == ["decided", "decided", "open", "ruled_out"]
+    assert "plan for an epsilon of 0" in strict.summary
+
+
+def test_a_gain_that_the_pilot_rules_out_is_not_planned_for():
+    counts = {"a": (100, 100, 0), "b": (110, 90, 0)}
+    audit = tallied(counts, epsilon=0.3)
     assert audit.verdict == "undecided"
-    assert "there are enough rows" in audit.summary
+    assert "No group can gain as much as 0.3" in audit.summary
+    assert "not worth collecting" in audit.summary
+    assert "more rows" not in audit.summary
+    assert "rules out a gain of 0.3 for both groups" in jbop.plan(audit, epsilon=0.3).summary
+    assert "needs no more rows" not in jbop.plan(audit, epsilon=0.3).summary
+    assert audit.groups[0].high < 0.2 < audit.groups[1].high
+    assert "No group can gain" not in tallied(counts, epsilon=0.2).summary
+    assert "No group can gain" not in tallied(counts, epsilon=0.9, method="anytime", num_groups=3).summary
+
+
+def test_an_open_group_that_has_its_planned_rows_is_given_enough_to_settle_it():
+    (group,) = jbop.plan(tallied({"a": (110, 90, 0)}), epsilon=0.23).groups
+    assert (group.status, group.detectable < 0.23, group.n_more > 0) == ("open", True, True)
+    # Whatever the new audit's wins, it shows a gain or rules out this one.
+    rows = group.n_needed
+    audits = (tallied({"a": (wins, rows - wins, 0)}) for wins in range(rows // 2, 2 * rows // 3))
+    assert all(audit.groups[0].low > 0 or audit.groups[0].high < 0.23 for audit in audits)
+
+
+def test_a_hidden_group_keeps_its_verdict_in_a_plan_and_nothing_else():
+    counts = {"a": (20, 0, 0), "b": (1, 1, 18), "c": (30, 25, 400)}
+    gains, flat, _ = jbop.plan(tallied(counts).hide_small_groups(30), epsilon=0.5).groups
+    assert (gains.status, flat.status) == ("decided", "open")
+    assert {gains.n_needed, gains.greatest_gain, flat.n_more, flat.greatest_gain} == {None}
+
+
+def test_a_page_plans_only_for_a_gain_that_was_named():
+    counts = {"a": (101, 100, 9000)}
+    assert "Rows now" not in tallied(counts).to_html()
+    assert "Rows now" in tallied(counts, epsilon=0.001).to_html()
 
 
 def test_search_finds_each_first_pass():

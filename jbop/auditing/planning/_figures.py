@@ -35,6 +35,23 @@ def needed_units(pilot: Pilot, epsilon: float, power: float) -> tuple[np.ndarray
     return _explained(units, obstacle, f"it would need more than {MOST_UNITS:,.0f} rows")
 
 
+def units_to_settle(pilot: Pilot, epsilon: float, power: float) -> tuple[np.ndarray, np.ndarray]:
+    """`needed_units`, but more for a group that has that many and is still open.
+
+    Such a group was unlucky, or gains less than was supposed. Its interval holds both the margin and `epsilon`, so it
+    is given the units at which an interval is too short for that, and must settle one question or the other.
+    """
+    units, obstacle = needed_units(pilot, epsilon, power)
+    if pilot.standing is None:
+        return units, obstacle
+    margin = pilot.rules.inference.margin
+    is_stuck = (pilot.standing.statuses(epsilon, margin) == "open") & (units <= pilot.units)
+    with np.errstate(over="ignore", invalid="ignore"):
+        settling = np.floor(pilot.units * (pilot.standing.width / (epsilon + margin)) ** 2) + 1
+    units = np.where(is_stuck, np.where(settling <= MOST_UNITS, settling, np.nan), units)
+    return _explained(units, obstacle, "its benefit varies too little in the pilot to be bounded")
+
+
 def in_rows(pilot: Pilot, units: np.ndarray) -> np.ndarray:
     rows = np.ceil((units / pilot.population.units_per_row).round(6))
     return np.maximum(rows, pilot.rules.inference.options.min_rows)

@@ -20,6 +20,7 @@ from jbop.auditing.options import Options
 from jbop.auditing.planning._noise import noise_allowance
 from jbop.auditing.planning._population import Population, gaussian_extreme
 from jbop.auditing.planning._rules import Rules
+from jbop.auditing.planning._standing import Standing
 from jbop.auditing.results.audit import Audit
 from jbop.auditing.views.metric_words import words_of
 from jbop.metrics import Reads
@@ -37,7 +38,7 @@ _USUAL_TAIL = 1.3
 class Pilot:
     """`rows` and `units` are NaN where they are not known. `obstacle` says why a group has no plan, or is "".
 
-    `allowance` is the factor on each group's need for the noise of the pilot.
+    `allowance` is the factor on each group's need for the noise of the pilot. Assumed groups have no `standing`.
     """
 
     rules: Rules
@@ -48,6 +49,7 @@ class Pilot:
     is_rough: np.ndarray
     obstacle: np.ndarray
     allowance: np.ndarray
+    standing: Standing | None = None
 
     @property
     def num_groups(self) -> int:
@@ -112,7 +114,8 @@ def measured(audit: Audit, margin: float = 0.0) -> Pilot:
     allowance = noise_allowance(
         rules, units, np.where(varies, spread, 0), np.nan_to_num(column("skewness")), reach
     )
-    return Pilot(rules, population, keys, rows, units, ~is_reliable & (obstacle == ""), obstacle, allowance)
+    is_rough = ~is_reliable & (obstacle == "")
+    return Pilot(rules, population, keys, rows, units, is_rough, obstacle, allowance, Standing.of(audit))
 
 
 def _is_ternary(mean: np.ndarray, variance: np.ndarray, skewness: np.ndarray) -> bool:
@@ -195,7 +198,14 @@ def assumed(
         population = Population.of(values, 0, 0, reach, 1, 1, stretches=rests_on_rows_seen(metric))
     keys: list[dict[str, Label]] = [{"group": number} for number in range(1, count + 1)]
     return Pilot(
-        rules, population, keys, sizes, sizes, np.full(count, False), np.full(count, ""), np.ones(count)
+        rules,
+        population,
+        keys,
+        rows=sizes,
+        units=sizes,
+        is_rough=np.full(count, False),
+        obstacle=np.full(count, ""),
+        allowance=np.ones(count),
     )
 
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -35,7 +36,8 @@ def plan(
 ) -> Plan:
     """How many rows does each group need for the audit to show that all of them gain?
 
-    Give a pilot audit, whose settings the future audit is taken to share. Before there are any data, leave it
+    Give a pilot audit, whose settings the future audit is taken to share. No rows are asked of a group that the
+    pilot has decided, or whose gain it shows to be under `epsilon`. Before there are any data, leave the pilot
     out and give the assumptions from `sigma` on.
 
     Args:
@@ -79,24 +81,34 @@ def plan(
     return _plan(measured(audit, margin), epsilon, power, audit)
 
 
-def plan_for_report(audit: Audit) -> Plan | None:
-    """If the question is still open: for the gain that was declared to matter, or else for the one seen in all rows."""
-    epsilon = audit.options.epsilon or float(f"{audit.overall.bop:.2g}")
-    is_open = audit.verdict not in ("all_benefit", "some_harmed")
-    return plan(audit, epsilon=epsilon) if is_open and epsilon > 0 else None
+def group_needs(pilot: Pilot, epsilon: float, power: float) -> list[GroupPlan]:
+    """Each group's plan, without its detectable gain."""
+    units, reasons = _figures.units_to_settle(pilot, epsilon, power)
+    columns: dict[str, Any] = {
+        "key": map(dict, pilot.keys),
+        "n": _whole(pilot.rows),
+        "n_needed": _whole(_figures.in_rows(pilot, units)),
+        "units_needed": _whole(units),
+        "rough": pilot.is_rough.tolist(),
+        "reason": map(_reason, reasons.tolist()),
+    }
+    if (standing := pilot.standing) is not None:
+        margin = pilot.rules.inference.margin
+        columns |= {
+            "status": standing.statuses(epsilon, margin).tolist(),
+            "verdict": standing.verdicts(margin).tolist(),
+            "greatest_gain": _finite(np.where(np.isnan(pilot.rows), np.nan, standing.high)),
+        }
+    rows = zip(*columns.values(), strict=True)
+    return [GroupPlan(detectable=None, **dict(zip(columns, row, strict=True))) for row in rows]
 
 
 def _plan(pilot: Pilot, epsilon: float, power: float, audit: Audit | None) -> Plan:
-    units, why_no_units = _figures.needed_units(pilot, epsilon, power)
-    gains, why_no_gain = _figures.detectable_gains(pilot, power)
-    columns = (
-        map(dict, pilot.keys),
-        _whole(pilot.rows),
-        _whole(_figures.in_rows(pilot, units)),
-        [None if math.isnan(gain) else gain for gain in gains.tolist()],
-        _whole(units),
-        pilot.is_rough.tolist(),
-        map(_reason, why_no_units.tolist(), why_no_gain.tolist()),
+    gains, reasons = _figures.detectable_gains(pilot, power)
+    needs = group_needs(pilot, epsilon, power)
+    groups = tuple(
+        replace(group, detectable=gain, reason=_reason(group.reason, reason))
+        for group, gain, reason in zip(needs, _finite(gains), reasons.tolist(), strict=True)
     )
     names = ("least_error", "max_attributes", "max_attributes_any_test")
     found = (_figures.least_error(pilot, epsilon), *_figures.most_attributes(pilot, epsilon, power))
@@ -107,7 +119,7 @@ def _plan(pilot: Pilot, epsilon: float, power: float, audit: Audit | None) -> Pl
         epsilon=epsilon,
         power=power,
         margin=inference.margin,
-        groups=tuple(GroupPlan(*row) for row in zip(*columns, strict=True)),
+        groups=groups,
         family=_figures.family_name(rules),
         reasons={name: reason for name, (_, reason) in figures.items() if reason},
         notes=() if all(pilot.obstacle) else assumptions_of(audit, inference, is_ternary=rules.is_ternary),
@@ -131,5 +143,9 @@ def _whole(values: np.ndarray) -> list[int | None]:
     return [None if math.isnan(value) else int(value) for value in values.tolist()]
 
 
-def _reason(*reasons: str) -> str | None:
+def _finite(values: np.ndarray) -> list[float | None]:
+    return [value if math.isfinite(value) else None for value in values.tolist()]
+
+
+def _reason(*reasons: str | None) -> str | None:
     return "; ".join(dict.fromkeys(filter(None, reasons))) or None

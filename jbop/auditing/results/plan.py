@@ -18,11 +18,15 @@ class GroupPlan:
     Attributes:
         key: The group's label in each column. Assumed groups are numbered from 1.
         n: Its rows today.
-        n_needed: The rows that it needs in all.
+        n_needed: The rows that it needs in a new audit, whatever its status.
         detectable: The true gain for which today's rows would be enough.
         units_needed: `n_needed` in independent units: clusters if there are any; else as in `GroupResult.units`.
         rough: Whether the pilot has too little of this group for its figures to be relied on.
         reason: Why `n_needed` or `detectable` is None.
+        status: `decided` by the pilot; `too_small_to_matter`, if the pilot rules out a gain of `epsilon`; or else
+            `open`. In a plan with a margin, that second kind is `ruled_out`, since it may still be harmed.
+        verdict: The pilot's, at the plan's margin.
+        greatest_gain: The pilot's upper bound.
     """
 
     key: dict[str, Label]
@@ -32,11 +36,18 @@ class GroupPlan:
     units_needed: int | None
     rough: bool
     reason: str | None
+    status: str = "open"
+    verdict: str = "undecided"
+    greatest_gain: float | None = None
 
     @property
     def n_more(self) -> int | None:
-        """The rows still to collect."""
-        return None if self.n_needed is None else max(0, self.n_needed - (self.n or 0))
+        """The rows still to collect: 0 unless the group is open, and None if the plan does not fit it."""
+        if self.status in ("decided", "too_small_to_matter"):
+            return 0
+        if self.status == "ruled_out" or self.n_needed is None:
+            return None
+        return max(0, self.n_needed - (self.n or 0))
 
 
 @dataclass(frozen=True, repr=False)

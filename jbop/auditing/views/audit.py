@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 
-from jbop.auditing.planning import plan_for_report
+from jbop.auditing.planning import plan
 from jbop.auditing.results.audit import Audit, GroupResult
 from jbop.auditing.results.plan import GroupPlan, Plan
 from jbop.auditing.views.findings import (
@@ -35,7 +35,7 @@ from jbop.auditing.views.page import (
     item,
     page_record,
 )
-from jbop.auditing.views.plan import plan_sentence
+from jbop.auditing.views.plan import plan_summary, status_of
 from jbop.auditing.views.sections import (
     TONES,
     assumptions,
@@ -128,8 +128,6 @@ def _notes(audit: Audit) -> list[str]:
         lines.append(f"Too small to judge: {group_names(keys, len(small))}.")
     if audit.unobserved:
         lines.append(f"No rows for: {group_names(audit.unobserved[:_MOST_LISTED], audit.unobserved_count)}.")
-    if audit.limits:
-        lines.append(audit.limits["summary"])
     return [*lines, *audit.notes, *filter(None, [blend_advice(audit)])]
 
 
@@ -228,8 +226,14 @@ def _figures_by_group(audit: Audit, names: Sequence[str] | None) -> list[Section
 
 def _what_is_needed(audit: Audit) -> list[Section]:
     sections: list[Section] = [Heading("What more data is needed"), Paragraph(_what_is_open(audit))]
-    if audit.verdict not in ("all_benefit", "some_harmed") and not shows_loss(audit):
-        sections += _rows_needed(audit, plan_for_report(audit))
+    is_open = audit.verdict not in ("all_benefit", "some_harmed") and not shows_loss(audit)
+    if is_open and audit.options.epsilon:
+        sections += _rows_needed(audit, plan(audit, epsilon=audit.options.epsilon))
+    elif is_open:
+        advice = (
+            "To learn how many rows it would take, audit again with an epsilon: the least gain that matters."
+        )
+        sections.append(Paragraph(advice))
     if advice := blend_advice(audit):
         sections.append(Paragraph(advice.replace("`", "")))
     return sections
@@ -263,17 +267,9 @@ def _what_is_open(audit: Audit) -> str:
     return " ".join([*sentences, still_to_come(audit)]).strip()
 
 
-def _rows_needed(audit: Audit, planned: Plan | None) -> list[Section]:
-    if planned is None:
-        advice = (
-            "To learn how many rows it would take, audit again with an epsilon: the least gain that matters."
-        )
-        return [Paragraph(advice)]
-    if audit.options.epsilon is None:
-        origin = "about the benefit seen in all rows together"
-    else:
-        origin = "the gain that was declared to matter"
-    opening = Paragraph(f"{plan_sentence(planned)} The gain of {plain(planned.epsilon)} is {origin}.")
+def _rows_needed(audit: Audit, planned: Plan) -> list[Section]:
+    origin = f"The gain of {plain(planned.epsilon)} is the one that was declared to matter."
+    opening = Paragraph(f"{origin} {plan_summary(planned, 'This audit')}")
 
     shown = groups_to_show(audit, _MOST_GROUPS_ON_PAGE)
     keys = {tuple(group.key.items()) for group in shown if not group.hidden}
@@ -299,11 +295,12 @@ def _planned_cells(group: GroupPlan, clustered: bool) -> dict[str, str]:
 
     cells = {
         "Group": group_name(group.key),
+        "Status": capitalized(status_of(group)),
         "Rows now": f"{group.n:,}",
-        "Rows needed": needed(group.n_needed),
+        "More rows": needed(group.n_more) if group.status == "open" else "none",
     }
     if clustered:
-        cells["Clusters needed"] = needed(group.units_needed)
+        cells["Clusters in all"] = needed(group.units_needed if group.status == "open" else None)
     cells["Detectable now"] = "–" if group.detectable is None else number(group.detectable)
     return cells
 

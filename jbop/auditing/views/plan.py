@@ -5,58 +5,119 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from jbop.auditing.inference.options import Inference
-from jbop.auditing.inputs.labels import Label
 from jbop.auditing.results.audit import Audit
-from jbop.auditing.results.plan import Plan, overlap
+from jbop.auditing.results.plan import GroupPlan, Plan, overlap
 from jbop.auditing.views.frames import Columns, fields_of, group_table
 from jbop.auditing.views.metric_words import words_of
-from jbop.auditing.views.text import counted, label_text, number
+from jbop.auditing.views.text import counted, group_names, label_text, number, plain, share_of
 from jbop.auditing.views.view import Table, View
 
 _MOST_GROUPS_SHOWN = 250
+_MOST_NAMED = 3
 
 
-def plan_sentence(plan: Plan) -> str:
-    """The plan in one plain sentence."""
-    more = [group.n_more for group in plan.groups if group.n_more is not None]
-    if not more:
-        subject = "" if len({group.reason for group in plan.groups}) == 1 else "for the first group, "
-        return f"No plan can be made for a gain of {plan.epsilon:g}: {subject}{plan.groups[0].reason}."
-    truth = f"every group truly gains {plan.epsilon:g}" if plan.epsilon else "no group truly gains or loses"
-    aim = f"no group loses more than {plan.margin:g}" if plan.margin else "they all gain"
+def plan_summary(plan: Plan, pilot: str = "The pilot") -> str:
+    """What the pilot has settled, and then what the other groups need. `pilot` opens a sentence."""
+    return " ".join([*_what_is_settled(plan, pilot), *_what_is_asked(plan)])
+
+
+def _what_is_settled(plan: Plan, pilot: str) -> Iterator[str]:
+    total = len(plan.groups)
+    epsilon = plain(plan.epsilon)
+    margin = plain(plan.margin)
+    harmed = [group for group in plan.groups if group.verdict == "harmed"]
+    if harmed:
+        loss = f"a loss of more than {margin}" if plan.margin else "a loss"
+        yield f"{pilot} shows {loss} for {_some_of(harmed, total)}, which calls for another model, not more rows."
+    if passing := sum(group.verdict in ("benefits", "not_harmed") for group in plan.groups):
+        shown = f"rules out a loss of more than {margin}" if plan.margin else "shows a gain"
+        yield f"{pilot} already {shown} for {share_of(passing, total)}."
+
+    misfits = [group for group in plan.groups if group.status == "ruled_out"]
+    lesser = [
+        group
+        for group in plan.groups
+        if group.greatest_gain is not None
+        and group.greatest_gain < plan.epsilon
+        and group.verdict != "harmed"
+    ]
+    if misfits and plan.epsilon:
+        yield (
+            f"{pilot} rules out a gain of {epsilon} for {_some_of(misfits, total)}, so this plan does not fit "
+            "there; plan for an epsilon of 0."
+        )
+    elif misfits:
+        yield (
+            f"{pilot} shows a loss for {_some_of(misfits, total)}, which may exceed the margin. A plan that "
+            "supposes no loss does not fit there; it would take another model, or more rows than it gives."
+        )
+    elif lesser and not plan.margin:
+        yield (
+            f"{pilot} rules out a gain of {epsilon} for {_some_of(lesser, total)}, so any gain there is too "
+            "small to matter."
+        )
+
+
+def _what_is_asked(plan: Plan) -> Iterator[str]:
+    still_open = [group for group in plan.groups if group.status == "open"]
+    planned = [group for group in still_open if group.n_more is not None]
+    is_all = len(still_open) == len(plan.groups)
+    if not still_open:
+        if not any(group.status == "ruled_out" for group in plan.groups):
+            yield "No group is left open, so more rows are not worth collecting."
+        return
+    if not planned:
+        subject = "" if len({group.reason for group in still_open}) == 1 else "for the first group, "
+        scope = "" if is_all else f" in the {counted(len(still_open), 'group')} left open"
+        yield f"No plan can be made for a gain of {plain(plan.epsilon)}{scope}: {subject}{still_open[0].reason}."
+        return
+
+    which = "group" if is_all else "open group"
+    gain = plain(plan.epsilon)
+    truth = f"every {which} truly gains {gain}" if plan.epsilon else f"no {which} truly gains or loses"
+    aim = f"no {which} loses more than {plain(plan.margin)}" if plan.margin else "they all gain"
     if not _has_sizes(plan):
-        need = f"{counted(sum(more), 'row')} in all"
+        need = f"{counted(sum(group.n_more or 0 for group in planned), 'row')} in all"
     else:
-        need = _more_rows([group.key for group in plan.groups], more) if any(more) else "no more rows"
+        need = _more_rows(plan.groups) if any(group.n_more for group in planned) else "no more rows"
     sentence = (
         f"If {truth}, then for a chance of {100 * plan.power:.10g}% to show that {aim}, an audit needs {need}"
     )
-    if unplanned := len(plan.groups) - len(more):
+    if unplanned := len(still_open) - len(planned):
         sentence += f"; this leaves out {counted(unplanned, 'group')} with no plan"
-    return f"{sentence}."
+    yield f"{sentence}."
 
 
-def shortfall_clause(
-    keys: Sequence[dict[str, Label]], missing: list[float], epsilon: float, power: float
-) -> str | None:
-    """What an undecided audit lacks. `missing` holds each group's rows to collect, or NaN."""
-    more = [int(rows) for rows in missing if not math.isnan(rows)]
-    aim = f"to show a true gain of {epsilon:g} in every group {power:.0%} of the time"
-    unplanned = len(keys) - len(more)
-    if any(more):
-        rest = f", besides {counted(unplanned, 'group')} whose need is unknown" if unplanned else ""
-        return f"{aim}, it would take about {_more_rows(keys, more)}{rest}"
-    return None if unplanned else f"there are enough rows {aim}, so some group may well gain less than that"
+def shortfall_clause(groups: Sequence[GroupPlan], epsilon: float, power: float) -> str | None:
+    """What an undecided audit lacks, if rows are what it lacks."""
+    if not any(group.n_more for group in groups):
+        return None
+    unplanned = sum(group.n_more is None for group in groups)
+    rest = f", besides {counted(unplanned, 'group')} whose need is unknown" if unplanned else ""
+    aim = f"to show a true gain of {plain(epsilon)} in every open group {power:.0%} of the time"
+    return f"{aim}, it would take about {_more_rows(groups)}{rest}"
 
 
-def _more_rows(keys: Sequence[dict[str, Label]], more: list[int]) -> str:
-    short = sum(map(bool, more))
-    if short > 1 and overlap(keys):
-        return f"{counted(max(more), 'more row')} from one group, and up to as many from {counted(short - 1, 'other')}"
+def _some_of(groups: Sequence[GroupPlan], total: int) -> str:
+    keys = [group.key for group in groups[:_MOST_NAMED]]
+    return f"{share_of(len(groups), total)} ({group_names(keys, len(groups))})"
+
+
+def _more_rows(groups: Sequence[GroupPlan]) -> str:
+    more = [group.n_more for group in groups if group.n_more]
+    if len(more) > 1 and overlap(group.key for group in groups):
+        others = counted(len(more) - 1, "other")
+        return f"{counted(max(more), 'more row')} from one group, and up to as many from {others}"
     rows = counted(sum(more), "more row")
-    if short < len(keys):
-        return f"{rows} from {short:,} of the {len(keys):,} groups"
-    return f"{rows} in all" if short > 1 else rows
+    if len(more) < len(groups):
+        return f"{rows} from {len(more):,} of the {len(groups):,} groups"
+    return f"{rows} in all" if len(more) > 1 else rows
+
+
+def status_of(group: GroupPlan) -> str:
+    if group.status == "decided":
+        return f"decided: {group.verdict.replace('_', ' ')}"
+    return "plan does not fit" if group.status == "ruled_out" else group.status.replace("_", " ")
 
 
 def _has_sizes(plan: Plan) -> bool:
@@ -77,16 +138,24 @@ def _table(plan: Plan) -> Table:
     if len(groups) > _MOST_GROUPS_SHOWN:
         groups.sort(key=lambda group: -(group.n_more or 0))
     columns = list(dict.fromkeys(name for group in plan.groups for name in group.key))
-    rows = [
-        [label_text(group.key[name]) if name in group.key else "(any)" for name in columns]
-        + [_cell(getattr(group, name)) for name in fields.values()]
-        for group in groups[:_MOST_GROUPS_SHOWN]
-    ]
-    return Table([*columns, *fields], rows, text_columns=range(len(columns)))
+    words = [*columns, "status"] if plan.settings["pilot"] else columns
+
+    def row(group: GroupPlan) -> list[str]:
+        cells = [label_text(group.key[name]) if name in group.key else "(any)" for name in columns]
+        if plan.settings["pilot"]:
+            cells.append(status_of(group))
+        return cells + [_cell(getattr(group, name)) for name in fields.values()]
+
+    rows = list(map(row, groups[:_MOST_GROUPS_SHOWN]))
+    return Table([*words, *fields], rows, text_columns=range(len(words)))
 
 
 def _notes(plan: Plan) -> list[str]:
     lines = []
+    if any(group.status != "open" for group in plan.groups):
+        lines.append(
+            "Needed is a group's size in a new audit of all groups. Only an open group is asked for more."
+        )
     if _has_sizes(plan):
         lines.append("Detectable is the least true gain for which a group's n rows would be enough.")
     if len(plan.groups) > _MOST_GROUPS_SHOWN:
@@ -100,17 +169,6 @@ def _notes(plan: Plan) -> list[str]:
     )
     for reason, count in Counter(group.reason for group in with_dash).items():
         lines.append(f"A dash, in {counted(count, 'group')}: {reason}.")
-    if plan.least_error is not None:
-        lines.append(_least_error_sentence(plan.least_error, plan.epsilon + plan.margin, plan.family))
-    if plan.max_attributes_any_test is not None:
-        supported = (
-            "Even as one group, today's rows are too few for this audit."
-            if plan.max_attributes is None
-            else f"Split evenly, today's rows would be enough for {counted(plan.max_attributes, 'yes-or-no attribute')}"
-            f" ({counted(2**plan.max_attributes, 'group')})."
-        )
-        most = counted(plan.max_attributes_any_test, "yes-or-no attribute")
-        lines.append(f"{supported} With more than {most}, no test at all could reliably find that loss.")
     return [*lines, *plan.notes]
 
 
@@ -121,10 +179,10 @@ def _cell(value: float | None) -> str:
 
 
 def limits_sentences(epsilon: float, passed: bool, error: float | None, family: str, reason: str) -> str:
-    """What an audit with an `epsilon` prints under its table."""
+    """The `summary` in the `limits` of an audit with an `epsilon`."""
     outcome, place = ("passes", "at least") if passed else ("fails", "not at least")
     test = (
-        f"The threshold test {outcome}: the least gain seen in a group is {place} {epsilon:g}. "
+        f"The threshold test {outcome}: the least gain seen in a group is {place} {plain(epsilon)}. "
         "That test ignores chance, so the verdict does not use it."
     )
     if error is None:
@@ -134,7 +192,7 @@ def limits_sentences(epsilon: float, passed: bool, error: float | None, family: 
 
 def _least_error_sentence(error: float, gap: float, family: str) -> str:
     # Not "a gain of ε from none": for ternary benefits that is an easier question, and the bound would not hold.
-    task = f"Suppose that either no group gains or loses, or one group loses {gap:g}."
+    task = f"Suppose that either no group gains or loses, or one group loses {plain(gap)}."
     if error < 0.02:
         return f"{task} Today's rows may be enough for a good test to tell which."
     shape = ", if the benefits follow a normal curve" if family == "Gaussian" else ""
@@ -160,6 +218,7 @@ def assumptions_of(audit: Audit | None, inference: Inference, *, is_ternary: boo
 
 def _pilot_notes(audit: Audit, inference: Inference) -> Iterator[str]:
     settings = audit.options
+    yield "The sizes allow for the noise of the pilot."
     if settings.has_design or words_of(settings.measured).undefined_when:
         mix = "cluster sizes" if settings.clustered else "weights" if settings.weighted else "share of events"
         yield f"New rows are taken to have the pilot's {mix}."
@@ -175,7 +234,7 @@ def _pilot_notes(audit: Audit, inference: Inference) -> Iterator[str]:
         yield "The sizes are for one candidate and one metric, at the gate's error rate. Plan each metric in turn."
     if settings.margin and not inference.margin:
         yield (
-            f"This plan is to show a gain. To show only that no group loses more than {settings.margin:g}, plan "
+            f"This plan is to show a gain. To show only that no group loses more than {plain(settings.margin)}, plan "
             "for an epsilon of 0, or give the plan a margin of its own."
         )
     if (unseen := (settings.num_groups or 0) - len(audit.groups)) > 0:
@@ -187,8 +246,8 @@ def _pilot_notes(audit: Audit, inference: Inference) -> Iterator[str]:
 
 
 def _columns(plan: Plan) -> Columns:
-    names = ("n", "n_needed", "n_more", "units_needed", "detectable", "rough", "reason")
+    names = ("n", "n_needed", "n_more", "units_needed", "detectable", "rough", "reason", "status")
     return group_table([group.key for group in plan.groups], fields_of(plan.groups, names))
 
 
-VIEW = View(headline=lambda plan: [plan_sentence(plan)], table=_table, notes=_notes, columns=_columns)
+VIEW = View(headline=lambda plan: [plan_summary(plan)], table=_table, notes=_notes, columns=_columns)

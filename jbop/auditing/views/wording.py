@@ -14,7 +14,7 @@ from jbop.auditing.views.findings import (
     worst_first,
 )
 from jbop.auditing.views.measure import Measure, capitalized
-from jbop.auditing.views.text import counted, group_names, printable
+from jbop.auditing.views.text import counted, group_names, plain, printable
 from jbop.metrics import Reads
 from jbop.metrics.protocol import Guard
 
@@ -47,6 +47,7 @@ def what_is_shown(audit: Audit, challenger: str | None = None) -> str:
         *_verdict_and_losses(audit, measure, change),
         _what_is_open(audit),
         _what_is_undefined(audit, measure),
+        _no_gain_matters(audit, challenger),
         _all_rows(audit, measure),
     ]
     return " ".join(filter(None, sentences))
@@ -258,6 +259,11 @@ def _what_is_missing(audit: Audit, undecided: list[GroupResult]) -> str:
     # The rows that would show a gain in every group are beside the point once a loss is shown.
     if audit.limits and audit.limits["shortfall"] and not shows_loss(audit):
         return f"; {audit.limits['shortfall']}"
+    epsilon = audit.options.epsilon
+    if epsilon and not audit.options.margin and all(group.high < epsilon for group in undecided):
+        return (
+            f"; any gain of {those} is under {plain(epsilon)}, and if a small loss is tolerable, set a margin"
+        )
     units = "clusters" if audit.options.clustered else "rows"
     if unbounded := sum(group.guarantee == "none" and not is_undefined(group) for group in undecided):
         return f"; {counted(unbounded, 'group')} cannot be judged at all, for want of {units} or of variation in them"
@@ -271,6 +277,18 @@ def _what_is_undefined(audit: Audit, measure: Measure) -> str:
         return ""
     where = some_of(undefined, len(audit.groups))
     return f"{capitalized(measure.name)} is undefined for {where}, as it is for any group {measure.undefined_when}."
+
+
+def _no_gain_matters(audit: Audit, challenger: str | None) -> str:
+    """It rests on every group's upper bound, so a hidden group, or one still to come, keeps it from being said."""
+    epsilon = audit.options.epsilon
+    if not epsilon or still_to_come(audit) or not all(group.high < epsilon for group in audit.groups):
+        return ""
+    group = "group that was judged" if audit.too_small else "group"
+    upshot = "the attributes are not worth collecting for this model"
+    if challenger is not None:
+        upshot = "a gain is no reason to switch"
+    return f"No {group} can gain as much as {plain(epsilon)}, the least gain that matters, so {upshot}."
 
 
 def _all_rows(audit: Audit, measure: Measure) -> str:

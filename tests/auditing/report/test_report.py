@@ -43,7 +43,7 @@ def test_it_holds_every_part_and_users_text_stays_text():
     audit = make([0.1, 0.0, 0.02, 0.1], labels=LABELS, epsilon=0.03)
     html = audit.to_html(input_hash="<abc123>")
     page = Page(html)
-    needed = [f"{group.n_needed:,}" for group in jbop.plan(audit, epsilon=0.03).groups]
+    needed = [f"{group.n_more:,}" for group in jbop.plan(audit, epsilon=0.03).groups if group.n_more]
     figures = [f"{group.high:+.4f}" for group in audit.groups]
     record = [
         "1,600 rows given, 1,600 used, 0 dropped",
