@@ -78,24 +78,26 @@ def measured(audit: Audit, margin: float = 0.0) -> Pilot:
     is_reliable = (units >= MIN_UNITS) & (varies | rules.counts_wins)
     disagreement = np.nan_to_num(variance + mean**2).round(12) if is_ternary else 0
     units_per_row = np.where(units > 0, units / rows, 0.5)
+    # Where the unit rule set the added row, it stays put as the rows grow.
+    is_at_one = settings.weighted | (column("worst") == -1)
+    is_unit = (metric.reads is Reads.COSTS) & are_on_unit_scale(*costs) & is_at_one
+    stretches = (rests_on_rows_seen(metric) and not settings.clustered) & ~is_unit
+    seen_skewness = np.nan_to_num(skewness)
+    below = (mean - column("worst")) / np.where(stretches, stretch(units, seen_skewness), 1)
+    above = (column("best") - mean) / np.where(stretches, stretch(units, -seen_skewness), 1)
+    allowance = noise_allowance(rules, units, np.where(varies, spread, 0), seen_skewness, (below, above))
     if rules.counts_wins:
         population = Population.of(1, 0, disagreement, 1, 0, units_per_row)
     else:
         relative = safe_divide(spread, np.nan_to_num(std)) if is_ternary else spread
         pooled = np.average(relative[varies] ** 2, weights=units[varies] - 1) if varies.any() else 1.0
         relative = np.where(is_reliable, relative, np.maximum(relative, np.sqrt(pooled)))
-        worst = column("worst")
-        # Where the unit rule set the added row, it stays put as the rows grow.
-        is_unit = (
-            (metric.reads is Reads.COSTS) & are_on_unit_scale(*costs) & (settings.weighted | (worst == -1))
-        )
-        stretches = (rests_on_rows_seen(metric) and not settings.clustered) & ~is_unit
-        worst = mean - (mean - worst) / np.where(stretches, stretch(units, np.nan_to_num(skewness)), 1)
+        worst = mean - below
         reach, tail = _lower_tail(rules, mean, worst, spread if is_ternary else relative, units, is_reliable)
         if not rules.worst_is_fixed:
-            reach = np.where(is_unit, mean - worst, reach)
+            reach = np.where(is_unit, below, reach)
             tail = np.where(is_unit, 0, tail)
-        skewness = np.where(is_reliable, np.nan_to_num(skewness), 0)
+        skewness = np.where(is_reliable, seen_skewness, 0)
         population = Population.of(
             relative, skewness, disagreement, reach, tail, units_per_row, stretches=stretches
         )
@@ -110,10 +112,6 @@ def measured(audit: Audit, margin: float = 0.0) -> Pilot:
     }
     obstacle = np.select(list(obstacles.values()), list(obstacles), "")
     keys = [group.key for group in audit.groups]
-    reach = mean - column("worst"), column("best") - mean
-    allowance = noise_allowance(
-        rules, units, np.where(varies, spread, 0), np.nan_to_num(column("skewness")), reach
-    )
     is_rough = ~is_reliable & (obstacle == "")
     return Pilot(rules, population, keys, rows, units, is_rough, obstacle, allowance, Standing.of(audit))
 
