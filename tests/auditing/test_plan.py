@@ -282,6 +282,8 @@ def test_a_plan_asks_only_for_what_the_pilot_left_open():
         f"needs {still_open.n_more:,} more rows from 1 of the 4 groups",
     ):
         assert text in plan.summary
+    assert "but it is under" not in plan.summary
+    assert "a gain for 1 of 4 groups, but it is under 0.6" in jbop.plan(tallied(UNLIKE), epsilon=0.6).summary
     assert plan.least_error is not None
     assert not re.search("any test|no test|good test", " ".join(str(plan).split()))
 

@@ -29,18 +29,17 @@ def _what_is_settled(plan: Plan, pilot: str) -> Iterator[str]:
     if harmed:
         loss = f"a loss of more than {margin}" if plan.margin else "a loss"
         yield f"{pilot} shows {loss} for {_some_of(harmed, total)}, which calls for another model, not more rows."
-    if passing := sum(group.verdict in ("benefits", "not_harmed") for group in plan.groups):
+    if passing := [group for group in plan.groups if group.verdict in ("benefits", "not_harmed")]:
         shown = f"rules out a loss of more than {margin}" if plan.margin else "shows a gain"
-        yield f"{pilot} already {shown} for {share_of(passing, total)}."
+        sentence = f"{pilot} already {shown} for {share_of(len(passing), total)}"
+        gains = [group.greatest_gain for group in passing if group.greatest_gain is not None]
+        if not plan.margin and (lesser := sum(gain < plan.epsilon for gain in gains)):
+            which = "" if lesser == len(passing) else f" for {lesser:,} of them"
+            sentence += f", but{which} it is under {epsilon}"
+        yield f"{sentence}."
 
     misfits = [group for group in plan.groups if group.status == "ruled_out"]
-    lesser = [
-        group
-        for group in plan.groups
-        if group.greatest_gain is not None
-        and group.greatest_gain < plan.epsilon
-        and group.verdict != "harmed"
-    ]
+    too_small = [group for group in plan.groups if group.status == "too_small_to_matter"]
     if misfits and plan.epsilon:
         yield (
             f"{pilot} rules out a gain of {epsilon} for {_some_of(misfits, total)}, so this plan does not fit "
@@ -51,9 +50,9 @@ def _what_is_settled(plan: Plan, pilot: str) -> Iterator[str]:
             f"{pilot} shows a loss for {_some_of(misfits, total)}, which may exceed the margin. A plan that "
             "supposes no loss does not fit there; it would take another model, or more rows than it gives."
         )
-    elif lesser and not plan.margin:
+    elif too_small:
         yield (
-            f"{pilot} rules out a gain of {epsilon} for {_some_of(lesser, total)}, so any gain there is too "
+            f"{pilot} rules out a gain of {epsilon} for {_some_of(too_small, total)}, so any gain there is too "
             "small to matter."
         )
 

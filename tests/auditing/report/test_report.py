@@ -71,7 +71,7 @@ def test_the_plot_is_to_scale_with_zero_and_the_margin():
     [
         ([0.1, 0.1], 0, "Every group gains", "None for these groups"),
         ([0.1, -0.1], 0, "At least one group is harmed", "None to reach a verdict"),
-        ([0.1, 0.0], 0.05, "No group is harmed beyond the margin", "about the benefit seen in all rows"),
+        ([0.1, 0.0], 0.05, "No group is harmed beyond the margin", "audit again with an epsilon"),
         ([-0.002, -0.002], 0, "Undecided", "audit again with an epsilon"),
     ],
 )
