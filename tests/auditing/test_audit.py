@@ -52,7 +52,7 @@ def test_zero_one_loss_gives_the_exact_mcnemar_test_and_a_proven_guarantee():
         ([0.5, -0.5], 0, "some_harmed", ["benefits", "harmed"], "harms 1 of 2 groups (b)"),
         ([0.5, -0.2], 0.4, "none_harmed", ["benefits", "not_harmed"], "(b), but it is within"),
         ([0.5, -0.2], 0.2, "undecided", ["benefits", "undecided"], "(b), and it may exceed"),
-        ([0.0, 0.0], 0, "undecided", ["undecided"] * 2, "No group is shown to gain"),
+        ([0.0, 0.0], 0, "undecided", ["undecided"] * 2, "No gain is shown yet"),
     ],
 )
 def test_each_verdict(means, margin, verdict, verdicts, words):

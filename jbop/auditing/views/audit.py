@@ -8,6 +8,7 @@ from jbop.auditing.planning import plan
 from jbop.auditing.results.audit import Audit, GroupResult
 from jbop.auditing.results.plan import GroupPlan, Plan
 from jbop.auditing.views.findings import (
+    can_be_planned,
     figure_cells,
     finding,
     gain_of,
@@ -229,7 +230,7 @@ def _what_is_needed(audit: Audit) -> list[Section]:
     is_open = audit.verdict not in ("all_benefit", "some_harmed") and not shows_loss(audit)
     if is_open and audit.options.epsilon:
         sections += _rows_needed(audit, plan(audit, epsilon=audit.options.epsilon))
-    elif is_open:
+    elif is_open and can_be_planned(audit):
         advice = (
             "To learn how many rows it would take, audit again with an epsilon: the least gain that matters."
         )

@@ -45,7 +45,7 @@ def _more_data(undecided: Sequence[Audit], units: str) -> str:
     if any(map(shows_loss, undecided)):
         return step
     if len(undecided) == 1 and first.limits and first.limits["shortfall"]:
-        return f"{step}; {first.limits['shortfall']}"
+        return first.limits["shortfall"]
     if all(map(can_be_planned, undecided)):
         return f"{step}; jbop.plan says how many"
     return step

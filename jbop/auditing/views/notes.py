@@ -1,5 +1,6 @@
 """The assumptions that a verdict rests on, and what was odd about its input."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 
@@ -64,14 +65,10 @@ def audit_notes(groups: tuple[GroupResult, ...], settings: AuditSettings, clippe
             f"There is no bound for {counted(unbounded, 'group')}: {_needs(settings, metric, method, units)}."
         )
     notes += filter(None, [words.caveat])
-    if settings.margin >= metric.width:
-        notes.append(
-            f"The margin of {settings.margin:g} tolerates any model, since {words.title} cannot worsen by more than "
-            f"{metric.width:g}. A margin is in the figure's own units, and not in percent."
-        )
     if clipped:
         notes.append(
-            f"In {counted(clipped, 'row')} a model gave the true label no chance; it was clipped to {LOG_CLIP:g}."
+            f"In {counted(clipped, 'row')} a model gave the true label no chance; its log loss there was clipped to "
+            f"{-math.log(LOG_CLIP):.1f}."
         )
     columns = dict.fromkeys(name for group in groups for name in group.key)
     if pair := lookalikes([tuple(group.key.get(name, ANY) for name in columns) for group in groups]):

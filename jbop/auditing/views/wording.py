@@ -14,7 +14,8 @@ from jbop.auditing.views.findings import (
     worst_first,
 )
 from jbop.auditing.views.measure import Measure, capitalized
-from jbop.auditing.views.text import counted, group_names, plain, printable
+from jbop.auditing.views.next_step import next_step
+from jbop.auditing.views.text import counted, group_names, plain, printable, share_of
 from jbop.metrics import Reads
 from jbop.metrics.protocol import Guard
 
@@ -49,6 +50,7 @@ def what_is_shown(audit: Audit, challenger: str | None = None) -> str:
         _what_is_undefined(audit, measure),
         _no_gain_matters(audit, challenger),
         _all_rows(audit, measure),
+        next_step([audit]) if audit.verdict == "undecided" else "",
     ]
     return " ".join(filter(None, sentences))
 
@@ -128,24 +130,18 @@ def blend_advice(audit: Audit) -> str:
 def some_of(groups: Sequence[GroupResult], total: int) -> str:
     """Such as "2 of 5 groups (a; b)", with the worst named first."""
     keys = [group.key for group in worst_first(groups, MOST_NAMED)]
-    return f"{_share(len(groups), total)} ({group_names(keys, len(groups))})"
-
-
-def _share(count: int, total: int) -> str:
-    if count == total:
-        return {1: "the only group", 2: "both groups"}.get(total, f"all {total:,} groups")
-    return f"{count:,} of {total:,} groups"
+    return f"{share_of(len(groups), total)} ({group_names(keys, len(groups))})"
 
 
 def _verdict_and_losses(audit: Audit, measure: Measure, change: str) -> list[str]:
     total = len(audit.groups)
     margin = audit.options.margin
     sure = f"With {confidence(audit)} confidence"
-    beyond = f"by more than the margin of {margin:g}"
+    beyond = f"by more than the margin of {plain(margin)}"
     harmed = [group for group in audit.groups if group.verdict == "harmed"]
     losing = list(filter(has_loss, audit.groups))
     if audit.verdict == "all_benefit":
-        opening = f"{sure}, {_share(total, total)} {'gains' if total == 1 else 'gain'} from {change}"
+        opening = f"{sure}, {share_of(total, total)} {'gains' if total == 1 else 'gain'} from {change}"
         opening += proviso([audit]) + _least_gain(audit, measure)
     elif audit.verdict == "some_harmed":
         opening = f"{sure}, {change} harms {some_of(harmed, total)}"
@@ -161,6 +157,8 @@ def _verdict_and_losses(audit: Audit, measure: Measure, change: str) -> list[str
         opening = f"These data cannot tell which groups {change} harms"
     else:
         opening = f"These data cannot tell whether every group gains from {change}"
+    if audit.verdict == "undecided" and not shows_loss(audit):
+        opening += ", which is no finding for it or against it"
     return [opening + ".", worst_change(harmed, measure), *smaller_losses(audit, measure, "A loss")]
 
 
@@ -219,7 +217,7 @@ def smaller_losses(audit: Audit, measure: Measure, subject: str) -> list[str]:
             is_worst = not sentences and audit.verdict != "some_harmed"
             where = some_of(groups, len(audit.groups))
             sentences.append(
-                f"{subject} is shown for {where}, {extent} the margin of {audit.options.margin:g}."
+                f"{subject} is shown for {where}, {extent} the margin of {plain(audit.options.margin)}."
             )
             sentences.append(worst_change(groups, measure) if is_worst else "")
     return sentences
@@ -240,36 +238,23 @@ def _what_is_open(audit: Audit) -> str:
     if audit.verdict != "undecided":
         return ""
     gaining = sum(group.verdict == "benefits" for group in audit.groups)
-    sentence = f"A gain is shown for {_share(gaining, total)}" if gaining else "No group is shown to gain"
+    sentence = f"A gain is shown for {share_of(gaining, total)}" if gaining else "No gain is shown yet"
     if undecided := [group for group in rest if group.verdict == "undecided"]:
         harm = "harm beyond the margin" if margin else "harm"
         has_open_loss = any(has_loss(group) and group.verdict == "undecided" for group in audit.groups)
         also = "also " if has_open_loss else ""
         sentence += f", and {harm} is {also}neither shown nor ruled out for {some_of(undecided, total)}"
-        sentence += _what_is_missing(audit, undecided)
+        sentence += _what_has_no_bound(audit, undecided)
     elif not gaining:
         return still_to_come(audit)
     return f"{sentence}. {still_to_come(audit)}".strip()
 
 
-def _what_is_missing(audit: Audit, undecided: list[GroupResult]) -> str:
-    those = "that group" if len(undecided) == 1 else "those groups"
-    if not audit.options.margin and all(group.bop == group.std == 0 for group in undecided):
-        return f"; the models do equally well on every row of {those}, and if that is enough, set a margin"
-    # The rows that would show a gain in every group are beside the point once a loss is shown.
-    if audit.limits and audit.limits["shortfall"] and not shows_loss(audit):
-        return f"; {audit.limits['shortfall']}"
-    epsilon = audit.options.epsilon
-    if epsilon and not audit.options.margin and all(group.high < epsilon for group in undecided):
-        return (
-            f"; any gain of {those} is under {plain(epsilon)}, and if a small loss is tolerable, set a margin"
-        )
+def _what_has_no_bound(audit: Audit, undecided: list[GroupResult]) -> str:
     units = "clusters" if audit.options.clustered else "rows"
     if unbounded := sum(group.guarantee == "none" and not is_undefined(group) for group in undecided):
         return f"; {counted(unbounded, 'group')} cannot be judged at all, for want of {units} or of variation in them"
-    if audit.options.refits:
-        return f"; it would take more refits or more {units} to decide"
-    return f"; it would take more {units} from {those} to decide"
+    return ""
 
 
 def _what_is_undefined(audit: Audit, measure: Measure) -> str:
@@ -303,4 +288,4 @@ def _all_rows(audit: Audit, measure: Measure) -> str:
 
 def _rounded_down(bound: float) -> str:
     """Three digits of a lower bound, without overstating it."""
-    return f"{float(decimal.Context(3, decimal.ROUND_FLOOR).create_decimal(bound)):g}"
+    return plain(float(decimal.Context(3, decimal.ROUND_FLOOR).create_decimal(bound)))

@@ -1,5 +1,6 @@
 """Counts of people, figures without exponents, and names that do not turn on rounding."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -57,6 +58,26 @@ def test_small_and_large_figures_have_no_exponent():
         "+250,000,000",
     ]
     assert [plain(x) for x in (1e-5, 0.25, 2e6, 0)] == ["0.00001", "0.25", "2,000,000", "0"]
+
+
+@pytest.mark.parametrize("scale", [1e-6, 1e9])
+def test_no_report_has_an_exponent(scale):
+    before, after = scale * np.random.default_rng(0).random((2, 400))
+    groups = np.arange(400) % 2
+    options = {"margin": scale / 100, "epsilon": scale / 50}
+    audit = jbop.audit_losses(before, after, groups, **options)
+    gate = jbop.Gate({("new", "given"): audit})
+    results = audit, gate, jbop.plan(audit, epsilon=scale / 50), jbop.audit_risk(before, groups)
+    for text in *map(str, results), audit.to_html(), gate.to_html():
+        assert not re.search(r"\de[-+−]\d", text)
+
+
+def test_a_plan_is_offered_only_where_there_is_one():
+    y, generic, personalized = np.random.default_rng(0).integers(0, 2, (3, 200))
+    for metric, has_plan in ("recall", True), ("precision", False):
+        audit = jbop.audit(y, generic, personalized, ["a"] * 200, metric=metric)
+        assert "Next step: collect more rows" in audit.summary
+        assert ("jbop.plan" in audit.summary) == ("with an epsilon" in audit.to_html()) == has_plan
 
 
 def test_rounding_neither_shows_nor_decides_which_groups_are_named():

@@ -76,6 +76,8 @@ def test_every_combination_of_two_intervals_zero_and_the_margin(margin):
         assert named(text, "gain is not shown for {}") == set(names[is_unproven])
         assert ("also neither shown" in text) == (is_open.any() and may_exceed.any())
         assert ("A gain is shown for 1 of 2" in text) == (audit.verdict == "undecided" and (low > 0).any())
+        assert ("Next step: " in text) == (audit.verdict == "undecided")
+        assert ("no finding for it or against it" in text) == ("cannot tell" in text)
         assert not re.search(r"(group|them), error rate (fell|stayed)|\b(nan|inf)\b", text)
 
         gate = jbop.Gate({("new", "zero_one"): audit}).summary
@@ -274,9 +276,9 @@ def test_a_gate_states_a_loss_that_only_all_rows_together_show():
 
 
 def test_models_that_never_differ_are_not_sent_for_more_rows():
-    assert "equally well on every row of that group" in decisions([50, 0, 0]).summary
+    assert "equally well on every undecided row" in decisions([50, 0, 0]).summary
     for audit in decisions([50, 1, 1]), decisions([50, 0, 0], margin=0.01):
-        assert "it would take more rows" in audit.summary
+        assert "Next step: collect more rows" in audit.summary
 
 
 def test_a_margin_in_percent_is_pointed_out():
