@@ -110,9 +110,20 @@ class Inference:
         grouping = grouping_of(self.options)
         return grouping.for_parts() if self.method.allows_looks else grouping
 
+    def check_margin(self, measured: Measured) -> None:
+        """One that nothing can exceed would pass any model, and is most likely meant in percent."""
+        width = measured.metric.width
+        if self.margin >= width:
+            raise InputError(
+                f"of {self.margin:g} would pass any model, since this figure cannot worsen by more than {width:g}. "
+                "A margin is in the figure's own units, not in percent",
+                "margin",
+            )
+
     def check_suits(self, measured: Measured, *, has_all_rows: bool = True) -> None:
         """Before any row is read."""
         self.method.check_suits(measured)
+        self.check_margin(measured)
         if self.method.needs_all_rows and not has_all_rows:
             raise InputError(
                 f"{self.method.name!r} needs all rows at once; use jbop.audit, or another method", "method"

@@ -31,6 +31,7 @@ from jbop.stats.inference.verdict import GROUP_VERDICTS, VERDICTS, Conclusion, c
 
 def audit_of(summary: LabelledSummary, inference: Inference, models: tuple[str, str] = MODELS) -> Audit:
     """`models` are the names of the arguments that held the predictions."""
+    inference.check_margin(summary.measured)
     every, overall = checked_groups(summary, models)
     sizes = every.totals.count
     min_rows, epsilon = inference.options.min_rows, inference.options.epsilon

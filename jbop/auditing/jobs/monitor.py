@@ -74,6 +74,7 @@ class Monitor(Result):
         measured = measured_of(options)
         _check_watchable(measured, options)
         inference = Inference(replace(options, method="anytime", num_groups=num_groups))
+        inference.check_margin(measured)
         grouping = inference.suitable_grouping()
         reading = measured.reading
         settings = MonitorSettings(

@@ -69,6 +69,7 @@ def measured(audit: Audit, margin: float = 0.0) -> Pilot:
     may_be_errors = declared_range(metric) is not None and metric.width == 1 and not settings.has_design
     is_ternary = metric.is_ternary or (may_be_errors and _is_ternary(mean, variance, np.nan_to_num(skewness)))
     inference = settings.inference.with_options(margin=margin)
+    inference.check_margin(settings.measured)
     costs = column("generic"), column("personalized")
     greatest_cost = float(fold_cost(metric, costs[0]).max())
     rules = Rules(metric, inference, is_ternary, settings.weighted, settings.clustered, greatest_cost)

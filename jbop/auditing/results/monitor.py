@@ -131,7 +131,7 @@ def monitor_from_dict(data: Any) -> MonitorState:
         state = from_plain({name: value for name, value in data.items() if name != "alarms"}, MonitorState)
         settings = state.settings
         groups = len(state.keys)
-        settings.inference.check_suits(settings.measured)
+        settings.inference.method.check_suits(settings.measured)
         depth = settings.grouping.depth
         shapes = {frozenset(key) for key in state.keys}
         is_distinct = len({frozenset(key.items()) for key in state.keys}) == groups <= settings.num_groups

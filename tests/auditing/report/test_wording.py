@@ -281,9 +281,20 @@ def test_models_that_never_differ_are_not_sent_for_more_rows():
         assert "Next step: collect more rows" in audit.summary
 
 
-def test_a_margin_in_percent_is_pointed_out():
-    assert "The margin of 5 tolerates any model" in flat(decisions([0, 50, 0], margin=5))
-    assert "tolerates" not in flat(decisions([0, 50, 0], margin=0.05))
+def test_a_margin_in_percent_is_refused_but_a_stored_one_opens():
+    y = np.arange(50) % 2
+    audit = decisions([0, 0, 50], margin=0.05)
+    for job in (
+        lambda: decisions([0, 50, 0], margin=5),
+        lambda: jbop.gate(y, y, {"new": 1 - y}, y, metrics=["accuracy", "recall"], margin={"recall": 1}),
+        lambda: jbop.safe_blend(y, y, 1 - y, y, loss="brier", margin=1),
+        lambda: jbop.Monitor(loss="zero_one", num_groups=2, margin=5),
+        lambda: jbop.plan(audit, epsilon=0, margin=5),
+        lambda: jbop.plan(epsilon=0, margin=5, disagreement=0.1, num_groups=2),
+    ):
+        with pytest.raises(jbop.InputError, match="would pass any model"):
+            job()
+    assert jbop.Audit.from_dict(with_options(audit, margin=5.0).to_dict()).options.margin == 5
 
 
 def test_biases_that_cancel_over_all_rows_are_explained():
