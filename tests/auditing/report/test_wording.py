@@ -230,7 +230,7 @@ def test_the_notes_state_what_each_guarantee_rests_on():
     assert "Gaffke" not in flat(decisions([50, 5, 5], method="bernstein"))
     folds = flat(decisions([50, 5, 5], out_of_fold=True))
     assert "square root of 2" in folds
-    assert "at most 5 folds" in folds
+    assert "further in a small group" in folds
     assert "proven" not in folds
     clustered = decisions([50, 5, 5], loss=None, metric="recall", clusters=np.arange(60) // 2)
     assert "unseen cluster" in flat(clustered)
