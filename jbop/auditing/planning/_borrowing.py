@@ -46,7 +46,7 @@ def _size_that_borrows(rules: Rules, population: Population, gain: float, units:
 
 def _furthest_reach(population: Population, units: np.ndarray) -> float:
     """How far the worst unit of all groups lies below its mean."""
-    stretch = population.stretch_at(units)
+    stretch = population.stretch_at(units, population.skewness)
     reach = stretch * population.reach
     tail = np.maximum(population.tail, _LEAST_TAIL)
     low, high = (np.max(reach * gaussian_extreme(n) ** population.tail) for n in (units, 10 * units.sum()))

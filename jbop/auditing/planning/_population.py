@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from scipy.special import ndtri
+from scipy.special import ndtr, ndtri
 
 from jbop._numerics import safe_divide
 from jbop.auditing.planning._rules import Rules
@@ -91,8 +91,13 @@ class Population:
         third = mean * (1 - 3 * rate + 2 * mean**2)
         return self.spread**2 * np.maximum(rate - mean**2, 0), self.spread**4 * third
 
-    def stretch_at(self, units: np.ndarray) -> np.ndarray:
-        return 1 + self.stretches * (stretch(units, self.skewness) - 1)
+    def stretch_at(self, units: np.ndarray, skewness: np.ndarray) -> np.ndarray:
+        """On average over what samples of this skewness may show, since only a negative one counts."""
+        # That skewness has a variance of 6/n for a Gaussian, 63/n for a Laplace and 180/n for a product of Gaussians.
+        error = np.sqrt(6 * (1 + self._excess_kurtosis_left()) ** 1.7 / np.maximum(units, 1))
+        z = -skewness / error
+        below_zero = error * (z * ndtr(z) + np.exp(-(z**2) / 2) / np.sqrt(2 * np.pi))
+        return 1 + self.stretches * (stretch(units, -below_zero) - 1)
 
     def ends_seen(self, rules: Rules, gain: np.ndarray, mean: np.ndarray, units: np.ndarray) -> Ends:
         """The added units in the typical sample whose mean came out as `mean`."""
@@ -104,9 +109,15 @@ class Population:
         # A low mean makes a far unit likelier, as if the sample were larger.
         tilt = np.clip(safe_divide((gain - mean) * self.reach * extreme**self.tail, variance), 0, 3)
         worst = gain - self.reach * gaussian_extreme(units * np.exp(tilt)) ** self.tail
-        worst = np.minimum(mean - self.stretch_at(units) * (mean - worst), mean - borrowed)
+        seen_variance, seen_third = self.shape_seen(rules, gain, mean)
+        skewness = safe_divide(seen_third, seen_variance**1.5)
+        worst = np.minimum(mean - self.stretch_at(units, skewness) * (mean - worst), mean - borrowed)
         # A lower bound hardly depends on the best unit, so long as it leaves room for the skewness.
-        best = mean + np.sqrt(variance) * extreme + 2 * np.maximum(safe_divide(third, variance), 0)
+        best = (
+            mean
+            + self.stretch_at(units, -skewness) * np.sqrt(variance) * extreme
+            + 2 * np.maximum(safe_divide(third, variance), 0)
+        )
         return worst if rules.has_design else np.maximum(worst, -rules.metric.width), best
 
 
