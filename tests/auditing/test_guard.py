@@ -128,6 +128,16 @@ def test_without_a_tipping_loss_a_passing_verdict_still_states_what_it_assumes()
         assert "gain from personalization, if no unseen row is far worse than those seen" in audit.summary
 
 
+def test_a_gate_states_the_tipping_loss_of_each_metric_that_has_no_range():
+    rng = np.random.default_rng(0)
+    chances = rng.uniform(0.05, 0.95, 1000)
+    y = 1 * (rng.random(1000) < chances)
+    gate = jbop.gate(y, np.full(1000, 0.5), {"new": chances}, np.arange(1000) % 2, metrics=["brier", "log"])
+    ((name, stated),) = re.findall(r"That holds on (.+?), counting no one .+? than ([\d.]*\d)", gate.summary)
+    least = min(group.tipping_loss for group in gate.audits["new", "log"].groups)
+    assert (name, float(stated)) == ("log loss", pytest.approx(least, rel=0.01))
+
+
 def test_there_is_no_tipping_loss_with_a_range_or_without_a_pass():
     for audit in gaining(loss_range=(5, 15)), gaining(mean=0.0), gaining(mean=-1.0):
         assert all(math.isnan(group.tipping_loss) for group in audit.groups)
@@ -142,7 +152,7 @@ def test_a_brier_audit_says_when_only_the_range_keeps_it_from_passing():
 
     found = [audit(100, 0.02), audit(1000, 0.02), audit(100, -0.02), audit(10, 0.02)]
     assert [each.verdict for each in found] == ["undecided", "all_benefit", "undecided", "undecided"]
-    assert ["A blend can serve" in str(each) for each in found] == [True, False, False, False]
+    assert ["can serve this model safely" in str(each) for each in found] == [True, False, False, False]
     assert (found[0].groups[0].worst, found[0].groups[0].guarantee) == (-1, "small-sample")
 
 

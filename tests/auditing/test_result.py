@@ -37,7 +37,7 @@ def test_foreign_json_is_refused():
     stored = small_audit().to_dict()
     for data, message in [
         ({}, "not a saved audit"),
-        (stored | {"schema": 3}, "upgrade"),
+        (stored | {"schema": 4}, "upgrade"),
         (stored | {"groups": [{}]}, "damaged"),
     ]:
         with pytest.raises(jbop.InputError, match=message):
@@ -74,4 +74,6 @@ def test_the_overall_figures_show_no_single_row_of_a_hidden_group():
     audit = jbop.audit_losses(benefits, 0 * benefits, np.repeat(["a", "b", "c"], [60, 20, 20]))
     hidden = audit.hide_small_groups(30)
     assert hidden.overall.bop == audit.overall.bop
-    assert [".4321" in json.dumps(each.to_dict()) for each in (audit, hidden)] == [True, False]
+    # The added rows follow from the least and the greatest row.
+    assert np.isfinite([audit.overall.worst, audit.overall.best]).all()
+    assert np.isnan([hidden.overall.worst, hidden.overall.best]).all()

@@ -70,11 +70,7 @@ def audit_of(summary: LabelledSummary, inference: Inference, models: tuple[str, 
             *lost_group_notes([named_key(columns, key) for key in lost], were_dropped=summary.given > used),
             *audit_notes(groups, options, summary.clipped),
             *borrowing_notes(groups, by_group.evidence[0].units.is_borrowed, options),
-            *(
-                [ONLY_THE_RANGE]
-                if verdict == "undecided" and _lacks_only_range(summary, sums, inference)
-                else []
-            ),
+            *(_range_notes(summary, sums, inference) if verdict == "undecided" else []),
             *binning_notes(columns, every.keys),
             *class_notes(summary.classes, summary.measured.reading),
         ),
@@ -107,20 +103,19 @@ def _tipping(estimates: GroupEstimates, found: Conclusion, inference: Inference)
     return tipping_losses(estimates.evidence[0], found.gamma_low, inference.margin, inference.joint_level)
 
 
-def _lacks_only_range(summary: LabelledSummary, sums: Groups, inference: Inference) -> bool:
-    """Whether every group would pass by the narrower bound that a blend may use."""
+def _range_notes(summary: LabelledSummary, sums: Groups, inference: Inference) -> list[str]:
+    """For an undecided audit in which every group would pass by the narrower bound that a blend may use."""
     metric = summary.measured.metric
-    has_narrower = (
-        isinstance(metric, MeanLoss) and metric.guard is Guard.EVERY_LABEL and metric.rests_on_range
-    )
-    if not (
-        has_narrower and inference.method.guards and (sums.totals.figures.gain > -inference.margin).all()
-    ):
-        return False
-    assert isinstance(metric, MeanLoss)
+    if not (isinstance(metric, MeanLoss) and metric.guard is Guard.EVERY_LABEL and metric.rests_on_range):
+        return []
+    # A blend is for one model that was chosen beforehand.
+    if not inference.method.guards or inference.candidates > 1:
+        return []
+    if sums.totals.figures.gain.min() <= -inference.margin:
+        return []
     as_blend = replace(sums, totals=replace(sums.totals, metric=replace(metric, tested_share=1.0)))
     intervals = estimate_groups(summary, as_blend, inference, inference.joint_level).intervals
-    return bool((intervals.low(inference.joint_level) > -inference.margin).all())
+    return [ONLY_THE_RANGE] if intervals.low(inference.joint_level).min() > -inference.margin else []
 
 
 def _results(

@@ -62,6 +62,7 @@ from jbop.auditing.views.view import Table, View
 from jbop.auditing.views.wording import (
     confidence,
     not_covered,
+    proviso,
     smaller_losses,
     some_of,
     still_to_come,
@@ -93,7 +94,15 @@ def _decision(gate: Gate) -> str:
     verb = "passes" if len(passing) == 1 else "pass"
     share = f"{len(passing):,} of {counted(len(verdicts), 'candidate')} {verb}"
     outcome = "the candidate passes" if len(verdicts) == 1 else f"{share}: {_first_names(passing)}"
-    return f"With {confidence(_first_audit(gate))} confidence, {outcome}. {rule}"
+    decision = f"With {confidence(_first_audit(gate))} confidence, {outcome}."
+    return " ".join([decision, *_provisos(gate, passing), rule])
+
+
+def _provisos(gate: Gate, passing: list[str]) -> list[str]:
+    """One for each metric that rests on no range, since each has its own units."""
+    by_metric = zip(*(_audits_of(gate, name) for name in passing), strict=True)
+    clauses = [(Measure.of(audits[0].options).name, proviso(audits)) for audits in by_metric]
+    return [f"That holds on {name}{clause}." for name, clause in clauses if clause]
 
 
 def _undecided(gate: Gate) -> list[str]:

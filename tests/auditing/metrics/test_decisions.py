@@ -115,8 +115,8 @@ def test_calibration_follows_its_formula():
             0.975
         )
 
-    low = max(min(interval(s0, s1).low for s1 in (1, -1)) for s0 in (1, -1))
-    high = min(max(interval(s0, s1).high for s0 in (1, -1)) for s1 in (1, -1))
+    low = min(max(interval(s0, s1).low for s0 in (1, -1)) for s1 in (1, -1))
+    high = max(min(interval(s0, s1).high for s1 in (1, -1)) for s0 in (1, -1))
     assert_allclose([audit.low, audit.high], [low, high])
 
 
