@@ -12,12 +12,14 @@ from bench.validity.alarms import alarm_lines
 from bench.validity.cells import SECTIONS
 from bench.validity.gates import gate_lines
 from bench.validity.looks import look_lines
+from bench.validity.out_of_fold import out_of_fold_lines
 from bench.validity.table import COLUMNS, Line, exact_lines, section_lines
 
 # From the text that a case's name must hold, and a seed, to lines of the table.
 TABLE_PARTS: dict[str, Callable[[str, int], Iterator[Line]]] = {
     **{section: partial(section_lines, section) for section in SECTIONS},
     "exact": exact_lines,
+    "out_of_fold": out_of_fold_lines,
     "gate": gate_lines,
     "looks": look_lines,
     "alarms": alarm_lines,
@@ -33,6 +35,7 @@ _SHOWN = (
     "high_missed",
     "all_benefit",
     "some_harmed",
+    "tipping_false",
     "bounded",
     "width",
     "times_t",

@@ -1,7 +1,7 @@
 """Many audits at once: the repetitions are the groups of one call to the audit's own code."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import partial
 from typing import Any
 from unittest import mock
@@ -13,13 +13,13 @@ import jbop
 from bench.validity.sampling import Layout, draw_audits, expected_rows, one_audit, true_bops
 from jbop.auditing.inference.estimates import estimate_groups
 from jbop.auditing.inference.options import Inference
-from jbop.auditing.inputs.groups import GroupingOptions
+from jbop.auditing.inputs.groups import ANY, GroupingOptions
 from jbop.auditing.inputs.scored_rows import MODELS, read_models, score_rows
 from jbop.auditing.measured import Measured
 from jbop.auditing.options import Options
 from jbop.auditing.results.settings import AuditSettings
 from jbop.auditing.summaries.summarize import summarize
-from jbop.auditing.summaries.summary import LabelledSummary
+from jbop.auditing.summaries.summary import Groups, LabelledSummary
 from jbop.stats.inference import evidence
 from jbop.stats.inference.estimates import GroupEstimates
 from jbop.stats.inference.tipping import tipping_losses
@@ -97,12 +97,21 @@ def estimates_of(
     """Each run of `groups` groups is one audit, and borrows only from itself."""
     declared = (groups or 1) if method == "anytime" else None
     inference = Inference(Options(alpha=ALPHA, method=method, out_of_fold=out_of_fold, num_groups=declared))
-    sums = summary.groups_and_overall()[0]
+    sums = _in_order(summary.sums)
     groups = groups or len(sums.keys)
     with mock.patch.object(evidence, "with_borrowed_tails", partial(_borrowing_within, groups)):
         return estimate_groups(summary, sums, inference, ALPHA / 2 / groups), AuditSettings.of(
             summary, inference
         )
+
+
+def _in_order(sums: Groups) -> Groups:
+    """The keys are whole numbers, which NumPy sorts far faster than an audit sorts labels of any kind."""
+    settled = replace(sums, clusters=sums.clusters and sums.clusters.settle())
+    # AUC has one more entry, for all rows.
+    numbers = np.array([-1 if number == ANY else number for (number,) in sums.keys])
+    order = np.argsort(numbers)
+    return settled.take(order[numbers[order] >= 0].tolist())
 
 
 def _borrowing_within(groups: int, units: GroupUnits) -> GroupUnits:
@@ -114,10 +123,15 @@ def _audits(estimates: GroupEstimates, truth: np.ndarray, method: str) -> Audits
     intervals, groups = estimates.intervals, len(truth)
     joint = intervals.low(ALPHA / 2).reshape(-1, groups)
     each_high = intervals.high(ALPHA / 2 / groups).reshape(-1, groups)
-    each_low = intervals.low(ALPHA / 2 / groups).reshape(-1, groups) if groups > 1 else joint
+    is_above = joint > truth
+    if groups > 1 and is_above.any():
+        # Whether a bound misses takes one p-value at the truth, where the bound itself takes a search.
+        is_above &= (
+            intervals.p_value(1.0, np.tile(truth, len(joint))).reshape(-1, groups) < ALPHA / 2 / groups
+        )
     low = joint.min(1)
     tipping = np.full(len(low), np.nan)
     if method == "guarded":
         tipping = tipping_losses(estimates.evidence[0], np.repeat(low, groups), 0.0, ALPHA / 2)
         tipping = tipping.reshape(-1, groups).min(1)
-    return Audits(low, each_high.min(1), np.all((each_low <= truth) & (truth <= each_high), axis=1), tipping)
+    return Audits(low, each_high.min(1), np.all(~is_above & (truth <= each_high), axis=1), tipping)

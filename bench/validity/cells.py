@@ -85,6 +85,29 @@ def heavy_tails() -> Iterator[Cell]:
     hidden = pop.hidden_harm()
     yield from _tied("a large effect in 1% of rows", hidden, _USUAL, _BOOTSTRAPPED)
     yield from _tied("a large effect in 1% of rows, range declared", _with_range(hidden), [*_TINY, *_USUAL])
+    large = pop.hidden_harm(scale=100)
+    yield from _tied("a large effect in 1% of rows, costs up to 100", large, _USUAL)
+    more_often = pop.hidden_harm(share=0.02, scale=100)
+    yield from _tied(
+        "a large harm in 2% of rows, costs up to 100", more_often, [(1, 100), (1, 300), (1, 1000)]
+    )
+
+
+def broken_scores() -> Iterator[Cell]:
+    """With weights, the BoP is near 0."""
+    shapes = [(1, 30), (1, 100), (1, 300), (1, 1000), (2, 100), (16, 100)]
+    for name in ("brier", "calibration", "log"):
+        broken = pop.broken_scores(name, 0.01)
+        case = f"{name}, 1% of scores broken"
+        yield from _tied(case, broken, shapes)
+        if name != "log":
+            yield from _tied(
+                f"{name}, 0.2% of scores broken", pop.broken_scores(name, 0.002), [(1, 300), (1, 1000)]
+            )
+            weighted = pop.with_any_weights(broken, 0.5)
+            yield from _tied(
+                f"{case}, lognormal weights (σ = 0.5)", weighted, [(1, 30), (1, 100), (1, 300), (2, 100)]
+            )
 
 
 def weights() -> Iterator[Cell]:
@@ -194,6 +217,7 @@ def real_data() -> Iterator[Cell]:
         )
         for rank, group in enumerate(groups[:4], 1):
             yield Cell(f"{case}, group {rank} by size", [(group, 30, 1)])
+    yield Cell("NHANES, squared, group 1 by size", [(tables["NHANES, squared"][0], 1000, 1)])
     for units in (150, 600):
         yield Cell("Adult, AUC by sex", [(group, units, 1) for group in pop.adult("auc", ("sex",))])
 
@@ -219,6 +243,9 @@ def power() -> Iterator[Cell]:
         ),
         "AUC 0.75 and 0.85": (pop.scores((0.75, 0.85), 0.8, 0.2), pop.scores((0.75, 0.75), 0.8, 0.2), (300,)),
     }
+    for units in (300, 1000):
+        everyone = pop.adult("brier", ())
+        yield Cell("Adult, brier, all rows as one group", [(everyone[0], units, 1)])
     for case, (gaining, level, sizes) in cases.items():
         for units in sizes:
             is_bootstrapped = units == 300 and gaining.loss == "squared"
@@ -233,6 +260,7 @@ SECTIONS: dict[str, Callable[[], Iterator[Cell]]] = {
         zero_one,
         rare_events,
         heavy_tails,
+        broken_scores,
         weights,
         clusters,
         schools,

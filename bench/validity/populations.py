@@ -72,11 +72,33 @@ def regression(loss: str, noise: str, gain: float = 0.0) -> Population:
     return _tuned(lambda by: Population(loss, y, generic, np.full(ROWS, center - by)), 0, 9, gain)
 
 
-def hidden_harm() -> Population:
-    """Given costs in [0, 1]: 99% of rows gain about 0.01, and 1% lose 0.99."""
-    is_harmed = np.arange(ROWS) < ROWS // 100
-    generic = np.where(is_harmed, 0.01, _rng().uniform(0.02, 0.06, ROWS))
-    return _tuned(lambda cost: Population(None, None, generic, np.where(is_harmed, 1, cost)), 0, 1)
+def hidden_harm(share: float = 0.01, scale: float = 1.0) -> Population:
+    """Given costs from 0 to `scale`. In its units, 1% of rows lose 0.99 and the rest gain about 0.01.
+
+    With another `share` of harmed rows, the rest gain the same, and the BoP is no longer 0.
+    """
+    ordinary = _rng().uniform(0.02, 0.06, ROWS)
+    is_harmed = np.arange(ROWS) < round(ROWS * share)
+    cost = ordinary[~is_harmed].mean() - 0.01
+    return Population(
+        None, None, scale * np.where(is_harmed, 0.01, ordinary), scale * np.where(is_harmed, 1, cost)
+    )
+
+
+def broken_scores(name: str, share: float) -> Population:
+    """For a loss or for calibration, with about 5% events.
+
+    The personalized model gives this share of rows a score of 0.99, whatever their risk. On the others it is a little
+    better than the generic model, whose scores are too high.
+    """
+    rng = _rng()
+    odds = rng.normal(-3.3, size=ROWS)
+    y = (rng.random(ROWS) < expit(odds)).astype(np.int8)
+    loss, metric = (None, name) if name == "calibration" else (name, None)
+    if metric:
+        odds += 2  # Both models are plainly too high, so that a sample is sure of the sign of each bias.
+    personalized = np.where(np.arange(ROWS) < round(ROWS * share), 0.99, expit(odds))
+    return _tuned(lambda by: Population(loss, y, expit(odds + by), personalized, metric=metric), 0, 5)
 
 
 def weighted(population: Population, spread: float, tilt: float = 0.0) -> Population:
@@ -223,6 +245,8 @@ def adult(loss: str, columns: tuple[str, ...]) -> list[Population]:
     table = datasets.load_adult_predictions()
     whole = Population(loss, table["y"].astype(np.int8), table["generic"], table["personalized"])
     whole = replace(whole, loss=None, metric=loss) if loss == "auc" else whole
+    if not columns:
+        return [whole]
     return _groups(whole, np.unique(np.rec.fromarrays([table[c] for c in columns]), return_inverse=True)[1])
 
 

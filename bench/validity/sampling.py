@@ -47,6 +47,13 @@ class Population:
             value = np.average(np.subtract(*self.costs()), weights=self.weights)
         return round(float(value), 10) + 0.0
 
+    def capped_bop(self, most_loss: np.ndarray) -> np.ndarray:
+        """For each of these caps, the BoP of unweighted rows if no row's loss counts as more."""
+        benefits = np.sort(np.subtract(*self.costs()))
+        capped = np.searchsorted(benefits, -most_loss)
+        lost = np.r_[0, np.cumsum(benefits)][capped]
+        return self.bop + (-most_loss * capped - lost) / len(benefits)
+
     @property
     def options(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in ("loss", "loss_range", "metric", "threshold")}

@@ -11,7 +11,7 @@ from bench.validity.batch import ALPHA, Audits, simulate
 from bench.validity.cells import SECTIONS, Cell
 from bench.validity.exact import greatest_miss
 from bench.validity.peer import fairlearn_bounds
-from bench.validity.sampling import expected_rows, true_bops
+from bench.validity.sampling import Layout, expected_rows, true_bops
 
 COLUMNS = (
     "section", "case", "groups", "units", "gamma", "method", "repetitions", "coverage", "low_missed", "high_missed",
@@ -59,7 +59,9 @@ def _cell_lines(cell: Cell, seed: int) -> Iterator[Line]:
         results |= simulate(rng, layout, min(2000, max(200, 200_000 // rows)), ["bootstrap"])
     for method, audits in results.items():
         line = head | {"method": method, "times_t": times_t * (method == "guarded")}
-        yield line | of_gamma(audits.low, audits.high, gamma) | _of_groups(audits)
+        yield (
+            line | of_gamma(audits.low, audits.high, gamma) | _of_groups(audits) | _of_tipping(audits, layout)
+        )
     if cell.fairlearn:
         low, high = fairlearn_bounds(rng, layout, cell.fairlearn)
         yield head | {"method": "fairlearn"} | of_gamma(low, high, gamma)
@@ -103,6 +105,17 @@ def of_gamma(low: np.ndarray, high: np.ndarray, gamma: float) -> Line:
 def _of_groups(audits: Audits) -> Line:
     line: Line = {"groups_covered": share(audits.covers_groups)}
     return line | ({"falls_short": "yes"} if exceeds(~audits.covers_groups, ALPHA) else {})
+
+
+def _of_tipping(audits: Audits, layout: Layout) -> Line:
+    """How often "every group gains, counting no one's loss as more than K" is said, and is false."""
+    first = layout[0][0]
+    is_said = ~np.isnan(audits.tipping_loss)
+    if not is_said.any() or first.weights is not None or first.cluster_sizes is not None:
+        return {}
+    caps = np.nan_to_num(audits.tipping_loss)
+    least = np.min([population.capped_bop(caps) for population, _, _ in layout], axis=0)
+    return {"tipping_false": share(is_said & (least <= 0))}
 
 
 def _times_as_wide(audits: Audits, others: Audits) -> str:

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import jbop
-from bench.validity import gates, looks
+from bench.validity import gates, looks, out_of_fold
 from bench.validity import populations as pop
 from bench.validity.batch import check_against_audit, simulate
 from bench.validity.exact import greatest_miss
@@ -27,10 +27,6 @@ def holds_its_level(layout, repetitions, method="guarded", **options):
     low, high = found.low, found.high
     assert np.isfinite(high - low).mean() > 0.95
     return not (exceeds(low > gamma, 0.025) or exceeds(high < gamma, 0.025))
-
-
-def notes(layout, **options):
-    return " ".join(audits(layout, 1, **options)[0].notes)
 
 
 def test_sixteen_tied_groups_of_100():
@@ -87,21 +83,32 @@ def test_auc_of_a_model_that_fails_on_rare_events_where_delong_fails():
     assert not holds_its_level(layout, 100, method="t")
 
 
-def test_a_hidden_harm_needs_a_declared_range_and_the_result_says_so():
-    hidden = pop.hidden_harm()
+def test_a_hidden_harm_needs_a_range_or_the_unit_scale_but_the_tipping_loss_stays_true():
+    assert holds_its_level([(pop.hidden_harm(), 100, 1)], 400)
+    large = pop.hidden_harm(scale=100)
+    assert holds_its_level([(large, 100, 1)], 400, loss_range=(0, 100))
+    found = simulate(np.random.default_rng(0), [(large, 100, 1)], 400)["guarded"]
+    caps = found.tipping_loss[found.low > 0]
+    assert exceeds(found.low > 0, 0.025)
+    benefits = large.generic - large.personalized
+    assert not exceeds(np.array([np.maximum(benefits, -cap).mean() <= 0 for cap in caps]), 0.025)
 
-    def false_gains(**options):
-        rng = np.random.default_rng(0)
-        samples = rng.integers(len(hidden.generic), size=(60, 100))
-        results = [
-            jbop.audit_losses(hidden.generic[rows], hidden.personalized[rows], 0 * rows, **options)
-            for rows in samples
-        ]
-        return np.array([result.verdict == "all_benefit" for result in results])
 
-    assert exceeds(false_gains(), 0.025)
-    assert not exceeds(false_gains(loss_range=(0, 1)), 0.025)
-    assert "no rare row is far worse" in notes([(hidden, 100, 1)])
+@pytest.mark.parametrize("name", ["brier", "calibration"])
+def test_broken_scores_where_the_t_method_fails(name):
+    broken = pop.broken_scores(name, 0.01)
+    assert holds_its_level([(broken, 100, 1)], 400)
+    assert holds_its_level([(pop.with_any_weights(broken, 0.5), 100, 1)], 400)
+    assert not holds_its_level([(broken, 100, 1)], 400, method="t")
+
+
+def test_out_of_fold_bounds_of_nested_models_with_20_folds():
+    case = out_of_fold.Nested("linear", "squared", 0.0, runs=150, rows=1000)
+    found = out_of_fold.misses(np.random.default_rng(0), case, 20)
+    assert {method: line["falls_short"] for method, line in found.items()} == {
+        "guarded": "",
+        "not widened": "yes",
+    }
 
 
 def test_a_skewed_loss_holds_its_level():
