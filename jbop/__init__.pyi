@@ -14,6 +14,7 @@ from .auditing.explanations import PythonModel as PythonModel
 from .auditing.explanations import audit_explanations as audit_explanations
 from .auditing.generalization import GeneralizationAudit as GeneralizationAudit
 from .auditing.generalization import audit_generalization as audit_generalization
+from .auditing.inputs.survival import Survival as Survival
 from .auditing.jobs.audit import audit as audit
 from .auditing.jobs.audit import audit_losses as audit_losses
 from .auditing.jobs.audit import audit_scores as audit_scores

@@ -9,12 +9,18 @@ INSTALL_EXTRA = "Install the extra jbop[cli]: pip install '.[cli]' in a clone of
 
 @dataclass(frozen=True)
 class Option:
-    """A keyword argument that a remedy names, with the value to give it if there is just one."""
+    """A keyword argument that a remedy names, with the value to give it if there is just one.
+
+    `spelling` is how Python writes it, if it is no plain keyword.
+    """
 
     name: str
     value: Any = None
+    spelling: str = ""
 
     def __str__(self) -> str:
+        if self.spelling:
+            return self.spelling
         if self.value is None:
             return f"{self.name}="
         return f'{self.name}="{self.value}"' if isinstance(self.value, str) else f"{self.name}={self.value!r}"

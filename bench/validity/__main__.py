@@ -10,6 +10,7 @@ from pathlib import Path
 
 from bench.validity.alarms import alarm_lines
 from bench.validity.cells import SECTIONS
+from bench.validity.censoring import censoring_lines
 from bench.validity.gates import gate_lines
 from bench.validity.looks import look_lines
 from bench.validity.out_of_fold import out_of_fold_lines
@@ -20,6 +21,7 @@ TABLE_PARTS: dict[str, Callable[[str, int], Iterator[Line]]] = {
     **{section: partial(section_lines, section) for section in SECTIONS},
     "exact": exact_lines,
     "out_of_fold": out_of_fold_lines,
+    "censoring": censoring_lines,
     "gate": gate_lines,
     "looks": look_lines,
     "alarms": alarm_lines,

@@ -11,6 +11,17 @@ from jbop._errors import InputError, Option, Remedy
 from jbop.app.files import Part, ReadOptions, Table, WantedColumns, shown
 from jbop.auditing.inputs.groups import group_argument
 from jbop.auditing.inputs.labels import Labels
+from jbop.auditing.inputs.survival import Survival
+
+
+@dataclass(frozen=True)
+class FollowUp:
+    """The columns of a censored outcome, and its horizon."""
+
+    time: str
+    event: str
+    horizon: float
+    strata: Sequence[str]
 
 
 @dataclass(frozen=True)
@@ -22,6 +33,7 @@ class ColumnRoles:
         groups: Each group column, with its cuts or its number of ranges, if it is binned.
         has_classes: Whether `label` holds classes.
         may_predict_classes: Whether a model's column may hold them too.
+        follow_up: In place of `label`.
     """
 
     label: str | None
@@ -31,23 +43,31 @@ class ColumnRoles:
     clusters: str | None = None
     has_classes: bool = False
     may_predict_classes: bool = False
+    follow_up: FollowUp | None = None
 
     def wanted(self) -> WantedColumns:
         label, weights, clusters = (
             [name] if name else [] for name in (self.label, self.weights, self.clusters)
         )
         single = [names[0] for names in self.models.values() if len(names) == 1]
+        follow_up = self.follow_up
+        time, event, strata = (
+            ([follow_up.time], [follow_up.event], follow_up.strata) if follow_up else ([], [], [])
+        )
         return WantedColumns(
-            outcomes=[*label, *chain(*self.models.values())],
+            outcomes=[*label, *event, *chain(*self.models.values())],
             classes=label + single * self.may_predict_classes if self.has_classes else [],
-            numbers=weights + [name for name, cuts in self.groups.items() if cuts],
-            labels=[name for name, cuts in self.groups.items() if not cuts],
+            numbers=time + weights + [name for name, cuts in self.groups.items() if cuts],
+            labels=list(dict.fromkeys([*(name for name, cuts in self.groups.items() if not cuts), *strata])),
             ids=clusters,
         )
 
     def columns_of(self, argument: str | None) -> Sequence[str]:
         """The columns behind an audit's argument, by the name that its errors use."""
         single = {"y": self.label, "weights": self.weights, "clusters": self.clusters}
+        if follow_up := self.follow_up:
+            single |= {"time": follow_up.time, "event": follow_up.event}
+            single |= {f"strata[{name!r}]": name for name in follow_up.strata}
         return {
             **{role: [name] for role, name in single.items() if name is not None},
             **{model + suffix: names for model, names in self.models.items() for suffix in ("", "_loss")},
@@ -67,7 +87,7 @@ class FileChunks:
         for values, labels, ids in self.table:
             models = {key: [values[name] for name in names] for key, names in roles.models.items()}
             yield {
-                "y": values.get(roles.label or ""),
+                "y": self._outcome(values, labels),
                 **{key: each[0] if len(each) == 1 else np.column_stack(each) for key, each in models.items()},
                 "groups": {name: (values if cuts else labels)[name] for name, cuts in roles.groups.items()},
                 "weights": values.get(roles.weights or ""),
@@ -76,7 +96,20 @@ class FileChunks:
 
     def whole(self) -> dict[str, Any]:
         """All rows as one chunk."""
-        return _joined(list(self))
+        rows = _joined(list(self))
+        if follow_up := self._roles.follow_up:
+            columns = rows["y"]
+            rows["y"] = Survival(
+                columns["time"], columns["event"], follow_up.horizon, strata=columns["strata"] or None
+            )
+        return rows
+
+    def _outcome(self, values: dict[str, Any], labels: dict[str, Any]) -> Any:
+        """The columns of a censored one wait for `whole`."""
+        if (follow_up := self._roles.follow_up) is None:
+            return values.get(self._roles.label or "")
+        strata = {name: labels[name] for name in follow_up.strata}
+        return {"time": values[follow_up.time], "event": values[follow_up.event], "strata": strata}
 
     def locate(self, error: InputError) -> InputError:
         """An audit's complaint about an argument, restated with the file's column and line."""

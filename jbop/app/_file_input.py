@@ -10,8 +10,8 @@ from itertools import chain
 from typing import Any
 
 from jbop._errors import InputError
-from jbop.app._chunks import ColumnRoles, FileChunks
-from jbop.app._flags import LOSS_COLUMNS, SCORE_COLUMNS, check_given, flags, given, given_options
+from jbop.app._chunks import ColumnRoles, FileChunks, FollowUp
+from jbop.app._flags import FOLLOW_UP, LOSS_COLUMNS, SCORE_COLUMNS, check_given, flags, given, given_options
 from jbop.app._output import progress
 from jbop.app.files import Part, ReadOptions, Table, shown
 from jbop.auditing.inference.options import measured_of, method_of
@@ -38,7 +38,8 @@ def roles_of(
     args: Namespace, models: Mapping[str, Sequence[str]], metrics: Sequence[Measured]
 ) -> ColumnRoles:
     # A slip that compares a model with itself, or with the truth, could pass a gate.
-    for names in [args.label, *chain(*models.values())], [name for name, _ in args.group]:
+    outcome = filter(None, (args.label, args.time, args.event))
+    for names in [*outcome, *chain(*models.values())], [name for name, _ in args.group]:
         name, uses = Counter(names).most_common(1)[0]
         if uses > 1:
             raise InputError(f"the column {name!r} is given twice")
@@ -50,6 +51,7 @@ def roles_of(
         args.clusters,
         has_classes=any(metric.reads.has_classes for metric in metrics),
         may_predict_classes=all(metric.reads.are_decided for metric in metrics),
+        follow_up=FollowUp(args.time, args.event, args.horizon, args.strata or []) if args.time else None,
     )
 
 
@@ -58,7 +60,8 @@ def _two_models(args: Namespace) -> dict[str, Sequence[str]]:
     for noun, columns in ("loss", LOSS_COLUMNS), ("score", SCORE_COLUMNS):
         if not given(args, columns):
             continue
-        others = [name for name in (*predictions, *LOSS_COLUMNS, *SCORE_COLUMNS) if name not in columns]
+        every = (*predictions, *FOLLOW_UP, "strata", *LOSS_COLUMNS, *SCORE_COLUMNS)
+        others = [name for name in every if name not in columns]
         if clashing := given(args, others):
             raise InputError(f"{noun} columns stand in for {flags(clashing)}; give one or the other")
         check_given(args, (*columns, "group"))
@@ -69,6 +72,12 @@ def _two_models(args: Namespace) -> dict[str, Sequence[str]]:
 
 def outcome_flags(args: Namespace, metrics: Sequence[Measured]) -> tuple[str, ...]:
     """Those that these metrics need."""
+    if censoring := given(args, (*FOLLOW_UP, "strata")):
+        if args.label:
+            raise InputError(
+                f"a censored outcome ({flags(censoring)}) stands in for --label; give one or the other"
+            )
+        return FOLLOW_UP
     return () if any(metric.are_scores for metric in metrics) else ("label",)
 
 
@@ -122,7 +131,13 @@ def audit_files(parts: Sequence[Part], roles: ColumnRoles, args: Namespace, name
 def needs_all_rows(roles: ColumnRoles, metrics: Sequence[Measured], args: Namespace) -> bool:
     has_quantiles = any(isinstance(cuts, int) for cuts in roles.groups.values())
     method = method_of(Options(**given(args, ["method"])))
-    return has_quantiles or method.needs_all_rows or any(metric.needs_all_rows for metric in metrics)
+    is_censored = roles.follow_up is not None
+    return (
+        has_quantiles
+        or is_censored
+        or method.needs_all_rows
+        or any(metric.needs_all_rows for metric in metrics)
+    )
 
 
 def describe_source(parts: Sequence[Part], roles: ColumnRoles, args: Namespace) -> dict[str, str]:
@@ -132,6 +147,8 @@ def describe_source(parts: Sequence[Part], roles: ColumnRoles, args: Namespace) 
         "File": names[0] if len(parts) == 1 else f"{len(parts):,} parts, from {names[0]} to {names[-1]}",
         "Sheet": args.sheet,
         "Outcome column": roles.label,
+        "Time column": args.time,
+        "Event column": args.event,
         "Models' columns": "; ".join(f"{key}: {', '.join(names)}" for key, names in roles.models.items()),
         "Weight column": roles.weights,
         "Cluster column": roles.clusters,

@@ -16,6 +16,7 @@ FILES_HELP = (
 )
 LOSS_COLUMNS = ("generic_loss", "personalized_loss")
 SCORE_COLUMNS = ("generic_score", "personalized_score")
+FOLLOW_UP = ("time", "event", "horizon")
 _SECTIONS = {"what is measured": MEASURE, "which rows and groups count": GROUPING, "the verdict": VERDICT}
 
 
@@ -81,6 +82,19 @@ def add_row_columns(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("other columns").add_argument
     add("--label", metavar="COLUMN", help="the true outcome")
     add(
+        "--time",
+        metavar="COLUMN",
+        help="in its place, for a censored one: the time to the event or to censoring",
+    )
+    add("--event", metavar="COLUMN", help="1 where that time is an event's, and 0 where follow-up ended")
+    add("--horizon", type=float, metavar="TIME", help="the outcome is then an event by this time")
+    add(
+        "--strata",
+        action="append",
+        metavar="COLUMN",
+        help="a column that censoring depends on; repeat it for more",
+    )
+    add(
         "--group",
         action="append",
         type=_group,
@@ -125,6 +139,8 @@ def flags(names: Iterable[str]) -> str:
 
 def as_flag(option: Option) -> str:
     """A remedy's `missing="drop"` is `--missing drop` here."""
+    if option.name == "horizon":
+        return "--time, --event and --horizon"
     if option.name == "bins":
         return f"--group {option.value or 'COLUMN'}:30,50"
     values = option.value if isinstance(option.value, list | tuple) else [option.value]

@@ -26,7 +26,15 @@ _PER_GROUP = ("sigma", "disagreement", "group_sizes")
 _ASSUMPTIONS = (*_PER_GROUP, "num_groups")
 _PILOT = AUDIT - {"epsilon"}  # here that is the gain to plan for
 _SETTINGS = ("margin", "alpha", "method", "loss_range")
-_COLUMNS = ("label", "generic", "personalized", *_flags.LOSS_COLUMNS, *_flags.SCORE_COLUMNS, "group")
+_COLUMNS = (
+    "label",
+    *_flags.FOLLOW_UP,
+    "generic",
+    "personalized",
+    *_flags.LOSS_COLUMNS,
+    *_flags.SCORE_COLUMNS,
+    "group",
+)
 _MOST_SAVED_BYTES = 256_000_000
 
 

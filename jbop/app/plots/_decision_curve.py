@@ -10,10 +10,10 @@ from jbop._errors import InputError
 from jbop.app.plots._panels import group_panels
 from jbop.auditing.inputs.bins import Bins
 from jbop.auditing.inputs.columns import as_numbers, check_flat
-from jbop.auditing.inputs.groups import GroupingOptions, named_key
+from jbop.auditing.inputs.groups import GroupingOptions, key_order, named_key
 from jbop.auditing.inputs.reading import Reading
 from jbop.auditing.inputs.scored_rows import MODELS, read_models, score_rows
-from jbop.auditing.views.text import model_names
+from jbop.auditing.views.text import group_name, model_names
 from jbop.metrics import Reads
 
 _THRESHOLDS = np.arange(100) / 100
@@ -41,6 +41,7 @@ def decision_curve(
 
     Args:
         y, generic, personalized, groups, weights, missing, positive, bins: As in `jbop.audit`, with probabilities.
+            Of a `Survival`, a group in which nobody is followed to the horizon is refused.
         thresholds: From 0 to below 1. By default 0, 0.01, …, 0.99.
         names: What the legend calls the two models.
         axes: One for each group, or new ones.
@@ -55,12 +56,18 @@ def decision_curve(
     rows = read_models(
         y, dict(zip(MODELS, (generic, personalized), strict=True)), groups, weights, None, [reading], options
     )
+    if rows.censoring is not None and rows.censoring.unfollowed:
+        key = min(rows.censoring.unfollowed, key=key_order(list(rows.group_labels), rows.orders))
+        name = group_name(named_key(list(rows.group_labels), key))
+        raise InputError(
+            f"nobody in the group {name} is followed to it, so that group has no curve", "horizon"
+        )
     scored = score_rows(rows, MODELS, reading)
     if scored.targets is None:
         raise InputError("has no rows to draw", "y")
     scored.classes.check(reading, MODELS)
     grouping = rows.grouping.tidied(rows.orders)
-    is_event = scored.targets[0] == 1
+    is_event = scored.targets == 1
     panels = group_panels(
         [named_key(grouping.columns, key) for key in grouping.keys], axes, "Threshold", "Net benefit"
     )

@@ -29,6 +29,7 @@ from jbop.auditing.inputs.groups import (
 )
 from jbop.auditing.inputs.ids import encode_ids
 from jbop.auditing.inputs.labels import Labels, declared_order
+from jbop.auditing.inputs.survival import Censoring
 
 # Their cubes must stay inside float64.
 LEAST_WEIGHT, GREATEST_WEIGHT = 1e-50, 1e50
@@ -43,6 +44,7 @@ class CheckedRows:
         lost_labels: The same for the rows that were dropped, if any were.
         options: With each number of ranges replaced by its cuts.
         kept: The rows' positions among those given, or None if all were kept.
+        censoring: If the outcome is censored. Only the rows whose outcome is known are then kept, with new weights.
     """
 
     columns: dict[str, Any]
@@ -54,6 +56,7 @@ class CheckedRows:
     clusters: Labels | None
     given: int
     kept: np.ndarray | None
+    censoring: Censoring | None = None
 
     def __len__(self) -> int:
         return self.given if self.kept is None else len(self.kept)
@@ -158,6 +161,12 @@ def missing_remedy(argument: str) -> Remedy:
     text, drop = "pass {} to leave such rows out", Option("missing", "drop")
     if argument.startswith("groups"):
         return Remedy(text + ", or {} to make them a group", drop, Option("missing", "group"))
+    if argument == "y":
+        censored = (
+            "if follow-up ended too soon to tell, the row is censored, and dropping it biases the result"
+        )
+        survival = Option("horizon", spelling="jbop.Survival(time, event, horizon=)")
+        return Remedy(censored + ", so use {}; otherwise " + text, survival, drop)
     return Remedy(text, drop)
 
 

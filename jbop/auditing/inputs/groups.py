@@ -90,9 +90,9 @@ class Grouping:
         return Grouping(new_ids.take(self.ids), [self.keys[group] for group in order], self.columns)
 
 
-def group_columns(groups: Any) -> dict[str, Any]:
+def group_columns(groups: Any, argument: str = "groups") -> dict[str, Any]:
     """The user's columns by name, from one column, a mapping of columns or a dataframe."""
-    table = as_frame(groups, "groups")
+    table = as_frame(groups, argument)
     if isinstance(groups, Mapping):
         named = list(groups.items())
     elif table is not None:
@@ -106,9 +106,9 @@ def group_columns(groups: Any) -> dict[str, Any]:
         named = [("group" if name in (None, "") else name, groups)]
     columns = {str(name): column for name, column in named}
     if len(columns) < len(named):
-        raise InputError("two columns have the same name", "groups")
+        raise InputError("two columns have the same name", argument)
     if not 1 <= len(columns) <= MAX_GROUP_COLUMNS:
-        raise InputError(f"must have 1 to {MAX_GROUP_COLUMNS} columns, but has {len(columns):,}", "groups")
+        raise InputError(f"must have 1 to {MAX_GROUP_COLUMNS} columns, but has {len(columns):,}", argument)
     return columns
 
 

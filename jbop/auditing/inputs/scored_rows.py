@@ -1,19 +1,21 @@
 """The outcome and two models' predictions of checked rows, in the form that a metric takes."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from jbop._errors import InputError, Option, Remedy
+from jbop.auditing.inputs.censored_rows import check_censored_rows
 from jbop.auditing.inputs.checked_rows import CheckedRows, check_rows, rows_counted_from
 from jbop.auditing.inputs.classes import ClassesSeen
-from jbop.auditing.inputs.columns import as_array, as_numbers, check_flat
+from jbop.auditing.inputs.columns import as_array, as_numbers, check_flat, first_row
 from jbop.auditing.inputs.groups import GroupingOptions
 from jbop.auditing.inputs.labels import Labels, encode_labels
 from jbop.auditing.inputs.predictions import check_column_order, convert_predictions, read_predictions
 from jbop.auditing.inputs.reading import Reading
+from jbop.auditing.inputs.survival import Survival
 from jbop.metrics import Reads
 from jbop.stats.summary import FLOAT64_ROUNDING
 from jbop.stats.units import rounding_of
@@ -57,9 +59,21 @@ def read_models(
         raise InputError(
             "must be None exactly when costs are given in place of predictions", "y", remedy=remedy
         )
-    columns: dict[str, Any] = {}
-    if any(kind.has_classes for kind in kinds):
+    has_classes = any(kind.has_classes for kind in kinds)
+    if has_classes:
         check_column_order(models, readings[0])
+    if isinstance(y, Survival):
+        predictions = {argument: _converted(values, argument, kinds) for argument, values in models.items()}
+        if Reads.NUMBERS in kinds:
+            _check_chances(predictions)
+        rows = check_censored_rows(y, models, predictions, groups, weights, clusters, options)
+        if has_classes:
+            return replace(
+                rows, columns=rows.columns | {"y": Labels(rows.columns["y"].astype(np.int32), [0, 1])}
+            )
+        return rows
+    columns: dict[str, Any] = {}
+    if has_classes:
         columns["y"] = encode_labels(y, "y")
     elif y is not None:
         columns["y"] = _converted(y, "y", kinds)
@@ -92,6 +106,16 @@ def score_rows(
             _decoded(x, name, reading) for x, name in zip((y, *predictions), ("y", *arguments), strict=True)
         )
     return ScoredRows(rows, arguments, y, tuple(values), rounding=rounding)
+
+
+def _check_chances(predictions: Mapping[str, Any]) -> None:
+    """A loss of numbers would otherwise compare a predicted time with a label of 0 or 1."""
+    for argument, values in predictions.items():
+        if (is_outside := (values < 0) | (values > 1)).any():
+            fault = (
+                "must be the chance of an event by the horizon, from 0 to 1, since the outcome is censored"
+            )
+            raise InputError(fault, argument, first_row(is_outside))
 
 
 def _converted(values: Any, argument: str, kinds: set[Reads]) -> np.ndarray | Labels:

@@ -23,7 +23,7 @@ def audit(y: Any, generic: Any, personalized: Any, groups: Any, *, options: Opti
     or Arrow arrays.
 
     Args:
-        y: `[rows]` true labels or values.
+        y: `[rows]` true labels or values, or a `Survival`.
         generic: The predictions of the model without the group attributes: `[rows]` labels, values or
             probabilities of the positive class, or `[rows, classes]` probabilities.
         personalized: Those of the model with them.

@@ -122,7 +122,7 @@ def _chosen(
     )
     full_bop, is_tested = by_share[-1].bop, by_share[-1].is_tested
 
-    weight = sums.totals.moments.weight.sum(1)
+    weight = full.weights(sums)
     columns = {
         "n": sizes,
         "share": choice.share,

@@ -6,11 +6,12 @@ import numpy as np
 
 from jbop._errors import InputError, Option, Remedy
 from jbop.auditing.inference.estimates import described, estimate_groups
+from jbop.auditing.inference.method import USE_DEFAULT
 from jbop.auditing.inference.options import Inference
 from jbop.auditing.inputs.groups import check_group_sizes, key_order, named_key, unobserved
 from jbop.auditing.inputs.scored_rows import MODELS
 from jbop.auditing.planning import limits_at
-from jbop.auditing.results.audit import Audit, GroupResult, Interval, SmallGroup
+from jbop.auditing.results.audit import Audit, GroupResult, Interval, RowCounts, SmallGroup
 from jbop.auditing.results.settings import AuditSettings
 from jbop.auditing.summaries.summary import Groups, LabelledSummary
 from jbop.auditing.views.notes import (
@@ -18,6 +19,7 @@ from jbop.auditing.views.notes import (
     audit_notes,
     binning_notes,
     borrowing_notes,
+    censoring_notes,
     class_notes,
     lost_group_notes,
 )
@@ -32,8 +34,12 @@ from jbop.stats.inference.verdict import GROUP_VERDICTS, VERDICTS, Conclusion, c
 def audit_of(summary: LabelledSummary, inference: Inference, models: tuple[str, str] = MODELS) -> Audit:
     """`models` are the names of the arguments that held the predictions."""
     inference.check_margin(summary.measured)
+    if summary.censoring is not None and inference.method.needs_range:
+        raise InputError(
+            f"{inference.method.name!r} is not proven for a censored outcome", "method", remedy=USE_DEFAULT
+        )
     every, overall = checked_groups(summary, models)
-    sizes = every.totals.count
+    sizes = summary.sizes(every)
     min_rows, epsilon = inference.options.min_rows, inference.options.epsilon
     sums = _large_enough(every, sizes, min_rows)
     alpha = inference.alpha
@@ -44,16 +50,19 @@ def audit_of(summary: LabelledSummary, inference: Inference, models: tuple[str, 
     found = conclude(by_group.intervals, alpha, shown, candidates=inference.candidates)
     if shown > len(sums.keys) * inference.comparisons:  # a group that is still to come may be harmed
         found = replace(found, gamma_low=np.float64(-np.inf))
-    groups = _results(columns, sums, by_group, found, inference.margin, _tipping(by_group, found, inference))
+    groups = _results(summary, sums, by_group, found, inference.margin, _tipping(by_group, found, inference))
     verdict = VERDICTS[verdict_of(found.gamma_low, found.gamma_high, inference.margin)]
     together = estimate_groups(summary, overall, inference, alpha / 2)
     (everyone,) = _results(
-        columns, overall, together, conclude(together.intervals, alpha, 1), inference.margin
+        summary, overall, together, conclude(together.intervals, alpha, 1), inference.margin
     )
 
     lost = sorted(summary.lost_keys.difference(every.keys), key=key_order(columns, summary.orders))
     absent, absent_count = unobserved(every.keys, lost, columns, summary.orders)
-    used = int(overall.totals.count[0])
+    used = int(summary.sizes(overall)[0])
+    rows: RowCounts = {"given": summary.given, "used": used, "dropped": summary.given - used}
+    if summary.censoring is not None:
+        rows["censored"] = summary.censoring.censored
     options = AuditSettings.of(summary, inference)
     audit = Audit(
         verdict=verdict,
@@ -64,10 +73,11 @@ def audit_of(summary: LabelledSummary, inference: Inference, models: tuple[str, 
         groups=groups,
         unobserved=tuple(named_key(columns, key) for key in absent),
         unobserved_count=absent_count,
-        rows={"given": summary.given, "used": used, "dropped": summary.given - used},
+        rows=rows,
         clipped=summary.clipped,
         notes=(
             *lost_group_notes([named_key(columns, key) for key in lost], were_dropped=summary.given > used),
+            *censoring_notes(summary.censoring, columns),
             *audit_notes(groups, options, summary.clipped),
             *borrowing_notes(groups, by_group.evidence[0].units.is_borrowed, options),
             *(_range_notes(summary, sums, inference) if verdict == "undecided" else []),
@@ -119,16 +129,16 @@ def _range_notes(summary: LabelledSummary, sums: Groups, inference: Inference) -
 
 
 def _results(
-    names: tuple[str, ...],
+    summary: LabelledSummary,
     groups: Groups,
     estimates: GroupEstimates,
     found: Conclusion,
     margin: float,
     tipping: np.ndarray | None = None,
 ) -> tuple[GroupResult, ...]:
-    keys = [named_key(names, key) for key in groups.keys]
+    keys = [named_key(summary.columns, key) for key in groups.keys]
     columns = described(estimates) | {
-        "n": groups.totals.count,
+        "n": summary.sizes(groups),
         "low": found.low,
         "high": found.high,
         "p_value": found.p_value,

@@ -19,6 +19,7 @@ from jbop.auditing.inputs.checked_rows import CheckedRows
 from jbop.auditing.inputs.groups import ANY, check_group_sizes, lookalikes, named_key
 from jbop.auditing.inputs.labels import Label, Labels
 from jbop.auditing.inputs.scored_rows import MODELS, read_models, score_rows
+from jbop.auditing.inputs.survival import refuse_survival
 from jbop.auditing.jobs.conclusion import checked_groups
 from jbop.auditing.json_records import parse_json
 from jbop.auditing.measured import Measured
@@ -112,6 +113,7 @@ class Monitor(Result):
         are `weights` and `clusters`.
         """
         refuse_tracers((y, generic, personalized, groups), "a monitor", "jbop.stats.anytime_bounds")
+        refuse_survival(y, "a monitor")
         for argument, column in (("weights", weights), ("clusters", clusters)):
             if column is not None:
                 raise InputError(

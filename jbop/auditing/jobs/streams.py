@@ -12,6 +12,7 @@ from jbop._errors import InputError
 from jbop.auditing.inference.options import Inference, grouping_of, measured_of
 from jbop.auditing.inputs.groups import ANY, GroupingOptions
 from jbop.auditing.inputs.scored_rows import MODELS
+from jbop.auditing.inputs.survival import refuse_survival
 from jbop.auditing.jobs.conclusion import audit_of
 from jbop.auditing.measured import Measured
 from jbop.auditing.options import AUDIT, DESIGN, GROUPING, MEASURE, VERDICT, Options, takes
@@ -127,5 +128,6 @@ def _named(chunk: Any, position: int) -> Chunk:
             "only those names",
             "chunks",
         )
+    refuse_survival(chunk.get("y"), "an audit of chunks")
     refuse_tracers(chunk.values(), "an audit of chunks", "jbop.stats.audit_moments")
     return chunk

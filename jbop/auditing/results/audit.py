@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
-from typing import Any, TypedDict
+from typing import Any, NotRequired, TypedDict
 
 import msgspec
 import numpy as np
@@ -54,8 +54,8 @@ class GroupResult:
         p_value: Of "no difference", adjusted for the number of groups.
         verdict: `benefits`, `harmed`, `not_harmed` or `undecided`.
         guarantee: Of the bounds: `proven`, `small-sample`, `asymptotic` or `none`.
-        units: Independent units: clusters if there are any, else rows; for AUC, rows of the rarer class; for
-            recall and specificity, those of the class that counts.
+        units: Independent units: clusters if there are any, else rows whose outcome is known; for AUC, rows of the
+            rarer class; for recall and specificity, those of the class that counts.
         std: The standard deviation of a row's benefit.
         standard_error: Of `bop`.
         skewness: Of the units.
@@ -100,6 +100,7 @@ class RowCounts(TypedDict):
     given: Count
     used: Count
     dropped: Count
+    censored: NotRequired[Count]
 
 
 class EpsilonLimits(TypedDict):
@@ -125,7 +126,8 @@ class Audit(Result):
         groups: Sorted by key. Bins and ordered categories keep their own order.
         unobserved: Combinations of labels that have no rows, up to the first 10,000 of `unobserved_count`.
         too_small: The groups under `min_rows`, which the verdict does not cover.
-        rows: How many were `given`, `used` and `dropped`.
+        rows: How many were `given`, `used` and `dropped`. For a `Survival`, `censored` of those used
+            have no known outcome.
         clipped: Rows in which log loss raised a probability to `jbop.losses.LOG_CLIP`.
         notes: The assumptions that the verdict rests on, and anything odd about the input.
         settings: The options, and what kind of input was audited.
@@ -253,6 +255,9 @@ def _check_audit(audit: Audit) -> None:
     adds_up = all(n == rows["used"] or (options.min_cell and n < rows["used"]) for n in sizes.values())
     adds_up &= rows["given"] == rows["used"] + rows["dropped"] and audit.overall.n in (None, rows["used"])
     adds_up &= audit.clipped <= rows["used"] and len(audit.unobserved) <= audit.unobserved_count
+    adds_up &= ("censored" in rows) == (options.horizon is not None) and rows.get("censored", 0) < rows[
+        "used"
+    ]
     check_stored(adds_up, "its counts do not add up")
 
     check_stored(not any(_is_impossible(x) for x in vars(gamma).values()), "a figure is impossible")
@@ -307,7 +312,9 @@ def _with_small_groups_hidden(audit: Audit, min_cell: int) -> Audit:
     check_number(min_cell, "min_cell", "of rows, 0 or more", lambda x: x >= 0 and x.is_integer())
 
     def is_small(group: Any) -> bool:
-        return group.n is not None and group.n < min_cell
+        # Where outcomes are censored, the figures of a large group may be those of a few people.
+        has_few_known = audit.rows.get("censored") and 0 < (getattr(group, "units", None) or 0) < min_cell
+        return bool(has_few_known) or (group.n is not None and group.n < min_cell)
 
     small = list(filter(is_small, audit.groups))
     options = msgspec.structs.replace(audit.options, min_cell=int(min_cell))
@@ -330,6 +337,7 @@ def _with_small_groups_hidden(audit: Audit, min_cell: int) -> Audit:
     for group in replace(audit, groups=groups, too_small=too_small).every_group:
         shown_rows[tuple(group.key)] = shown_rows.get(tuple(group.key), 0) + (group.n or 0)
     hides_enough = all(not 0 < audit.rows["used"] - rows < min_cell for rows in shown_rows.values())
+    hides_enough &= not audit.rows.get("censored")  # there the rows do not say how many outcomes are hidden
     # The extremes of all rows may each be one row of a hidden group.
     overall = replace(audit.overall, worst=math.nan, best=math.nan)
     return replace(

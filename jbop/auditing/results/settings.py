@@ -1,5 +1,6 @@
 """The settings that a result records."""
 
+import sys
 from typing import Annotated, Any
 
 import msgspec
@@ -61,7 +62,8 @@ _StoredOptions: Any = msgspec.defstruct(
 class AuditSettings(_StoredOptions, kw_only=True):  # type: ignore[call-arg]
     """Each of the `Options` under its own name, and what kind of input was audited.
 
-    `measure`, `r`, `attributions`, `baseline` and `refits` describe an audit of explanations.
+    `measure`, `r`, `attributions`, `baseline` and `refits` describe an audit of explanations, and `horizon` and
+    `strata` a censored outcome.
     """
 
     weighted: bool
@@ -74,10 +76,12 @@ class AuditSettings(_StoredOptions, kw_only=True):  # type: ignore[call-arg]
     candidates: _Positive = 1
     comparisons: _Positive = 1
     refits: _Positive | None = None
+    horizon: Annotated[float, msgspec.Meta(gt=0, le=sys.float_info.max)] | None = None
+    strata: list[str] | None = None
 
     @classmethod
     def of(cls, summary: LabelledSummary, inference: Inference) -> "AuditSettings":
-        measured, grouping = summary.measured, summary.grouping
+        measured, grouping, censoring = summary.measured, summary.grouping, summary.censoring
         cuts: dict[str, Any] = grouping.bins
         summarized = {
             "loss": measured.name if measured.is_loss else None,
@@ -98,6 +102,8 @@ class AuditSettings(_StoredOptions, kw_only=True):  # type: ignore[call-arg]
             clustered=summary.is_clustered,
             candidates=inference.candidates,
             comparisons=inference.comparisons,
+            horizon=censoring.horizon if censoring else None,
+            strata=list(censoring.strata) if censoring and censoring.strata else None,
         )
 
     @property

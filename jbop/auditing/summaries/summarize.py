@@ -55,6 +55,7 @@ def start_summaries(
                         classes=scored.classes,
                         given=rows.given,
                         lost_keys=lost,
+                        censoring=rows.censoring,
                     )
     return [partial(_finished, heads[job], waiting) for job, waiting in enumerate(pieces)]
 

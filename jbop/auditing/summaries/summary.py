@@ -10,6 +10,7 @@ import numpy as np
 from jbop._errors import InputError
 from jbop.auditing.inputs.classes import ClassesSeen
 from jbop.auditing.inputs.groups import ANY, GroupingOptions, Key, Orders, check_group_count, key_order
+from jbop.auditing.inputs.survival import Censoring
 from jbop.auditing.measured import Measured
 from jbop.auditing.summaries.clusters import ClusterTotals
 from jbop.auditing.summaries.totals import placed, pooled
@@ -56,6 +57,12 @@ class Groups:
             self.single_rows and kept(self.single_rows),
         )
 
+    def emptied(self, keys: frozenset[Key]) -> "Groups":
+        """In which the groups with these keys are present and have no rows, so that they have no figure."""
+        kept = self.take([group for group, key in enumerate(self.keys) if key not in keys])
+        totals = placed(kept.totals, slice(len(kept.keys)), len(kept.keys) + len(keys))
+        return replace(kept, keys=[*kept.keys, *keys], totals=totals)
+
     def merge(self, other: "Groups") -> "Groups":
         position_of = {key: position for position, key in enumerate(self.keys)}
         positions = np.array([position_of.setdefault(key, len(position_of)) for key in other.keys], np.intp)
@@ -75,6 +82,7 @@ class LabelledSummary:
     Attributes:
         sums: Of each group that has rows. Where groups overlap, one more entry is for all rows.
         lost_keys: The groups that lost a row.
+        censoring: If the outcome is censored. The sums are then those of the rows whose outcome is known.
     """
 
     measured: Measured
@@ -86,10 +94,13 @@ class LabelledSummary:
     classes: ClassesSeen
     given: int
     lost_keys: frozenset[Key]
+    censoring: Censoring | None = None
 
     @cached_property
     def is_weighted(self) -> bool:
-        """Constant weights are the same as none."""
+        """Constant weights are the same as none, unless they are estimates that stand in for censored rows."""
+        if self.censoring is not None and self.censoring.censored:
+            return True
         return self.has_weights and bool(self.sums.totals.is_weighted)
 
     @property
@@ -104,6 +115,18 @@ class LabelledSummary:
     def has_design(self) -> bool:
         return self.is_clustered or self.is_weighted
 
+    def sizes(self, groups: Groups) -> np.ndarray:
+        """The rows of each, with any that are censored."""
+        if self.censoring is None:
+            return groups.totals.count
+        return np.array([self.censoring.rows[key] for key in groups.keys])
+
+    def weights(self, groups: Groups) -> np.ndarray:
+        """The total sampling weight of each."""
+        if self.censoring is None:
+            return groups.totals.moments.weight.sum(1)
+        return np.array([self.censoring.weight[key] for key in groups.keys])
+
     def measuring(self, measured: Measured) -> "LabelledSummary":
         """For another metric that has the same sums."""
         totals = replace(self.sums.totals, metric=measured.metric)
@@ -112,6 +135,8 @@ class LabelledSummary:
     def groups_and_overall(self) -> tuple[Groups, Groups]:
         """The groups in their order, and all rows as one group."""
         sums, everyone = self.sums, (ANY,) * len(self.columns)
+        if self.censoring is not None:
+            sums = sums.emptied(self.censoring.unfollowed)
         if sums.clusters is not None:
             sums = replace(sums, clusters=sums.clusters.settle())
             sums.clusters.check_labels()  # type: ignore[union-attr]

@@ -30,7 +30,7 @@ from jbop.auditing.views.text import (
     typeset,
 )
 from jbop.auditing.views.view import Table, View
-from jbop.auditing.views.wording import confidence_at
+from jbop.auditing.views.wording import confidence_at, rows_lacking
 from jbop.metrics import Reads
 from jbop.metrics.costs import can_be_mixed
 
@@ -46,6 +46,10 @@ _MOST_NAMED = 3
 
 
 def _sentences(blend: Blend) -> str:
+    return " ".join([_what_to_serve(blend), *rows_lacking(blend.rows, blend.options)])
+
+
+def _what_to_serve(blend: Blend) -> str:
     changed = [group for group in blend.groups if group.share]
     if not changed:
         return (

@@ -54,14 +54,21 @@ class Measure:
             at_threshold = f" at thresholds of {plain(at[0])} and {plain(at[1])}"
         else:
             at_threshold = "" if at is None else f" at a threshold of {plain(at)}"
+        counts = words.row_that_counts
+        undefined_when = words.undefined_when
+        if options.horizon is not None:
+            counts = counts or ("" if measured.needs_all_rows else "known outcome")
+            undefined_when = " or ".join(
+                filter(None, [undefined_when, "in which nobody is followed to the horizon"])
+            )
         return cls(
             words.title,
             metric.higher_is_better,
             at_threshold,
-            words.undefined_when,
+            undefined_when,
             meaning=f"{capitalized(words.title)} is {words.meaning}." if words.meaning else "",
             # A count of events can be a small cell in a large group.
-            unit=unit or ("" if options.min_cell else words.row_that_counts),
+            unit=unit or ("" if options.min_cell else counts),
             effect=words.effect,
             people="rows" if options.clustered else "people",
             knows_share=bool(words.row_that_counts) and not (options.has_design or options.min_cell),

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from jbop.auditing.results.audit import Audit, GroupResult
-from jbop.auditing.views.findings import can_be_planned, has_loss, shows_loss
+from jbop.auditing.views.findings import can_be_planned, has_loss, is_undefined, shows_loss
 from jbop.auditing.views.text import plain
 
 
@@ -20,6 +20,9 @@ def next_step(undecided: Sequence[Audit]) -> str:
         return (
             f"Next step: collect more {units} where a loss is shown, to learn whether it exceeds the margin."
         )
+
+    if options.horizon is not None and any(map(is_undefined, groups)):
+        return "Next step: follow the groups without a figure for longer, join them to others, or move the horizon."
 
     has_margin = any(audit.options.margin for audit in undecided)
     if not has_margin and all(group.bop == group.std == 0 for group in groups):

@@ -8,10 +8,11 @@ import numpy as np
 
 from jbop.auditing.inference.method import Method
 from jbop.auditing.inputs.classes import ClassesSeen, listed
-from jbop.auditing.inputs.groups import ANY, Key, lookalikes
+from jbop.auditing.inputs.groups import ANY, Key, key_order, lookalikes, named_key
 from jbop.auditing.inputs.labels import Label
 from jbop.auditing.inputs.marks import mark_among
 from jbop.auditing.inputs.reading import Reading
+from jbop.auditing.inputs.survival import Censoring
 from jbop.auditing.results.audit import GroupResult
 from jbop.auditing.results.settings import AuditSettings
 from jbop.auditing.views.findings import is_undefined
@@ -88,6 +89,24 @@ def lost_group_notes(keys: list[dict[str, Label]], *, were_dropped: bool = True)
     why = "whose rows were all dropped" if were_dropped else "without rows"
     note = f"The verdict does not cover {counted(len(keys), 'group')} {why}: {names}."
     return [note] if keys else []
+
+
+def censoring_notes(censoring: Censoring | None, columns: Sequence[str]) -> list[str]:
+    if censoring is None or not censoring.censored:
+        return []
+    notes = [
+        "Rows with a known outcome are weighted to stand in for the censored ones, by the Kaplan–Meier chance of "
+        "staying in follow-up. If people at higher risk leave it sooner or later than others, the result is biased; "
+        "name any columns that explain that as strata."
+    ]
+    if keys := sorted(censoring.unfollowed, key=key_order(columns, {})):
+        names = group_names([named_key(columns, key) for key in keys[:_MOST_NAMED]], len(keys))
+        where = ", or in one of the strata there," if censoring.strata else ""
+        notes.append(
+            f"Nobody in {counted(len(keys), 'group')} ({names}){where} is followed to the horizon, so there is no "
+            "figure. That takes longer follow-up, a shorter horizon or larger groups."
+        )
+    return notes
 
 
 def binning_notes(columns: Sequence[str], keys: Sequence[Key]) -> list[str]:

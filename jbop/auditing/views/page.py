@@ -24,6 +24,7 @@ Section: TypeAlias = "Heading | Paragraph | SmallPrint | Bullets | Grid | Forest
 _SETTINGS = {
     "loss": "Loss",
     "name": "Name of the figure",
+    "strata": "Strata of censoring",
     "method": "Interval method",
     "alpha": "Error rate allowed (alpha)",
     "epsilon": "Gain that matters (epsilon)",

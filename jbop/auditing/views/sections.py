@@ -211,6 +211,8 @@ def rows_used(audit: Audit) -> list[Section]:
             "A row is dropped if a value is missing or its weight is zero. The verdict does not cover such rows, "
             "which may differ from the others."
         )
+    if censored := audit.rows.get("censored"):
+        sentences.append(f"Of those used, follow-up ended before the horizon in {censored:,}.")
     if audit.options.min_cell:
         sentences.append(
             f"The figures of groups with fewer than {counted(audit.options.min_cell, 'row')} are hidden. "

@@ -5,7 +5,8 @@ import math
 from collections.abc import Sequence
 
 from jbop.auditing.measured import Measured
-from jbop.auditing.results.audit import Audit, GroupResult
+from jbop.auditing.results.audit import Audit, GroupResult, RowCounts
+from jbop.auditing.results.settings import AuditSettings
 from jbop.auditing.views.findings import (
     has_loss,
     is_undefined,
@@ -20,6 +21,7 @@ from jbop.metrics import Reads
 from jbop.metrics.protocol import Guard
 
 MOST_NAMED = 3
+_MOST_DROPPED_UNSAID = 0.05
 
 
 def confidence(audit: Audit) -> str:
@@ -67,7 +69,7 @@ def training_noise(audit: Audit) -> list[str]:
 
 
 def not_covered(audit: Audit) -> list[str]:
-    """A sentence for each kind of group about which the verdict says nothing."""
+    """A sentence for each kind of group about which the verdict says nothing, and for the rows that it lacks."""
     sentences = []
     if small := audit.too_small:
         if any(group.n is None for group in small):
@@ -89,7 +91,32 @@ def not_covered(audit: Audit) -> list[str]:
         sentences.append(
             f"{'It' if small else 'The verdict'} does not cover {combinations} of labels with no rows."
         )
+    return sentences + rows_lacking(audit.rows, audit.options)
+
+
+def rows_lacking(rows: RowCounts, options: AuditSettings) -> list[str]:
+    """On the rows that were dropped, if they are many, and on those that are censored."""
+    sentences = []
+    if rows["dropped"] > _MOST_DROPPED_UNSAID * rows["given"]:
+        sentences.append(
+            f"Of the {rows['given']:,} rows, {_with_percent(rows['dropped'], rows['given'])} dropped, and the result "
+            "may not hold for people like them."
+        )
+    if options.horizon is not None:
+        sentences.append(f"The outcome is an event by the horizon of {plain(options.horizon)}.")
+    if censored := rows.get("censored"):
+        within = "each group"
+        if options.strata:
+            within = "each stratum" if options.depth else "each group and stratum"
+        sentences.append(
+            f"Of the {rows['used']:,} rows used, {_with_percent(censored, rows['used'])} censored before then, "
+            f"which is taken to be independent of the outcome within {within}."
+        )
     return sentences
+
+
+def _with_percent(count: int, total: int) -> str:
+    return f"{count:,} ({plain(100 * count / total, 2)}%) {'was' if count == 1 else 'were'}"
 
 
 def still_to_come(audit: Audit) -> str:
@@ -252,6 +279,8 @@ def _what_is_open(audit: Audit) -> str:
 
 def _what_has_no_bound(audit: Audit, undecided: list[GroupResult]) -> str:
     units = "clusters" if audit.options.clustered else "rows"
+    if audit.rows.get("censored") and any(map(is_undefined, undecided)):
+        return f"; it would take longer follow-up or more {units} to decide"
     if unbounded := sum(group.guarantee == "none" and not is_undefined(group) for group in undecided):
         return f"; {counted(unbounded, 'group')} cannot be judged at all, for want of {units} or of variation in them"
     return ""
@@ -283,7 +312,9 @@ def _all_rows(audit: Audit, measure: Measure) -> str:
     if only_all_rows_lose(audit):
         return f"A loss is shown for all rows together: {measure.change(overall)}."
     is_repeated = len(audit.groups) == 1 and audit.groups[0].high < 0
-    return "" if is_repeated else f"Over all rows, {measure.change(overall)}."
+    lacks_group = audit.rows.get("censored") and any(map(is_undefined, audit.groups))
+    rows = "all rows that can be counted" if lacks_group else "all rows"
+    return "" if is_repeated else f"Over {rows}, {measure.change(overall)}."
 
 
 def _rounded_down(bound: float) -> str:

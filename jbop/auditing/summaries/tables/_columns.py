@@ -15,6 +15,7 @@ from jbop.auditing.inputs.columns import as_numbers
 from jbop.auditing.inputs.groups import group_argument, group_columns
 from jbop.auditing.inputs.ids import encode_ids
 from jbop.auditing.inputs.labels import Label, Labels, declared_order, encode_labels, plain_label
+from jbop.auditing.inputs.survival import refuse_survival
 from jbop.auditing.summaries.tables._engines import Frame, as_float, has_operation, picked, still_collated
 
 
@@ -173,6 +174,7 @@ class NamedTable:
         label_argument: str = "label",
     ) -> "NamedTable":
         """`models` has each model's column or columns under the name of its argument."""
+        refuse_survival(label, "a table's engine", label_argument)
         frame = _as_table(table)
         group_names = listed_names(groups, "groups")
         if len(group_columns(dict.fromkeys(group_names))) < len(group_names):
