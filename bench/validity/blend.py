@@ -19,6 +19,11 @@ LAYOUTS = {
     "no share is safe": [(0.0, size) for size in (30, 60, 100, 300, 1000) for _ in range(2)],
     "one group": [(0.0, 100)],
     "three groups": [(0.0, size) for size in (60, 100, 300)],
+    # For a shared blend, these are the cells of two columns. It errs most where all groups but one clearly gain.
+    "one of four has no safe share": [(0.0, 150), (0.0, 150), (1.0, 1500), (1.0, 1500)],
+    "one of four is safe to 0.5": [(0.5, 1500), (0.5, 1500), (1.0, 1500), (1.0, 1500)],
+    "four alike": [(0.0, 50)] * 4,
+    "one of four is small": [(0.0, 50), (0.0, 50), (1.0, 500), (1.0, 500)],
 }
 NOISE = {
     "normal": lambda rng, size: rng.normal(size=size),
@@ -40,6 +45,7 @@ class Case:
     """The share of people whose personalized score is broken. Then no share is set to be safe or harmful."""
     is_graded: bool = False
     """Whether broken scores are wrong by any amount, not all by the most."""
+    shared: bool = False
 
 
 CASES = [
@@ -55,6 +61,13 @@ CASES = [
     Case("squared", "no share is safe", "clusters", clustered=True),
     *(Case(loss, "one group", "1% broken", broken=0.01) for loss in ("brier", "log", "squared")),
     *(Case(loss, "three groups", "2% graded", broken=0.02, is_graded=True) for loss in ("brier", "log")),
+    *(Case(loss, "one of four has no safe share", "shared", shared=True) for loss in ("brier", "squared")),
+    Case("log", "one of four is safe to 0.5", "shared", shared=True),
+    *(
+        Case(loss, layout, "shared, 1% broken", broken=0.01, shared=True)
+        for loss in ("brier", "log", "squared")
+        for layout in ("four alike", "one of four is small")
+    ),
 ]
 
 
@@ -71,20 +84,25 @@ def gain_at(loss: str, people: np.ndarray, share: float | np.ndarray) -> np.ndar
     return true_gain(loss, truth, generic, (1 - share) * generic + share * personalized)
 
 
-def with_broken_scores(case: Case, rng: np.random.Generator) -> np.ndarray:
-    """Nearly everyone gains a little, and the few broken scores cost more than that."""
+def with_broken_scores(case: Case, rng: np.random.Generator, is_safe: bool) -> np.ndarray:
+    """Nearly everyone gains a little, and the few broken scores cost more than that.
+
+    In a safe group such scores are right, so a limit that it shares with the others lets their broken ones through.
+    """
     common = 0.2 * rng.normal(size=KINDS_OF_PERSON)
     people = expit(np.array([[-4.6], [-2.2], [-2.9]]) + common)
     broken = round(case.broken * KINDS_OF_PERSON)
     people[2, :broken] = expit(np.linspace(-2, 14, broken) if case.is_graded else 14)
-    assert gain_at(case.loss, people, 1.0) < 0
+    if is_safe:
+        people[0, :broken] = people[2, :broken]
+    assert (gain_at(case.loss, people, 1.0) > 0) == is_safe
     return people
 
 
 def population(case: Case, rng: np.random.Generator, safe_share: float) -> np.ndarray:
     """The truth and both predictions, such that the next share above the safe one is harmful by a hair."""
     if case.broken:
-        return with_broken_scores(case, rng)
+        return with_broken_scores(case, rng, safe_share == 1)
     common, shift = rng.normal(size=(2, KINDS_OF_PERSON))
     if case.loss == "squared":
         generic, personalized = common, common + 0.5 * np.exp(0.5 * shift)
@@ -117,10 +135,14 @@ def rates(case: Case, runs: int, seed: int = 0) -> dict[str, float]:
     rng = np.random.default_rng(seed)
     safe, sizes = map(np.array, zip(*LAYOUTS[case.layout], strict=True))
     people = np.stack([population(case, rng, share) for share in safe], 1)
-    is_harmful = -case.margin > np.array([gain_at(case.loss, people, share) for share in SHARES]).T
-    assert case.broken or (is_harmful == (safe[:, None] < SHARES)).all()
+    gains = np.array([gain_at(case.loss, people, share) for share in SHARES]).T
+    assert case.broken or ((gains < -case.margin) == (safe[:, None] < SHARES)).all()
 
     every = np.arange(len(safe))
+    is_member = np.array([every // 2 == 0, every // 2 == 1, every % 2 == 0, every % 2 == 1])
+    members = is_member * sizes if case.shared else np.diag(sizes)
+    averaging = members / members.sum(1, keepdims=True)
+    is_harmful = averaging @ gains < -case.margin
     unit_groups = np.repeat(every, sizes)
     units = np.repeat(np.arange(len(unit_groups)), CLUSTER_SIZE if case.clustered else 1)
     groups = unit_groups[units]
@@ -132,18 +154,21 @@ def rates(case: Case, runs: int, seed: int = 0) -> dict[str, float]:
             outcomes(case, rng, truth, units),
             generic,
             personalized,
-            groups,
+            {"a": groups // 2, "b": groups % 2} if case.shared else groups,
             loss=case.loss,
+            shared=case.shared,
+            depth=1 if case.shared else None,
             margin=case.margin,
             weights=rng.lognormal(sigma=0.5, size=len(units)) if case.weighted else None,
             clusters=units if case.clustered else None,
         )
         served = blend.predict(people[1].ravel(), people[2].ravel(), np.repeat(every, KINDS_OF_PERSON))
-        gains = true_gain(case.loss, people[0], people[1], served.reshape(len(every), -1))
+        gained = averaging @ true_gain(case.loss, people[0], people[1], served.reshape(len(every), -1))
         chosen = np.searchsorted(SHARES, [group.share for group in blend.groups])
-        counts["harmed"] += (gains < -case.margin).any()
+        counts["harmed"] += (gained < -case.margin).any()
         counts["without the limit"] += is_harmful[every, chosen].any()
-        counts["by estimate"] += any(is_harmful[:, -1] & [group.full_bop > 0 for group in blend.groups])
+        estimates = [blend.full_bop if case.shared else group.full_bop for group in blend.groups]
+        counts["by estimate"] += any(is_harmful[:, -1] & (np.array(estimates) > 0))
         can_gain = ~is_harmful[:, 1]
         counts["served"] += (chosen[can_gain] > 0).mean() if can_gain.any() else np.nan
     return {name: count / runs for name, count in counts.items()}

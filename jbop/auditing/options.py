@@ -195,6 +195,13 @@ class Options:
         check=_whole(1, MAX_GROUPS),
         flag=Flag("N", int),
     )
+    shared: bool = _option(
+        False,
+        "Give everyone one share, which must be safe for every group. Then no group attribute is needed to serve the "
+        "blend, and the groups may overlap.",
+        check=check_flag,
+        flag=Flag(),
+    )
 
     def __post_init__(self) -> None:
         for name, declared in DECLARED.items():
@@ -220,7 +227,7 @@ VERDICT = frozenset({"alpha", "margin", "epsilon", "method", "seed", "min_rows",
 
 # What each job takes, where a function and a command share it.
 AUDIT = MEASURE | DESIGN | GROUPING | VERDICT
-BLEND = AUDIT - {"depth", "epsilon", "method", "seed", "num_groups"} - GIVEN_VALUES
+BLEND = (AUDIT | {"shared"}) - {"epsilon", "method", "seed", "num_groups"} - GIVEN_VALUES
 GATE = AUDIT - {"loss", "metric", "epsilon"}
 MONITOR = MEASURE | GROUPING | {"alpha", "margin", "out_of_fold", "num_groups"}
 

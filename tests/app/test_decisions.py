@@ -77,6 +77,14 @@ def test_a_blend_from_a_file_serves_what_the_librarys_does(run, rows, tmp_path, 
     assert "rows.csv" in (tmp_path / "out.html").read_text("utf-8")
 
 
+def test_a_shared_blend_from_a_file_is_the_librarys(run, rows):
+    found = run(f"{BLEND} --group age:50 --loss brier --depth 1 --shared --margin 0.02 --json")
+    options = {"loss": "brier", "bins": {"age": [50]}, "depth": 1, "shared": True, "margin": 0.02}
+    expected = jbop.safe_blend(rows.y, rows.p0, rows.p1, rows[["sex", "age"]], **options)
+    assert_same(found.json, expected.to_dict())
+    assert found.json["shared"]["share"] > 0
+
+
 def test_a_gate_from_a_file_is_the_librarys(run, rows):
     found = run(
         f"{GATE} --metric recall auc --threshold 0.4 --margin 0.01 --margin recall=0.3 --json --html g.html"
@@ -113,7 +121,7 @@ def test_every_candidate_must_meet_the_requirement_unless_any_will_do(run, rows)
     ("line", "message"),
     [
         (BLEND, "also needs --loss"),
-        (f"{BLEND} --loss brier --depth 1", "--depth"),
+        (f"{BLEND} --loss brier --depth 1", "pass --shared for one share"),
         (f"{BLEND.replace('p1', 'age')} --loss brier", "(row 3 of the data), column 'age'"),
         (f"{BLEND} --metric f1 --threshold 0.3,0.4", "--threshold: must be one number"),
         (f"{GATE} --candidate age", "(row 3 of the data), column 'age': must be probabilities"),

@@ -47,7 +47,7 @@ NOT_TAKEN = {
     jbop.PartialAudit.audit: f"{PREDICTIONS} loss_range weights clusters missing depth bins seed",
     jbop.audit_risk: f"{PREDICTIONS} margin epsilon out_of_fold",
     jbop.gate: "loss metric epsilon",
-    jbop.safe_blend: "epsilon method seed depth num_groups",
+    jbop.safe_blend: "epsilon method seed num_groups",
     jbop.Monitor: "epsilon weights clusters method seed min_rows",
     jbop.audit_estimator: "classes out_of_fold num_groups",
     jbop.audit_explanations: "metric threshold positive classes out_of_fold num_groups",
@@ -129,7 +129,7 @@ def test_a_job_that_allows_no_looks_refuses_the_method_and_does_not_ask_for_the_
         ("audit", ""),
         ("plan", ""),
         ("gate", "epsilon"),
-        ("blend", "epsilon depth method seed num_groups"),
+        ("blend", "epsilon method seed num_groups"),
         ("monitor", "epsilon min_rows out_of_fold method seed"),
     ],
 )

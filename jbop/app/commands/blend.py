@@ -17,6 +17,11 @@ examples:
   share from the JSON, or 0 for a group that is not there or a row beyond the
   group's limit. In Python, jbop.Blend.from_dict(data).predict does all that.
 
+  jbop blend rows.csv --label y --generic p0 --personalized p1 --loss brier \\
+      --group sex --group race --depth 1 --shared --html blend.html
+
+  One share for everyone, which needs no group attribute when it is served.
+
 exit status:
   0 finished, 2 bad input, 70 a bug in jbop
 """

@@ -1,5 +1,6 @@
 """A model that harms no group: for each, as much of the personalized model as is shown to be safe."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -8,7 +9,7 @@ import jax
 import numpy as np
 
 from jbop._checks import refuse_tracers
-from jbop._errors import InputError
+from jbop._errors import InputError, Option, Remedy
 from jbop.auditing.inference.estimates import estimate_groups
 from jbop.auditing.inference.options import Inference, grouping_of, measured_of
 from jbop.auditing.inputs.checked_rows import CheckedRows
@@ -17,19 +18,23 @@ from jbop.auditing.inputs.scored_rows import MODELS, ScoredRows, read_models, sc
 from jbop.auditing.jobs.conclusion import audit_of
 from jbop.auditing.measured import Measured
 from jbop.auditing.options import BLEND, Options, takes
-from jbop.auditing.results.blend import Blend, GroupShare
+from jbop.auditing.results.blend import Blend, GroupShare, SharedShare
 from jbop.auditing.results.settings import AuditSettings
 from jbop.auditing.summaries.summarize import Pending, start_summaries
 from jbop.auditing.summaries.summary import LabelledSummary
 from jbop.metrics import MeanLoss
 from jbop.stats.inference.shares import (
     ALL_OR_NOTHING,
+    ShareChoice,
+    ShareTest,
     check_can_blend,
+    choose_shared_share,
     choose_shares,
     is_capped,
     mixed,
     share_test,
     shares_to_test,
+    with_one_limit,
 )
 from jbop.stats.inference.shifts import Shift, limit_of, row_shifts, shift_for
 
@@ -39,7 +44,9 @@ from jbop.stats.inference.shifts import Shift, limit_of, row_shifts, shift_for
     alpha="The accepted chance that any group is harmed.",
     margin="A harm up to this size is tolerated, which lets more groups have a share.",
     threshold="One for both models, since their predictions are served as one column.",
-    min_rows="Smaller groups keep the generic model untested, which makes the others' tests sharper.",
+    min_rows="Smaller groups keep the generic model untested, which makes the others' tests sharper. With `shared`, "
+    "they get the share untested, and the guarantee does not cover them.",
+    depth="With `shared`, 1 takes each group column alone, 2 also every pair, and so on.",
 )
 def safe_blend(y: Any, generic: Any, personalized: Any, groups: Any, *, options: Options) -> Blend:
     """For each group, the share of the personalized model that is shown to be safe, and the generic model for the rest.
@@ -55,9 +62,17 @@ def safe_blend(y: Any, generic: Any, personalized: Any, groups: Any, *, options:
     >>> blend = safe_blend(y, [0.5] * 100, [0.2, 0.8] * 25 + [0.8, 0.2] * 25, groups, loss="brier")
     >>> blend.predict([0.5] * 4, [0.8, 0.8, 0.8, 0.99], ["a", "b", "never seen", "a"]).tolist()
     [0.8, 0.5, 0.5, 0.5]
+    >>> shared = safe_blend(y, [0.5] * 100, [0.2, 0.8] * 50, groups, loss="brier", shared=True)
+    >>> shared.predict([0.5], [0.8]).tolist()
+    [0.8]
     """
     weights, clusters = options.weights, options.clusters
     refuse_tracers((y, generic, personalized, groups, weights), "jbop.safe_blend", "jbop.stats.safe_blend")
+    if options.depth is not None and not options.shared:
+        remedy = Remedy("pass {} for one share for everyone, or leave it out", Option("shared", True))
+        raise InputError(
+            "lets groups overlap, but a blend by group needs one group a row", "depth", remedy=remedy
+        )
     measured = measured_of(options)
     check_can_blend(measured.metric)
     inference = Inference(options)
@@ -106,47 +121,79 @@ def _chosen(
 ) -> Blend:
     full = plain[-1]
     audit = audit_of(full, inference.with_options(min_rows=0))
-    sizes = np.array([group.n for group in audit.groups])
-    is_eligible = sizes >= inference.options.min_rows
+    sums, overall = full.groups_and_overall()
+    is_eligible = sums.totals.count >= inference.options.min_rows
+    by_share = [_test(*summaries, inference, is_eligible) for summaries in zip(plain, tested, strict=True)]
+    tests, overall_bop = jax.tree.map(lambda *leaves: np.stack(leaves), *by_share)
 
-    by_share = []
-    for uncapped, summary in zip(plain, tested, strict=True):
-        sums = summary.groups_and_overall()[0]
-        estimates = estimate_groups(summary, sums, inference, inference.alpha / len(sizes))
-        figures = (
-            estimates.figures if uncapped is summary else uncapped.groups_and_overall()[0].totals.figures
+    shared = None
+    stops = np.zeros_like(is_eligible)
+    if inference.options.shared:
+        found = choose_shared_share(shares, tests, overall_bop, inference.margin, is_eligible)
+        choice, stops = found.groups, found.stops
+        shared = SharedShare(
+            share=float(choice.share[0]),
+            bop=float(found.bop),
+            full_bop=_figures(overall_bop[-1])[0],
+            stopped_at=float(found.stopped_at) or None,
         )
-        by_share.append(share_test(estimates, figures.gain, inference.alpha, is_eligible))
-    choice = choose_shares(
-        shares, jax.tree.map(lambda *leaves: np.stack(leaves), *by_share), inference.margin
-    )
-    full_bop, is_tested = by_share[-1].bop, by_share[-1].is_tested
+    else:
+        choice = choose_shares(shares, tests, inference.margin)
 
-    weight = full.weights(sums)
+    people = full.weights(sums) / full.weights(overall)
     columns = {
-        "n": sizes,
-        "share": choice.share,
-        "bop": choice.bop,
-        "low": choice.low,
-        "full_bop": np.where(np.isnan(full_bop), None, full_bop),
-        "people": weight / weight.sum(),
-        "verdict": np.select(
-            [choice.gains, choice.share > 0, is_tested], ["benefits", "not_harmed", "unchanged"], "untested"
-        ),
+        "key": [named_key(full.columns, key) for key in sums.keys],
+        "n": sums.totals.count.tolist(),
+        "share": choice.share.tolist(),
+        "bop": _figures(choice.bop),
+        "low": _figures(choice.low),
+        "full_bop": _figures(tests.bop[-1]),
+        "people": np.minimum(people, 1).tolist(),
+        "verdict": _verdicts(choice, tests.is_tested[-1]),
+        "stops": stops.tolist(),
     }
-    rows = zip(sums.keys, *(column.tolist() for column in columns.values()), strict=True)
-    groups = tuple(GroupShare(named_key(full.columns, key), *figures) for key, *figures in rows)
-    return Blend(groups, audit.rows, audit.notes, AuditSettings.of(full, inference))
+    groups = tuple(
+        GroupShare(**dict(zip(columns, row, strict=True))) for row in zip(*columns.values(), strict=True)
+    )
+    settings = AuditSettings.of(full, inference)
+    return Blend(groups, audit.rows, audit.notes, settings, list(full.columns), shared=shared)
+
+
+def _test(
+    plain: LabelledSummary, tested: LabelledSummary, inference: Inference, is_eligible: np.ndarray
+) -> tuple[ShareTest, np.ndarray]:
+    """Of one share. Also its gain over all rows."""
+    shared = inference.options.shared
+    sums, overall = plain.groups_and_overall()
+    tested_sums = sums if tested is plain else tested.groups_and_overall()[0]
+    if shared:
+        tested_sums = replace(tested_sums, totals=with_one_limit(tested_sums.totals))
+    estimates = estimate_groups(tested, tested_sums, inference, inference.alpha / len(sums.keys))
+    test = share_test(estimates, sums.totals.figures.gain, inference.alpha, is_eligible, shared)
+    return test, overall.totals.figures.gain
+
+
+def _figures(values: np.ndarray) -> list[float | None]:
+    return [value if math.isfinite(value) else None for value in values.tolist()]
+
+
+def _verdicts(choice: ShareChoice, is_tested: np.ndarray) -> list[str]:
+    cases = [~is_tested, choice.gains, choice.share > 0]
+    return np.select(cases, ["untested", "benefits", "not_harmed"], "unchanged").tolist()
 
 
 def _with_limits(blend: Blend, shift: Shift, rows: CheckedRows) -> Blend:
     """From the predictions as they were given, which is how `predict` will get them."""
     generic, personalized = (rows.columns[model].astype(float, copy=False) for model in MODELS)
-    position_of = {tuple(group.key.values()): position for position, group in enumerate(blend.groups)}
-    positions = np.array([position_of.get(key, -1) for key in rows.grouping.keys])[rows.grouping.ids]
     shares = np.array([group.share for group in blend.groups])
-    greatest = np.zeros(len(shares))
-    np.maximum.at(greatest, positions, row_shifts(shift, generic, personalized, shares[positions]))
+    if blend.shared is not None:
+        greatest = np.full(len(shares), row_shifts(shift, generic, personalized, shares[:1]).max())
+    else:
+        position_of = {tuple(group.key.values()): position for position, group in enumerate(blend.groups)}
+        positions = np.array([position_of.get(key, -1) for key in rows.grouping.keys])[rows.grouping.ids]
+        greatest = np.zeros(len(shares))
+        np.maximum.at(greatest, positions, row_shifts(shift, generic, personalized, shares[positions]))
     limits = limit_of(greatest, shares).tolist()
     groups = tuple(replace(group, limit=limit) for group, limit in zip(blend.groups, limits, strict=True))
-    return replace(blend, groups=groups, shift=shift)
+    shared = blend.shared and replace(blend.shared, limit=limits[0])
+    return replace(blend, groups=groups, shift=shift, shared=shared)

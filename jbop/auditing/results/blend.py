@@ -46,25 +46,43 @@ class GroupShare:
         key: The group's label in each column. None is the missing label.
         n: Rows.
         share: Of the personalized model. The generic model has the rest.
-        bop: The estimated gain of this blend over the generic model.
+        bop: The estimated gain of this blend over the generic model; None where it is undefined.
         low: The lower bound with which this share passed its test. What is guaranteed is only that the true
-            gain is above `−margin`, since the share was chosen afterwards.
+            gain is above `−margin`, since the share was chosen afterwards. None for a group that gets a shared
+            share untested.
         full_bop: The estimated gain of the personalized model alone; None where it is undefined.
         people: The group's part of all rows, or of all weight.
-        verdict: `benefits` or, within the margin, `not_harmed`. With a share of 0 it is `unchanged`, or
-            `untested` if the group is too small.
-        limit: The greatest shift among its rows. A new row with a greater one gets the generic prediction. None
-            if the blend has no `shift`.
+        verdict: `benefits` or, within the margin, `not_harmed`. With a share of 0 it is `unchanged`. A group
+            that is too small is `untested`.
+        limit: The greatest shift among its rows, or in a shared blend among all rows. A new row with a greater one
+            gets the generic prediction. None if the blend has no `shift`.
+        stops: In a shared blend, whether it failed the first share that any group failed.
     """
 
     key: dict[str, Label]
     n: Count
     share: float
-    bop: _Figure
-    low: _Figure
+    bop: _Figure | None
+    low: _Figure | None
     full_bop: _Figure | None
     people: Annotated[float, msgspec.Meta(ge=0, le=1)]
     verdict: Literal["benefits", "not_harmed", "unchanged", "untested"]
+    limit: _Limit | None = None
+    stops: bool = False
+
+
+@dataclass(frozen=True)
+class SharedShare:
+    """What everyone is served, in a blend that was made with `shared=True`.
+
+    `share`, `bop`, `full_bop` and `limit` are as for a group, but of all rows. `stopped_at` is the first share that
+    was not shown to be safe for every judged group, or None if all were.
+    """
+
+    share: float
+    bop: _Figure
+    full_bop: _Figure | None
+    stopped_at: float | None
     limit: _Limit | None = None
 
 
@@ -73,9 +91,11 @@ class Blend(Result):
     """Each group's share of the personalized model. Print it, or show it in a notebook.
 
     Attributes:
-        groups: Each with its `key`, `n`, `share`, `bop`, `low`, `full_bop`, `people`, `verdict` and `limit`.
+        groups: Each with its `key`, `n`, `share`, `bop`, `low`, `full_bop`, `people`, `verdict`, `limit` and `stops`.
         rows: How many were `given`, `used` and `dropped`.
         notes: The assumptions that the guarantee rests on, and anything odd about the input.
+        columns: The names of the group columns.
+        shared: The one `share` and `limit` of a shared blend, or None for a blend by group.
         shift: What the limits are of. `"brier"` and `"log"` are the most that a row's share could lose under any
             label, and `"difference"` is `|personalized − generic|`. None if there are no limits.
     """
@@ -86,7 +106,9 @@ class Blend(Result):
     rows: RowCounts
     notes: tuple[str, ...]
     options: AuditSettings
+    columns: list[str]
     shift: Shift | None = None
+    shared: SharedShare | None = None
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -94,23 +116,25 @@ class Blend(Result):
         return to_plain(self.options)
 
     @property
-    def columns(self) -> list[str]:
-        """The names of the group columns."""
-        return list(self.groups[0].key)
-
-    @property
     def people_gaining(self) -> float:
-        """The part of all people who are in a group with a shown gain."""
-        return min(1.0, math.fsum(group.people for group in self.groups if group.verdict == "benefits"))
+        """The part of all people who are in a group with a shown gain. Where groups overlap, it is at least this."""
+        parts = (
+            math.fsum(g.people for g in groups if g.verdict == "benefits") for groups in _partitions(self)
+        )
+        return min(1.0, max(parts))
 
     @property
     def bop(self) -> float:
-        """The groups' estimated gains, averaged over people."""
-        return math.fsum(group.people * group.bop for group in self.groups)
+        """The groups' estimated gains, averaged over people. For a shared blend, the gain over all rows."""
+        if self.shared is not None:
+            return self.shared.bop
+        return math.fsum(group.people * (group.bop or 0) for group in self.groups)
 
     @property
     def full_bop(self) -> float:
         """The same for the personalized model alone."""
+        if self.shared is not None:
+            return self.shared.full_bop or 0.0
         return math.fsum(group.people * (group.full_bop or 0) for group in self.groups)
 
     @property
@@ -118,12 +142,12 @@ class Blend(Result):
         """`bop / full_bop`, which can exceed 1. None if the personalized model alone gains nothing."""
         return self.bop / self.full_bop if self.full_bop > 0 else None
 
-    def predict(self, generic: Any, personalized: Any, groups: Any) -> np.ndarray:
+    def predict(self, generic: Any, personalized: Any, groups: Any = None) -> np.ndarray:
         """The predictions to serve: `(1 − share)·generic + share·personalized`.
 
         A row beyond its group's `limit` gets the generic prediction. Give the predictions in the form that the
         blend was made from. A missing one stays missing, unless its model has no part in that row. `groups` is as
-        in `shares`.
+        in `shares`; a shared blend needs none, and does not look at it.
         """
         refuse_tracers((generic, personalized, groups), "Blend.predict", "jbop.stats.safe_blend")
         return _served(self, generic, personalized, groups)
@@ -134,12 +158,16 @@ class Blend(Result):
         `groups` holds the blend's columns, and may hold others. Give a binned column as numbers. A missing label
         gets 0 too, unless `missing="group"` made it a group.
         """
+        if self.shared is not None:
+            raise InputError(
+                "play no part in a shared blend; its one share is `blend.shared.share`", "groups"
+            )
         return _shares_and_limits(self, groups)[0]
 
     def to_dict(self) -> dict[str, Any]:
-        """Plain JSON data. Its `columns`, `bins`, `shift` and each group's `key`, `share` and `limit` serve it.
+        """Plain JSON data, from which a service in any language can serve it: see docs/shipping.md.
 
-        A blend without limits has `schema` 1, so that a service that knows only that one can still serve it.
+        A blend by group without limits has `schema` 1, so that a service that knows only that one can still serve it.
         """
         data = to_plain(
             {
@@ -147,6 +175,7 @@ class Blend(Result):
                 "summary": self.summary,
                 **_how_to_group(self),
                 "shift": self.shift,
+                "shared": self.shared,
                 "groups": self.groups,
                 "people_gaining": self.people_gaining,
                 "bop": self.bop,
@@ -169,11 +198,11 @@ class Blend(Result):
             check_stored(data["schema"] == _schema_of(blend), "its schema does not match its fields")
             _check_settings(blend.options)
             _check_keys(blend)
-            blend = _in_order(blend, from_plain(data.get("columns"), list[str]))
             check_stored(data.get("bins") == to_plain(_how_to_group(blend)["bins"]), "its bins do not match")
             _check_figures(blend)
             _check_limits(blend)
-        return blend
+            _check_shared(blend)
+        return _in_order(blend)
 
     def to_html(
         self,
@@ -204,21 +233,31 @@ def _how_to_group(blend: Blend) -> dict[str, Any]:
 
 def _schema_of(blend: Blend) -> int:
     """The first that a service can serve it by."""
-    return 1 if blend.shift is None else SCHEMA
+    return 1 if blend.shift is None and blend.shared is None else SCHEMA
 
 
 def _as_first_schema(data: dict[str, Any]) -> dict[str, Any]:
-    del data["shift"]
+    del data["shift"], data["shared"]
     for group in data["groups"]:
-        del group["limit"]
+        del group["limit"], group["stops"]
     return data | {"schema": 1}
 
 
-def _in_order(blend: Blend, columns: list[str]) -> Blend:
+def _in_order(blend: Blend) -> Blend:
     """The order of an object's keys means nothing in JSON, so that of the columns comes from their list."""
-    check_stored(sorted(columns) == sorted(blend.columns), "its columns do not match")
-    groups = (replace(group, key={name: group.key[name] for name in columns}) for group in blend.groups)
+    groups = (
+        replace(group, key={name: group.key[name] for name in blend.columns if name in group.key})
+        for group in blend.groups
+    )
     return replace(blend, groups=tuple(groups))
+
+
+def _partitions(blend: Blend) -> list[list[GroupShare]]:
+    """The groups of each set of columns, which hold every row once."""
+    by_columns: dict[frozenset[str], list[GroupShare]] = {}
+    for group in blend.groups:
+        by_columns.setdefault(frozenset(group.key), []).append(group)
+    return list(by_columns.values())
 
 
 def _check_settings(options: AuditSettings) -> None:
@@ -231,31 +270,50 @@ def _check_settings(options: AuditSettings) -> None:
 def _check_keys(blend: Blend) -> None:
     columns = blend.columns
     keys = [group.key for group in blend.groups]
-    check_stored(all(key.keys() == set(columns) for key in keys), "its keys do not match")
-    labels = [tuple(key[name] for name in columns) for key in keys]
-    check_stored(len(set(labels)) == len(keys), "its keys repeat")
+    least = len(columns) if blend.options.depth is None else 1
+    are_named = sorted({name for key in keys for name in key}) == sorted(columns)
+    check_stored(are_named and all(len(key) >= least for key in keys), "its keys do not match its columns")
+    check_stored(len({frozenset(key.items()) for key in keys}) == len(keys), "its keys repeat")
     check_stored(to_plain(keys) == keys, "a label is not finite")
     for name, cuts in (blend.options.bins or {}).items():
-        has_ranges = name in columns and {key[name] for key in keys} <= {None, *bin_labels(cuts)}
+        has_ranges = name in columns and {key.get(name) for key in keys} <= {None, *bin_labels(cuts)}
         check_stored(has_ranges, "its keys do not match its bins")
 
 
 def _check_figures(blend: Blend) -> None:
     rows = blend.rows
-    groups = blend.groups
-    margin = blend.options.margin
-    adds_up = sum(group.n for group in groups) == rows["used"] == rows["given"] - rows["dropped"]
-    adds_up &= all(group.n for group in groups) and math.isclose(sum(group.people for group in groups), 1)
-    check_stored(adds_up, "its counts do not add up")
+    for groups in _partitions(blend):
+        adds_up = sum(group.n for group in groups) == rows["used"] == rows["given"] - rows["dropped"]
+        adds_up &= all(group.n for group in groups) and math.isclose(sum(group.people for group in groups), 1)
+        check_stored(adds_up, "its counts do not add up")
     shares = SHARES if can_be_mixed(blend.options.measured.metric) else ALL_OR_NOTHING
-    for group in groups:
-        if group.verdict in ("unchanged", "untested"):
-            follows = group.share == group.bop == group.low == 0
-        else:
-            floor = 0 if group.verdict == "benefits" else -margin
-            follows = group.share in shares and group.bop > 0 and group.low > floor
-            follows &= group.verdict == "benefits" or margin > 0
-        check_stored(follows, "a share does not follow from its figures")
+    follows = all(group.share in (0, *shares) and _follows(blend, group) for group in blend.groups)
+    check_stored(follows, "a share does not follow from its figures")
+
+
+def _follows(blend: Blend, group: GroupShare) -> bool:
+    margin = blend.options.margin
+    if group.share == 0:
+        return group.verdict in ("unchanged", "untested") and group.bop == group.low == 0
+    if group.verdict == "untested":
+        return blend.shared is not None and group.n < blend.options.min_rows and group.low is None
+    if group.bop is None or group.low is None or (blend.shared is None and group.bop <= 0):
+        return False
+    if group.verdict == "benefits":
+        return group.low > 0
+    return group.verdict == "not_harmed" and margin > 0 and group.low > -margin
+
+
+def _check_shared(blend: Blend) -> None:
+    shared, options = blend.shared, blend.options
+    is_stopped = any(group.stops for group in blend.groups)
+    if shared is None:
+        check_stored(not (options.shared or options.depth or is_stopped), "it has no shared share")
+        return
+    is_everyones = all((group.share, group.limit) == (shared.share, shared.limit) for group in blend.groups)
+    check_stored(options.shared and is_everyones, "its groups do not have its shared share")
+    follows = (shared.bop > 0) == (shared.share > 0) and is_stopped == (shared.stopped_at is not None)
+    check_stored(follows, "a share does not follow from its figures")
 
 
 def _check_limits(blend: Blend) -> None:
@@ -280,7 +338,9 @@ def _shares_and_limits(blend: Blend, groups: Any) -> tuple[np.ndarray, np.ndarra
 
 def _served(blend: Blend, generic: Any, personalized: Any, groups: Any) -> np.ndarray:
     measured = blend.options.measured
-    columns = needed_columns(blend.columns, groups)
+    if blend.shared is None and groups is None:
+        raise InputError(f"must be given, since this blend by group needs {blend.columns}", "groups")
+    columns = {} if blend.shared else needed_columns(blend.columns, groups)
     models = dict(zip(MODELS, (generic, personalized), strict=True))
     check_same_index(models | {group_argument(name): column for name, column in columns.items()})
     if measured.reads.has_classes:
@@ -289,8 +349,12 @@ def _served(blend: Blend, generic: Any, personalized: Any, groups: Any) -> np.nd
     may_be_labels = (measured.reads.are_decided or measured.reads is Reads.ANYTHING) and not is_mixture
     arrays = {name: (as_array if may_be_labels else as_numbers)(x, name) for name, x in models.items()}
     generic, personalized = arrays.values()
-    shares, limits = _shares_and_limits(blend, columns)
-    check_same_length(arrays | {"groups": shares})
+    if blend.shared is None:
+        shares, limits = _shares_and_limits(blend, columns)
+        check_same_length(arrays | {"groups": shares})
+    else:
+        check_same_length(arrays)
+        shares, limits = np.array([blend.shared.share]), np.array([blend.shared.limit or 0.0])
     if generic.shape != personalized.shape:
         raise InputError(f"has shape {personalized.shape}, but generic has {generic.shape}", MODELS[1])
     if measured.reads in (Reads.PROBABILITIES, Reads.CHANCES):

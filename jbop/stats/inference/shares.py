@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 import jax.numpy as jnp
 
@@ -10,9 +11,10 @@ from jbop._numerics import AnyArray, namespace
 from jbop._records import record
 from jbop.metrics import MeanLoss, Metric, Reads
 from jbop.metrics.costs import can_be_mixed
-from jbop.metrics.protocol import Thresholded
+from jbop.metrics.protocol import Guard, Thresholded
 from jbop.stats.inference.estimates import GroupEstimates
 from jbop.stats.inference.intervals import MIN_UNITS
+from jbop.stats.summary import Summary
 
 SHARES = (0.1, 0.25, 0.5, 0.75, 1.0)
 """In the order in which they are tested. Under a convex loss, a smaller share is easier to clear."""
@@ -37,6 +39,20 @@ class ShareChoice:
     low: AnyArray
     gains: AnyArray
     """Whether the tests up to this share would also have passed without a margin."""
+
+
+@record
+class SharedChoice:
+    """One share for everyone."""
+
+    groups: ShareChoice
+    """Each group's figures at that share. A group that is not judged has a `low` of −∞, unless the share is 0."""
+    bop: AnyArray
+    """The gain over all rows."""
+    stopped_at: AnyArray
+    """The first share that failed, or 0."""
+    stops: AnyArray
+    """`[groups]`: whether it failed there."""
 
 
 def mixed(generic: AnyArray, personalized: AnyArray, share: AnyArray) -> AnyArray:
@@ -69,15 +85,25 @@ def is_capped(metric: Metric) -> bool:
     return isinstance(metric, MeanLoss) and metric.benefit_cap < math.inf
 
 
+def with_one_limit(summary: Summary) -> Summary:
+    """A shared blend has one limit, so it may serve any group a row as bad as the worst of all groups' rows."""
+    if summary.metric.guard is not Guard.EVERY_LABEL:
+        return summary
+    return replace(summary, worst=namespace(summary.worst).minimum(summary.worst, summary.worst.min()))
+
+
 def share_test(
-    tested: GroupEstimates, bop: AnyArray, alpha: AnyArray, is_eligible: AnyArray = True
+    tested: GroupEstimates, bop: AnyArray, alpha: AnyArray, is_eligible: AnyArray, shared: bool
 ) -> ShareTest:
-    """The groups that share the error rate are picked by their counts alone, so not by the outcomes."""
+    """The groups that divide the error rate are picked by their counts alone, so not by the outcomes.
+
+    A shared share needs no division: to do harm, it must pass the test of a group that it harms.
+    """
     xp = namespace(bop)
     evidence = tested.evidence[0]
     has_range = xp.isfinite(evidence.metric.width) & xp.logical_not(evidence.units.has_design)
     is_tested = ((tested.units >= MIN_UNITS) | ((tested.units > 0) & has_range)) & is_eligible
-    level = alpha / xp.maximum(is_tested.sum(), 1)
+    level = alpha if shared else alpha / xp.maximum(is_tested.sum(), 1)
     return ShareTest(bop, tested.intervals.low(level), is_tested)
 
 
@@ -101,3 +127,26 @@ def choose_shares(shares: Sequence[float], tests: ShareTest, margin: AnyArray) -
 
     table = xp.broadcast_to(xp.asarray(shares, bop.dtype)[:, None], bop.shape)
     return ShareChoice(chosen(table), chosen(bop), chosen(low), chosen(passes(0)))
+
+
+def choose_shared_share(
+    shares: Sequence[float], tests: ShareTest, overall_bop: AnyArray, margin: AnyArray, is_judged: AnyArray
+) -> SharedChoice:
+    """The best share over all rows, before the first that a judged group fails. One without a bound fails them all.
+
+    `overall_bop` is `[shares, 1]`. Undivided bounds do not single a group out, so all groups gain or none is said to.
+    """
+    xp = namespace(tests.bop, tests.low)
+    low = xp.where(tests.is_tested, tests.low, -xp.inf)
+    least = xp.where(is_judged, low, xp.inf).min(1, keepdims=True)
+    everyone = choose_shares(shares, ShareTest(overall_bop, least, is_judged.any()), margin)
+    table = xp.asarray(shares, low.dtype)
+
+    def chosen(figures: AnyArray) -> AnyArray:
+        return xp.where(table[:, None] == everyone.share, figures, 0).sum(0)
+
+    share = xp.broadcast_to(everyone.share, is_judged.shape)
+    groups = ShareChoice(share, chosen(tests.bop), chosen(low), everyone.gains & is_judged)
+    fails = is_judged & xp.logical_not(low > -margin)
+    first = fails.any(1).argmax()
+    return SharedChoice(groups, everyone.bop[0], xp.where(fails.any(), table[first], 0), fails[first])

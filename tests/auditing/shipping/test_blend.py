@@ -1,4 +1,5 @@
 import json
+import re
 from functools import partial
 
 import jax
@@ -149,6 +150,18 @@ def test_nearly_all_of_adult_gains():
     assert round(gains.mean(), 2) >= 0.97
     assert f"5 of 10 groups, which hold {gains.mean():.0%} of people" in found.summary
     assert found.gain_kept == pytest.approx((before - served) / (before - full))
+    assert "needs each person's sex and race when it is served, and people with equal scores" in found.summary
+
+
+def test_tiny_gains_have_no_exponent_and_decisions_are_counted():
+    scaled = {"y": Y / 20, "generic": GENERIC / 20, "personalized": PERSONALIZED / 20}
+    tiny = blend(**scaled, loss="squared", margin=1e-6)
+    assert 0 < tiny.bop < 1e-4
+    assert "margin of 0.000001, if no unseen row is far worse than those seen" in tiny.summary
+    assert not re.search(r"\de[-−]\d", str(tiny) + tiny.to_html())
+    found = blend(personalized=IDEAL, loss="zero_one", alpha=0.3)
+    before, after = (np.mean((p >= 0.5) != Y) for p in (GENERIC, found.predict(GENERIC, IDEAL, GROUPS)))
+    assert f"about {10_000 * (before - after):.0f} fewer errors in 10,000 people" in found.summary
 
 
 def test_a_known_range_bounds_a_share_by_its_own_worst_case(x64):
