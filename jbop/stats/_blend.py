@@ -200,7 +200,8 @@ def _blend(
             design = Design(False if weights is None else tested.is_weighted)
             estimates = estimate(with_one_limit(tested) if shared else tested, design)
             gain = tested.metric.estimate(plain).gain
-            found = share_test(estimates, gain[groups], *like(gain, alpha), tested.count >= min_rows, shared)
+            (level,) = like(gain, alpha)
+            found = share_test(estimates, gain[groups], level, tested.count >= min_rows, shared)
         return found, gain[-1:], plain
 
     tests, overall_bop, summaries = jax.lax.map(test, jnp.asarray(shares, float))

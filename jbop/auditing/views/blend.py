@@ -165,6 +165,8 @@ def _share_and_gain(blend: Blend, groups: list[GroupShare]) -> list[Section]:
     )
     if margin:
         guide += " The dashed upright line is the margin."
+    if not_covered(blend):
+        guide += " A group with only a ring gets the share untested."
     sections: list[Section] = [Heading("Share and gain by group"), Paragraph(guide)]
     if len(groups) < len(blend.groups):
         cut = bold(f"This report shows the {len(groups):,} largest of {len(blend.groups):,} groups.")

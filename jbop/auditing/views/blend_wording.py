@@ -7,10 +7,8 @@ from jbop.auditing.results.blend import Blend, GroupShare, SharedShare
 from jbop.auditing.views.measure import Measure
 from jbop.auditing.views.text import counted, group_names, joined, number, plain, printable
 from jbop.auditing.views.wording import MOST_NAMED, confidence_at, rows_lacking
-from jbop.metrics import Reads, ZeroOne
+from jbop.metrics import Reads
 from jbop.metrics.costs import can_be_mixed
-
-_PEOPLE = 10_000
 
 
 def blend_summary(blend: Blend) -> str:
@@ -24,7 +22,7 @@ def blend_summary(blend: Blend) -> str:
             _limit(blend),
             _who_gains(blend),
             _gain_kept(blend),
-            _fewer_errors(blend),
+            _in_people(blend),
         ]
     else:
         helps = (
@@ -83,7 +81,7 @@ def _of_shared(blend: Blend, shared: SharedShare) -> list[str]:
         else "A gain is not shown for every group.",
         _too_small(blend),
         _gain_kept(blend),
-        _fewer_errors(blend),
+        _in_people(blend),
         _what_stopped(blend, shared),
     ]
 
@@ -208,11 +206,14 @@ def _gain_kept(blend: Blend) -> str:
     return f"The blend keeps {part} of the full model's estimated gain ({ours} against {full}, averaged over people)."
 
 
-def _fewer_errors(blend: Blend) -> str:
-    errors = round(_PEOPLE * blend.bop)
-    if not errors or not isinstance(blend.options.measured.metric, ZeroOne):
+def _in_people(blend: Blend) -> str:
+    """The groups' gains are averaged over people, which gives a count only if the figure is a share of all people."""
+    measure, measured = Measure.of(blend.options), blend.options.measured
+    is_of_all_people = measured.metric.is_mean and not measured.counts_one_class
+    if measure.effect is None or not (blend.shared or is_of_all_people):
         return ""
-    return f"That is about {counted(errors, 'fewer error')} in {_PEOPLE:,} people."
+    count = measure.effect.counted(blend.bop, measure.people)
+    return f"That is {count}." if count else ""
 
 
 def _with_two_digits(gain: float) -> str:

@@ -16,9 +16,11 @@ from jbop.auditing.views.findings import (
 )
 from jbop.auditing.views.measure import Measure, capitalized
 from jbop.auditing.views.next_step import next_step
+from jbop.auditing.views.notes import ONLY_THE_RANGE
 from jbop.auditing.views.text import counted, group_names, plain, printable, share_of
-from jbop.metrics import Reads
+from jbop.metrics import MeanLoss, Reads
 from jbop.metrics.protocol import Guard
+from jbop.stats.inference.shares import SHARES
 
 MOST_NAMED = 3
 _MOST_DROPPED_UNSAID = 0.05
@@ -132,26 +134,42 @@ def still_to_come(audit: Audit) -> str:
 
 
 def blend_advice(audit: Audit) -> str:
-    """A blend serves one column of predictions, for groups that share no rows and one model chosen beforehand."""
+    """A blend serves one column of predictions, of one model that was chosen beforehand."""
     options = audit.options
-    if (
-        audit.verdict not in ("undecided", "some_harmed")
-        or options.measure
-        or options.depth
-        or options.num_groups
-    ):
+    if audit.verdict not in ("undecided", "some_harmed") or options.measure or options.num_groups:
         return ""
     if options.measured.reads is Reads.COSTS or isinstance(options.threshold, list) or options.candidates > 1:
         return ""
+    if not _blend_would_gain(audit):
+        return ""
     advice = (
-        "To ship a model from these rows, use jbop.safe_blend or `jbop blend`: it gives each group only as much of "
-        "the personalized model as is shown to be safe for it."
+        "To ship a model from these rows, use jbop.safe_blend or `jbop blend`. A blend by group gives each group as "
+        "much of the personalized model as is shown to be safe for it, and needs each person's group when it is "
+        "served. A shared blend (shared=True, or --shared) does not, but its one share must be safe for every group, "
+        "so it may be 0."
     )
+    if options.depth and len(audit.columns) > options.depth:
+        advice += " Only a shared blend takes groups that overlap, as these do."
     if options.out_of_fold:
         advice += (
             " Tell it too that the predictions are out of fold, as the blend() of an estimator's audit does."
         )
     return advice
+
+
+def _blend_would_gain(audit: Audit) -> bool:
+    """Whether some group would earn a share, as far as the audit's figures tell.
+
+    Under a convex loss, the least share has about its part of the noise, and twice its part of the gain.
+    """
+    metric, margin = audit.options.measured.metric, audit.options.margin
+    is_convex = isinstance(metric, MeanLoss) and metric.is_convex
+
+    def earns_share(group: GroupResult) -> bool:
+        low = SHARES[0] * (group.bop + group.low) if is_convex else group.low
+        return group.verdict == "benefits" or (group.bop > 0 and low > -margin)
+
+    return ONLY_THE_RANGE in audit.notes or any(map(earns_share, audit.groups))
 
 
 def some_of(groups: Sequence[GroupResult], total: int) -> str:

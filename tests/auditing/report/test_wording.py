@@ -217,12 +217,17 @@ def test_a_number_with_many_values_gets_advice_to_bin_it():
 
 
 def test_only_an_audit_that_a_blend_can_mend_points_to_it():
-    for counts, points in ([50, 5, 5], True), ([50, 50, 0], True), ([50, 0, 50], False):
-        audit = decisions(counts)
-        assert ("jbop.safe_blend" in str(audit)) == ("jbop.safe_blend" in audit.to_html()) == points
-    assert "blend" not in str(jbop.audit_losses([1, 0], [0, 1], ["a", "a"]))
-    assert "blend" not in str(with_options(decisions([50, 5, 5]), threshold=[0.2, 0.3]))
-    assert "blend" not in str(with_options(decisions([50, 5, 5]), candidates=2, comparisons=2))
+    for counts in [50, 5, 5], [50, 50, 0], [50, 0, 50]:
+        assert "blend" not in str(decisions(counts))
+    # The personalized model is right more often in one group, and less often in the other.
+    generic = np.repeat([0, 1], 50)
+    rows = generic, 1 - generic, np.repeat(["a", "b"], 50)
+    mixed = jbop.audit(np.ones(100, int), *rows, loss="zero_one")
+    assert "jbop.safe_blend" in str(mixed)
+    assert "jbop.safe_blend" in mixed.to_html()
+    assert "blend" not in str(jbop.audit_losses(*rows))
+    assert "blend" not in str(with_options(mixed, threshold=[0.2, 0.3]))
+    assert "blend" not in str(with_options(mixed, candidates=2, comparisons=2))
 
 
 def test_the_notes_state_what_each_guarantee_rests_on():

@@ -44,10 +44,13 @@ def figures(result, *names):
 )
 def test_each_group_gets_the_best_share_before_the_first_that_an_audit_fails(options):
     # An audit spends half of its alpha on the upper bounds.
-    audits = [
-        jbop.audit(Y, GENERIC, (1 - share) * GENERIC + share * PERSONALIZED, GROUPS, alpha=0.1, **options)
-        for share in SHARES
-    ]
+    def audit_at(share):
+        # A blend's limit lets it keep the narrow bound of Brier score, where an audit rests on the range.
+        loss = jbop.metrics.Brier(tested_share=share) if options["loss"] == "brier" else options["loss"]
+        mix = (1 - share) * GENERIC + share * PERSONALIZED
+        return jbop.audit(Y, GENERIC, mix, GROUPS, alpha=0.1, **options | {"loss": loss})
+
+    audits = list(map(audit_at, SHARES))
     expected = []
     for tests in zip(*(audit.groups for audit in audits), strict=True):
         best = (0, 0, 0)
@@ -153,6 +156,15 @@ def test_nearly_all_of_adult_gains():
     assert "needs each person's sex and race when it is served, and people with equal scores" in found.summary
 
 
+@pytest.mark.parametrize("loss", ["brier", "log", "zero_one"])
+def test_an_audit_names_both_kinds_of_blend_only_where_one_gains(loss):
+    backwards = np.clip(2 * GENERIC - IDEAL, 0.01, 0.99)
+    for personalized, gains in (np.where(GROUPS["band"] < 2, IDEAL, backwards), True), (backwards, False):
+        text = " ".join(str(jbop.audit(Y, GENERIC, personalized, GROUPS["band"], loss=loss)).split())
+        assert (blend(personalized=personalized, groups=GROUPS["band"], loss=loss).bop > 0) == gains
+        assert ("A blend by group" in text) == ("A shared blend" in text) == ("blend" in text) == gains
+
+
 def test_tiny_gains_have_no_exponent_and_decisions_are_counted():
     scaled = {"y": Y / 20, "generic": GENERIC / 20, "personalized": PERSONALIZED / 20}
     tiny = blend(**scaled, loss="squared", margin=1e-6)
@@ -161,7 +173,7 @@ def test_tiny_gains_have_no_exponent_and_decisions_are_counted():
     assert not re.search(r"\de[-−]\d", str(tiny) + tiny.to_html())
     found = blend(personalized=IDEAL, loss="zero_one", alpha=0.3)
     before, after = (np.mean((p >= 0.5) != Y) for p in (GENERIC, found.predict(GENERIC, IDEAL, GROUPS)))
-    assert f"about {10_000 * (before - after):.0f} fewer errors in 10,000 people" in found.summary
+    assert f"about {10_000 * (before - after):.0f} fewer wrong decisions in 10,000 people" in found.summary
 
 
 def test_a_known_range_bounds_a_share_by_its_own_worst_case(x64):

@@ -208,6 +208,9 @@ def test_a_blend_does_not_swap_overlapping_groups_for_their_intersections():
     with pytest.raises(jbop.InputError, match="overlap"):
         found.blend()
     assert [list(group.key) for group in found.blend(depth=None).groups] == [["flag", "side"]] * 4
+    assert [list(group.key) for group in found.blend(shared=True).groups] == [
+        list(g.key) for g in found.groups
+    ]
 
 
 def test_what_is_served_is_the_blend_of_the_folds_averages():

@@ -58,7 +58,7 @@ class EstimatorAudit(Audit):
             options: As for `blend`. With any, the blend is made again at each call.
         """
         blend, outputs = self._blend(options) if options else self._own_blend
-        if groups is None and not self._groups_are_inputs:
+        if groups is None and not self._groups_are_inputs and blend.shared is None:
             raise InputError(
                 "must be given, since the audit's groups were not names of columns of x", "groups"
             )
@@ -152,10 +152,12 @@ class EstimatorAudit(Audit):
         return safe_blend(**rows | options | outputs.reading(measured)), outputs
 
     def _check_depth(self, options: dict[str, Any]) -> None:
+        if options["shared"]:
+            return
         depth = options.pop("depth", self._asked.depth)
         if depth is not None and depth < len(self.columns):
-            remedy = Remedy("pass depth=None for a blend of the intersections of all columns")
-            fault = "the audit's groups overlap, but a blend needs one group for each row"
+            remedy = Remedy("pass shared=True, or depth=None for a blend of the intersections of all columns")
+            fault = "the audit's groups overlap, but a blend by group needs one group for each row"
             raise InputError(fault, "depth", remedy=remedy)
 
     def _inherited(self, measured: Measured, given: dict[str, Any]) -> dict[str, Any]:
