@@ -122,7 +122,8 @@ def _chosen(
     full = plain[-1]
     audit = audit_of(full, inference.with_options(min_rows=0))
     sums, overall = full.groups_and_overall()
-    is_eligible = sums.totals.count >= inference.options.min_rows
+    sizes = np.array([group.n for group in audit.groups])  # with the censored rows
+    is_eligible = sizes >= inference.options.min_rows
     by_share = [_test(*summaries, inference, is_eligible) for summaries in zip(plain, tested, strict=True)]
     tests, overall_bop = jax.tree.map(lambda *leaves: np.stack(leaves), *by_share)
 
@@ -143,7 +144,7 @@ def _chosen(
     people = full.weights(sums) / full.weights(overall)
     columns = {
         "key": [named_key(full.columns, key) for key in sums.keys],
-        "n": sums.totals.count.tolist(),
+        "n": sizes.tolist(),
         "share": choice.share.tolist(),
         "bop": _figures(choice.bop),
         "low": _figures(choice.low),
