@@ -54,16 +54,15 @@ def test_users_text_stays_text():
 
 def test_hidden_groups_count_in_the_verdict_and_leak_no_figure():
     hidden = with_a_small_group(-0.4321, epsilon=0.01).hide_small_groups(50)
-    assert (hidden.verdict, [group.n for group in hidden.groups]) == ("some_harmed", [200, 200, None])
+    assert (hidden.verdict, [group.n for group in hidden.groups]) == ("some_harmed", [200, None, None])
     assert not any(
         "-0.4" in text for text in (str(hidden), json.dumps(hidden.to_dict()), hidden._repr_html_())
     )
     assert hidden.limits["least_error"] is None
-    assert hidden.overall.hidden  # it would give the one hidden group away by subtraction
 
 
 def test_gamma_stays_when_it_comes_from_a_group_that_is_shown():
-    audit = with_a_small_group(0.9)
+    audit = with_a_small_group(0.9)  # of two equal groups, the later one is hidden with it
     assert audit.hide_small_groups(50).gamma == audit.gamma
     assert math.isnan(with_a_small_group(0.05).hide_small_groups(50).gamma.low)
     assert audit.hide_small_groups(37) == audit

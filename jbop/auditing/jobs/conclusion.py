@@ -11,7 +11,7 @@ from jbop.auditing.inference.options import Inference
 from jbop.auditing.inputs.groups import check_group_sizes, key_order, named_key, unobserved
 from jbop.auditing.inputs.scored_rows import MODELS
 from jbop.auditing.planning import limits_at
-from jbop.auditing.results.audit import Audit, GroupResult, Interval, RowCounts, SmallGroup
+from jbop.auditing.results.audit import Audit, AuditRows, GroupResult, Interval, SmallGroup
 from jbop.auditing.results.settings import AuditSettings
 from jbop.auditing.summaries.summary import Groups, LabelledSummary
 from jbop.auditing.views.notes import (
@@ -60,7 +60,7 @@ def audit_of(summary: LabelledSummary, inference: Inference, models: tuple[str, 
     lost = sorted(summary.lost_keys.difference(every.keys), key=key_order(columns, summary.orders))
     absent, absent_count = unobserved(every.keys, lost, columns, summary.orders)
     used = int(summary.sizes(overall)[0])
-    rows: RowCounts = {"given": summary.given, "used": used, "dropped": summary.given - used}
+    rows: AuditRows = {"given": summary.given, "used": used, "dropped": summary.given - used}
     if summary.censoring is not None:
         rows["censored"] = summary.censoring.censored
     options = AuditSettings.of(summary, inference)
@@ -85,6 +85,7 @@ def audit_of(summary: LabelledSummary, inference: Inference, models: tuple[str, 
             *class_notes(summary.classes, summary.measured.reading),
         ),
         options=options,
+        _cells=summary.cells,
         too_small=tuple(
             SmallGroup(named_key(columns, every.keys[group]), int(sizes[group]))
             for group in np.flatnonzero(sizes < min_rows)

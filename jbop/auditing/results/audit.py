@@ -1,18 +1,17 @@
-"""An audit: its figures, their stored form, and the hiding of groups small enough to identify someone."""
+"""An audit: its figures and their stored form."""
 
 import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, fields
 from typing import Any, NotRequired, TypedDict
 
-import msgspec
 import numpy as np
 
-from jbop._scalars import check_number
 from jbop.auditing.inputs.labels import Label
 from jbop.auditing.inputs.options import MISSING
 from jbop.auditing.json_records import Count, check_stored, check_version, from_plain, reading, to_plain
+from jbop.auditing.results.hiding import hidden_audit
 from jbop.auditing.results.result import Destination, Result
 from jbop.auditing.results.settings import AuditSettings
 from jbop.stats.inference.intervals import GUARANTEES
@@ -22,13 +21,6 @@ SCHEMA = 3
 """Schema 1 lacks `too_small` and some settings, which are read as their defaults. Schema 2 lacks `tipping_loss`."""
 
 _GREATEST_FIGURE = 1e60
-# The least error and the missing rows are mostly those of the smallest group.
-_HIDDEN_LIMITS: Any = {
-    "least_error": None,
-    "shortfall": None,
-    "reason": "it would give away the size of a hidden group",
-    "summary": "The least error of any test is hidden, since it would give away the size of a hidden group.",
-}
 
 
 @dataclass(frozen=True)
@@ -103,6 +95,15 @@ class RowCounts(TypedDict):
     censored: NotRequired[Count]
 
 
+class AuditRows(TypedDict):
+    """None if they are hidden."""
+
+    given: Count | None
+    used: Count | None
+    dropped: Count | None
+    censored: NotRequired[Count | None]
+
+
 class EpsilonLimits(TypedDict):
     """`summary` is printed under the table. `shortfall` is what an undecided verdict says is missing."""
 
@@ -142,12 +143,14 @@ class Audit(Result):
     groups: tuple[GroupResult, ...]
     unobserved: tuple[dict[str, Label], ...]
     unobserved_count: Count
-    rows: RowCounts
+    rows: AuditRows
     clipped: Count
     notes: tuple[str, ...]
     options: AuditSettings
     limits: EpsilonLimits | None = None
     too_small: tuple[SmallGroup, ...] = ()
+    _cells: Any = None
+    """A sample of `Cells`, if the rows were at hand. Only hiding reads it, and it is not stored."""
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -169,6 +172,7 @@ class Audit(Result):
         data = {"schema": SCHEMA, "verdict": self.verdict, "summary": self.summary}
         for field in fields(Audit):  # A subclass may also hold single rows, which are never stored.
             data["settings" if field.name == "options" else field.name] = getattr(self, field.name)
+        del data["_cells"]
         return to_plain(data)
 
     @classmethod
@@ -184,6 +188,7 @@ class Audit(Result):
                 "overall": _with_figures(_with_tipping_loss(from_plain(data.get("overall"), dict))),
                 "groups": [_with_figures(_with_tipping_loss(group)) for group in groups],
                 "options": settings,
+                "_cells": None,
             }
             audit = from_plain(data | restored, cls)
             _check_audit(audit)
@@ -192,10 +197,11 @@ class Audit(Result):
     def hide_small_groups(self, min_cell: int) -> "Audit":
         """A copy without the figures of groups that have fewer than `min_cell` rows.
 
-        They keep their names and verdicts, and still count in the audit's. γ, the overall figures and the limits
-        are hidden too where they would give a hidden figure away.
+        Further groups are hidden until no hidden group's size or figures follow from the others by subtraction. All
+        keep their names and verdicts, and still count in the audit's. γ, the extremes, the tipping losses and the
+        limits are hidden too where they could be a hidden group's.
         """
-        return _with_small_groups_hidden(self, min_cell)
+        return hidden_audit(self, min_cell)
 
     def to_html(
         self,
@@ -234,7 +240,6 @@ def _with_figures(stored: Any, is_hidden: bool = False) -> dict[str, Any]:
 
 def _check_audit(audit: Audit) -> None:
     options = audit.options
-    rows = audit.rows
     gamma = audit.gamma
     options.bounded_by.check_suits(options.measured, has_design=options.has_design)
     check_stored((options.loss is None) != (options.metric is None), "it must name one loss or one metric")
@@ -249,16 +254,7 @@ def _check_audit(audit: Audit) -> None:
         check_stored(list(key) == columns or 0 < len(key) <= (options.depth or 0), "its keys do not match")
     is_distinct = len({tuple(key.items()) for key in keys}) == len(keys)
     check_stored(columns and is_distinct and not audit.overall.key, "its keys repeat")
-    sizes: Counter[tuple[str, ...]] = Counter()
-    for each in audit.every_group:
-        sizes[tuple(each.key)] += each.n or 0
-    adds_up = all(n == rows["used"] or (options.min_cell and n < rows["used"]) for n in sizes.values())
-    adds_up &= rows["given"] == rows["used"] + rows["dropped"] and audit.overall.n in (None, rows["used"])
-    adds_up &= audit.clipped <= rows["used"] and len(audit.unobserved) <= audit.unobserved_count
-    adds_up &= ("censored" in rows) == (options.horizon is not None) and rows.get("censored", 0) < rows[
-        "used"
-    ]
-    check_stored(adds_up, "its counts do not add up")
+    check_stored(_counts_add_up(audit), "its counts do not add up")
 
     check_stored(not any(_is_impossible(x) for x in vars(gamma).values()), "a figure is impossible")
     if options.min_cell is None:
@@ -278,6 +274,25 @@ def _check_audit(audit: Audit) -> None:
         and not found["harmed"],
     }
     check_stored(follows[audit.verdict], "its verdict does not follow from those of its groups")
+
+
+def _counts_add_up(audit: Audit) -> bool:
+    given, used, dropped = audit.rows["given"], audit.rows["used"], audit.rows["dropped"]
+    may_hide = audit.options.min_cell is not None
+    if given is None or used is None or dropped is None:
+        return may_hide and given is used is dropped is audit.overall.n
+    sizes: Counter[frozenset[str]] = Counter()
+    for each in audit.every_group:
+        sizes[frozenset(each.key)] += each.n or 0
+    return (
+        all(n == used or (may_hide and n < used) for n in sizes.values())
+        and given == used + dropped
+        and audit.overall.n in (None, used)
+        and audit.clipped <= used
+        and ("censored" in audit.rows) == (audit.options.horizon is not None)
+        and (audit.rows.get("censored") or 0) < used
+        and len(audit.unobserved) <= audit.unobserved_count
+    )
 
 
 def _check_group(group: GroupResult, may_hide: bool) -> None:
@@ -306,51 +321,3 @@ def _check_group(group: GroupResult, may_hide: bool) -> None:
 
 def _is_impossible(figure: float) -> bool:
     return _GREATEST_FIGURE < abs(figure) < math.inf
-
-
-def _with_small_groups_hidden(audit: Audit, min_cell: int) -> Audit:
-    check_number(min_cell, "min_cell", "of rows, 0 or more", lambda x: x >= 0 and x.is_integer())
-
-    def is_small(group: Any) -> bool:
-        # Where outcomes are censored, the figures of a large group may be those of a few people.
-        has_few_known = audit.rows.get("censored") and 0 < (getattr(group, "units", None) or 0) < min_cell
-        return bool(has_few_known) or (group.n is not None and group.n < min_cell)
-
-    small = list(filter(is_small, audit.groups))
-    options = msgspec.structs.replace(audit.options, min_cell=int(min_cell))
-    if not small and not any(map(is_small, audit.too_small)):
-        # The setting also keeps counts of events, which can be small in a large group, out of the tables.
-        return replace(audit, options=options) if min_cell and options.measured.counts_one_class else audit
-    groups = tuple(_hidden(group) if is_small(group) else group for group in audit.groups)
-    too_small = tuple(replace(group, n=None) if is_small(group) else group for group in audit.too_small)
-    shown = [group for group in groups if not group.hidden]
-    gamma = audit.gamma
-    # γ's bounds come from one group each. The lower one is at another level than the groups', so it
-    # is known to come from a shown group only if it lies below every hidden group's simultaneous bound.
-    gamma = Interval(
-        gamma.estimate if any(group.bop == gamma.estimate for group in shown) else math.nan,
-        gamma.low if all(gamma.low < group.low for group in small) and math.isfinite(gamma.low) else math.nan,
-        gamma.high if any(group.high == gamma.high < math.inf for group in shown) else math.nan,
-    )
-    # Subtraction would give the hidden rows away: those of all columns, or of any one set where groups overlap.
-    shown_rows: dict[tuple[str, ...], int] = {}
-    for group in replace(audit, groups=groups, too_small=too_small).every_group:
-        shown_rows[tuple(group.key)] = shown_rows.get(tuple(group.key), 0) + (group.n or 0)
-    hides_enough = all(not 0 < audit.rows["used"] - rows < min_cell for rows in shown_rows.values())
-    hides_enough &= not audit.rows.get("censored")  # there the rows do not say how many outcomes are hidden
-    # The extremes of all rows may each be one row of a hidden group.
-    overall = replace(audit.overall, worst=math.nan, best=math.nan)
-    return replace(
-        audit,
-        gamma=gamma,
-        overall=overall if hides_enough and not (too_small and small) else _hidden(audit.overall),
-        groups=groups,
-        too_small=too_small,
-        options=options,
-        limits=audit.limits and audit.limits | _HIDDEN_LIMITS,
-    )
-
-
-def _hidden(group: GroupResult) -> GroupResult:
-    figures: dict[str, Any] = dict.fromkeys(FIGURES, math.nan)
-    return replace(group, n=None, units=None, hidden=True, **figures)

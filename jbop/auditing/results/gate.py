@@ -6,6 +6,7 @@ from typing import Any
 
 from jbop.auditing.json_records import check_stored, check_version, from_plain, reading
 from jbop.auditing.results.audit import Audit
+from jbop.auditing.results.hiding import hidden_gate
 from jbop.auditing.results.result import Destination, Result
 
 SCHEMA = 1
@@ -70,8 +71,8 @@ class Gate(Result):
         return gate
 
     def hide_small_groups(self, min_cell: int) -> "Gate":
-        """A copy in which each audit has been through `Audit.hide_small_groups`."""
-        return Gate({names: audit.hide_small_groups(min_cell) for names, audit in self.audits.items()})
+        """As `Audit.hide_small_groups`, and so that no audit gives away what another hides."""
+        return Gate(hidden_gate(self.audits, min_cell))
 
     def to_html(
         self,

@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 
+from jbop.auditing.inputs.cells import CellSampler
 from jbop.auditing.inputs.checked_rows import CheckedRows
 from jbop.auditing.inputs.classes import ClassesSeen
 from jbop.auditing.inputs.groups import ANY, Grouping, Key
@@ -37,9 +38,11 @@ def start_summaries(
     columns, lost = tuple(rows.group_labels), lost_keys(rows)
     pieces: list[list[Callable[[], list[Groups]]]] = [[] for _ in jobs]
     heads = {}
+    sampler = CellSampler(rows)
     for needs_all_rows in {measured.needs_all_rows for measured, _ in jobs}:
         for block in _blocks(rows, needs_all_rows):
             new_keys = _subset_keys(block, columns)
+            sampler.cover(block.grouping)
             for job, (measured, scored) in enumerate(jobs):
                 if measured.needs_all_rows == needs_all_rows:
                     scored = prepared(measured.metric, scored, block.grouping)
@@ -57,7 +60,10 @@ def start_summaries(
                         lost_keys=lost,
                         censoring=rows.censoring,
                     )
-    return [partial(_finished, heads[job], waiting) for job, waiting in enumerate(pieces)]
+    cells = sampler.cells()
+    return [
+        partial(_finished, partial(heads[job], cells=cells), waiting) for job, waiting in enumerate(pieces)
+    ]
 
 
 def summarize(measured: Measured, rows: ScoredRows, *, keeps_rows: bool = False) -> LabelledSummary:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from jbop._errors import InputError
+from jbop.auditing.inputs.cells import Cells, joined_cells
 from jbop.auditing.inputs.classes import ClassesSeen
 from jbop.auditing.inputs.groups import ANY, GroupingOptions, Key, Orders, check_group_count, key_order
 from jbop.auditing.inputs.survival import Censoring
@@ -83,6 +84,7 @@ class LabelledSummary:
         sums: Of each group that has rows. Where groups overlap, one more entry is for all rows.
         lost_keys: The groups that lost a row.
         censoring: If the outcome is censored. The sums are then those of the rows whose outcome is known.
+        cells: Where groups overlap and the rows were at hand, a sample of their cells. It is not stored.
     """
 
     measured: Measured
@@ -95,6 +97,7 @@ class LabelledSummary:
     given: int
     lost_keys: frozenset[Key]
     censoring: Censoring | None = None
+    cells: Cells | None = None
 
     @cached_property
     def is_weighted(self) -> bool:
@@ -166,13 +169,15 @@ class LabelledSummary:
 
         classes = self.classes | other.classes
         classes.check_binary(self.measured.reading.positive)
+        sums = self.sums.merge(replace(other.sums, keys=aligned(other.sums.keys)))
         return replace(
             self,
             orders={
                 name: list(dict.fromkeys(self.orders.get(name, []) + other.orders.get(name, [])))
                 for name in self.orders | other.orders
             },
-            sums=self.sums.merge(replace(other.sums, keys=aligned(other.sums.keys))),
+            sums=sums,
+            cells=joined_cells(self.cells, other.cells, has_new_groups=len(sums.keys) > len(self.sums.keys)),
             classes=classes,
             given=self.given + other.given,
             lost_keys=self.lost_keys.union(aligned(other.lost_keys)),

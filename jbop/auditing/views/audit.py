@@ -46,6 +46,7 @@ from jbop.auditing.views.sections import (
     guarantee,
     outcome_in_brief,
     plot_guide,
+    rows_in_brief,
     rows_used,
     same_rows,
     shown_settings,
@@ -98,7 +99,6 @@ def _table(audit: Audit) -> Table:
 
 def _notes(audit: Audit) -> list[str]:
     settings = audit.options
-    rows = audit.rows
     measure = Measure.of(audit.options)
     estimate, low, high = _gamma(audit, number)
     in_gate = f" and the gate's {settings.comparisons:,} audits" if settings.comparisons > 1 else ""
@@ -108,7 +108,7 @@ def _notes(audit: Audit) -> list[str]:
         f"Low and high bound it with {confidence(audit)} confidence; "
         f"they and p allow for the number of groups{in_gate}.",
         f"Least group BoP (gamma): {estimate}, bounded by {low} and {high}.",
-        f"Rows: {rows['given']:,} given, {rows['used']:,} used, {rows['dropped']:,} dropped.",
+        f"Rows: {rows_in_brief(audit)}.",
     ]
     if len(audit.groups) > _MOST_GROUPS_SHOWN:
         lines.append(
@@ -122,7 +122,8 @@ def _notes(audit: Audit) -> list[str]:
         )
     if settings.min_cell:
         lines.append(
-            f"Figures of groups under {counted(settings.min_cell, 'row')} are hidden; they count in the verdict."
+            f"Figures of groups under {counted(settings.min_cell, 'row')} are hidden, with any that would give "
+            "them away; they count in the verdict."
         )
     if len(small := audit.too_small) > MOST_NAMED:
         keys = [group.key for group in small[:_MOST_LISTED]]

@@ -85,7 +85,8 @@ def same_rows(audit: Audit) -> str:
         grouping += ", each alone"
         if depth > 1:
             grouping += f" and in every combination of up to {depth}"
-    return f"the same {counted(audit.rows['used'], 'row')}, grouped by {grouping}"
+    used = audit.rows["used"]
+    return f"the same {'rows' if used is None else counted(used, 'row')}, grouped by {grouping}"
 
 
 def tolerated_harm(margin: float) -> Text:
@@ -201,11 +202,13 @@ def row_counts(rows: Mapping[str, Any]) -> str:
 
 
 def rows_in_brief(audit: Audit) -> str:
+    if audit.rows["used"] is None:
+        return "hidden"
     return "{given:,} given, {used:,} used, {dropped:,} dropped".format(**audit.rows)
 
 
 def rows_used(audit: Audit) -> list[Section]:
-    sentences = [row_counts(audit.rows)]
+    sentences = ["The number of rows is hidden." if audit.rows["used"] is None else row_counts(audit.rows)]
     if audit.rows["dropped"]:
         sentences.append(
             "A row is dropped if a value is missing or its weight is zero. The verdict does not cover such rows, "
@@ -215,8 +218,8 @@ def rows_used(audit: Audit) -> list[Section]:
         sentences.append(f"Of those used, follow-up ended before the horizon in {censored:,}.")
     if audit.options.min_cell:
         sentences.append(
-            f"The figures of groups with fewer than {counted(audit.options.min_cell, 'row')} are hidden. "
-            "They still count in the verdict."
+            f"The figures of groups with fewer than {counted(audit.options.min_cell, 'row')} are hidden, as are "
+            "those of any groups from which they could be worked out. They still count in the verdict."
         )
     sections: list[Section] = [Heading("Rows used"), Paragraph(" ".join(sentences))]
     if small := audit.too_small:

@@ -2,10 +2,11 @@
 
 import decimal
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 from jbop.auditing.measured import Measured
-from jbop.auditing.results.audit import Audit, GroupResult, RowCounts
+from jbop.auditing.results.audit import Audit, GroupResult
 from jbop.auditing.results.settings import AuditSettings
 from jbop.auditing.views.findings import (
     has_loss,
@@ -74,15 +75,14 @@ def not_covered(audit: Audit) -> list[str]:
     """A sentence for each kind of group about which the verdict says nothing, and for the rows that it lacks."""
     sentences = []
     if small := audit.too_small:
-        if any(group.n is None for group in small):
+        used = audit.rows["used"]
+        if used is None or any(group.n is None for group in small):
             held = "whose rows are not counted here because some are hidden"
         else:
             rows = sum(group.n or 0 for group in small)
             may_overlap = len({tuple(group.key) for group in small}) > 1
-            amount = f"at most {min(rows, audit.rows['used']):,}" if may_overlap else f"{rows:,}"
-            held = (
-                f"which {'holds' if len(small) == 1 else 'hold'} {amount} of the {audit.rows['used']:,} rows"
-            )
+            amount = f"at most {min(rows, used):,}" if may_overlap else f"{rows:,}"
+            held = f"which {'holds' if len(small) == 1 else 'hold'} {amount} of the {used:,} rows"
         least = counted(audit.options.min_rows, "row")
         names = group_names([group.key for group in small[:MOST_NAMED]], len(small))
         sentences.append(
@@ -96,10 +96,10 @@ def not_covered(audit: Audit) -> list[str]:
     return sentences + rows_lacking(audit.rows, audit.options)
 
 
-def rows_lacking(rows: RowCounts, options: AuditSettings) -> list[str]:
+def rows_lacking(rows: Mapping[str, Any], options: AuditSettings) -> list[str]:
     """On the rows that were dropped, if they are many, and on those that are censored."""
     sentences = []
-    if rows["dropped"] > _MOST_DROPPED_UNSAID * rows["given"]:
+    if rows["dropped"] and rows["dropped"] > _MOST_DROPPED_UNSAID * rows["given"]:
         sentences.append(
             f"Of the {rows['given']:,} rows, {_with_percent(rows['dropped'], rows['given'])} dropped, and the result "
             "may not hold for people like them."
@@ -238,7 +238,8 @@ def _lacks_range(audit: Audit) -> bool:
     if options.has_design or not metric.rests_on_range or not options.bounded_by.guards:
         return True
     # A stored audit of Brier score may rest on its rows' own extremes, and not on the range.
-    return any(group.worst > -metric.width for group in audit.groups) and metric.guard is Guard.EVERY_LABEL
+    rests_on_range = all(group.hidden or group.worst <= -metric.width for group in audit.groups)
+    return not rests_on_range and metric.guard is Guard.EVERY_LABEL
 
 
 def _least_gain(audit: Audit, measure: Measure) -> str:
