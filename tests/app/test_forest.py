@@ -46,4 +46,7 @@ def test_long_labels_stay_distinct_and_a_small_groups_interval_whole():
 def test_a_hidden_group_shows_its_verdict():
     audit = jbop.audit([1] * 90, [1] * 90, [1] * 70 + [0] * 20, ["a"] * 70 + ["b"] * 20, loss="zero_one")
     ax = forest(audit.hide_small_groups(30), Figure().subplots())
-    assert [(text.get_text(), text.get_position()[1]) for text in ax.texts] == [("Harmed; figures hidden", 1)]
+    assert [(text.get_text(), text.get_position()[1]) for text in ax.texts] == [
+        ("Undecided; figures hidden", 0),
+        ("Harmed; figures hidden", 1),
+    ]

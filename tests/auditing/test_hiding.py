@@ -4,7 +4,9 @@ import json
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
+from sklearn.linear_model import LinearRegression
 
 import jbop
 
@@ -157,3 +159,20 @@ def test_a_released_hidden_audit_can_be_hidden_again():
     again = audit.hide_small_groups(1)
     assert sum(group.hidden for group in again.groups) >= max(2, sum(group.hidden for group in audit.groups))
     assert stored(again) == again
+
+
+def test_what_is_made_from_a_hidden_estimators_audit_shows_no_hidden_group():
+    rng = np.random.default_rng(0)
+    x = pd.DataFrame({"x": rng.normal(size=305), "site": np.repeat([0, 1, 2], [160, 140, 5])})
+    audit = jbop.audit_estimator(
+        LinearRegression(), x, x.x + rng.normal(size=305), attributes="site", loss="squared"
+    )
+    hidden = audit.hide_small_groups(50)
+    (gated,) = hidden.gate(["absolute"]).audits.values()
+    assert [group.n for group in gated.groups] == [160, None, None]
+    with pytest.raises(jbop.InputError, match="depth: must stay as it was audited"):
+        hidden.gate(["absolute"], depth=1)
+    with pytest.raises(jbop.InputError, match="groups of under 50 rows are to be hidden"):
+        hidden.blend()
+    np.testing.assert_array_equal(hidden.predict(x), audit.predict(x))
+    assert audit.hide_small_groups(5).blend() == audit.blend()

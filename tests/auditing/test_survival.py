@@ -161,7 +161,7 @@ def test_a_group_with_few_known_outcomes_is_hidden_however_many_rows_it_has():
     time[57:60] = 20
     y = jbop.Survival(time, EVENT & (np.arange(ROWS) >= 60), HORIZON)
     audit = jbop.audit(y, OLD, NEW, np.arange(ROWS) >= 60, loss="brier").hide_small_groups(11)
-    assert [group.hidden for group in (*audit.groups, audit.overall)] == [True, False, True]
+    assert [group.hidden for group in (*audit.groups, audit.overall)] == [True, True, False]
 
 
 def test_gates_blends_and_decision_curves_weigh_the_rows_alike():

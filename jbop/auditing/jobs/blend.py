@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import jax
 import numpy as np
@@ -18,6 +18,7 @@ from jbop.auditing.inputs.scored_rows import MODELS, ScoredRows, read_models, sc
 from jbop.auditing.jobs.conclusion import audit_of
 from jbop.auditing.measured import Measured
 from jbop.auditing.options import BLEND, Options, takes
+from jbop.auditing.results.audit import RowCounts
 from jbop.auditing.results.blend import Blend, GroupShare, SharedShare
 from jbop.auditing.results.settings import AuditSettings
 from jbop.auditing.summaries.summarize import Pending, start_summaries
@@ -157,7 +158,9 @@ def _chosen(
         GroupShare(**dict(zip(columns, row, strict=True))) for row in zip(*columns.values(), strict=True)
     )
     settings = AuditSettings.of(full, inference)
-    return Blend(groups, audit.rows, audit.notes, settings, list(full.columns), shared=shared)
+    return Blend(
+        groups, cast(RowCounts, audit.rows), audit.notes, settings, list(full.columns), shared=shared
+    )
 
 
 def _test(

@@ -82,14 +82,14 @@ def test_each_verdict(gains, margin, headline, need):
 
 
 def test_absent_and_hidden_figures():
-    audit = make([0.1, 0.1, 0.777], sizes=[400, 20, 7])
+    audit = make([0.1, 0.1, 0.777, 0.1], sizes=[400, 20, 7, 12])
     html = audit.hide_small_groups(10).to_html()
     page = Page(html)
     assert not re.search(r"\b(nan|inf|None)\b", html)
     assert "no bound" in page.text
     assert page.lines("unbounded").tolist() == [[0, 100]]
     assert f"{audit.groups[2].bop:.4f}" not in html
-    assert len(page.lines("range")) == 2  # the overall line would give the hidden group away
+    assert len(page.lines("range")) == 3  # of two groups, and of all rows
     assert not len(Page(audit.hide_small_groups(1000).to_html()).lines("range"))
 
 

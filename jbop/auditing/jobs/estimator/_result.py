@@ -16,10 +16,11 @@ from jbop.auditing.jobs.estimator._outputs import Outputs
 from jbop.auditing.jobs.estimator._validation import Validation
 from jbop.auditing.jobs.gate import GateRules, candidate_argument, gate_metrics
 from jbop.auditing.measured import Measured
-from jbop.auditing.options import BLEND, GATE, MEASURE, Options
+from jbop.auditing.options import BLEND, DESIGN, GATE, GROUPING, MEASURE, Options
 from jbop.auditing.results.audit import Audit
 from jbop.auditing.results.blend import Blend
 from jbop.auditing.results.gate import Gate
+from jbop.auditing.results.hiding import hidden_audit
 from jbop.auditing.summaries.chunks import summarize_chunks
 from jbop.auditing.summaries.summary import LabelledSummary
 from jbop.metrics.names import Loss, chosen
@@ -45,6 +46,16 @@ class EstimatorAudit(Audit):
     """The user's, or None for the estimator's own decisions."""
     _groups_are_inputs: bool
     _validation: Validation
+    _min_cells: tuple[int, ...] = ()
+    """Each that it was hidden with, in turn."""
+
+    def hide_small_groups(self, min_cell: int) -> "EstimatorAudit":
+        """As for an `Audit`. Its `gate` is then hidden alike, and a `blend` with a small group is refused.
+
+        It still holds the rows, so share its JSON or its report, and not the object.
+        """
+        hidden = hidden_audit(self, min_cell)
+        return replace(hidden, _min_cells=(*self._min_cells, min_cell))
 
     def predict(self, x: Any, groups: Any = None, **options: Any) -> np.ndarray:
         """The predictions to serve: `blend(**options)` of the two models, each averaged over the folds.
@@ -70,7 +81,14 @@ class EstimatorAudit(Audit):
 
         Another measure keeps the audit's `threshold`, but not its `margin` or `loss_range`, which are in other units.
         """
-        return (self._blend(options) if options else self._own_blend)[0]
+        blend = (self._blend(options) if options else self._own_blend)[0]
+        least = max(self._min_cells, default=0)
+        if self._hides_groups or any(group.n < least for group in blend.groups):
+            raise InputError(
+                f"groups of under {least:,} rows are to be hidden, but a blend shows each group's size, gain and limit",
+                remedy=Remedy("serve with predict(), or call blend() on the audit before it is hidden"),
+            )
+        return blend
 
     def gate(self, metrics: Sequence[Loss], **options: Any) -> Gate:
         """`jbop.gate` of the out-of-fold predictions, with the one candidate `"personalized"`.
@@ -80,6 +98,11 @@ class EstimatorAudit(Audit):
         """
         if unknown := options.keys() - GATE - {"groups"}:
             raise InputError("does not apply to EstimatorAudit.gate", min(unknown))
+        if self._hides_groups and (regrouping := options.keys() & {"groups", *GROUPING, *DESIGN}):
+            fault = (
+                "must stay as it was audited, since other groups or rows could give the hidden groups away"
+            )
+            raise InputError(fault, min(regrouping))
         rows = {"y": self.predictions["y"], "groups": options.pop("groups", self.predictions["groups"])}
         margin = options.pop("margin", None)
         loss_range = options.pop("loss_range", None)
@@ -113,7 +136,10 @@ class EstimatorAudit(Audit):
                 for each, name in jobs
             ]
 
-        return GateRules.checked([_CANDIDATE], measured, margin, inference).decide(summarize)
+        gate = GateRules.checked([_CANDIDATE], measured, margin, inference).decide(summarize)
+        for min_cell in self._min_cells:
+            gate = gate.hide_small_groups(min_cell)
+        return gate
 
     def refit(self) -> FittedPair:
         """Both models fitted anew on all rows, whose `predict(x)` gives the generic and the personalized predictions.
@@ -129,6 +155,10 @@ class EstimatorAudit(Audit):
     def from_dict(cls, data: dict[str, Any]) -> Audit:
         """A plain `Audit`, since the predictions are not stored."""
         return Audit.from_dict(data)
+
+    @property
+    def _hides_groups(self) -> bool:
+        return any(group.n is None for group in self.every_group)
 
     @cached_property
     def _own_blend(self) -> tuple[Blend, Outputs]:
