@@ -19,6 +19,8 @@ from .auditing.jobs.audit import audit as audit
 from .auditing.jobs.audit import audit_losses as audit_losses
 from .auditing.jobs.audit import audit_scores as audit_scores
 from .auditing.jobs.blend import safe_blend as safe_blend
+from .auditing.jobs.choice import LabelChoice as LabelChoice
+from .auditing.jobs.choice import choose_labels as choose_labels
 from .auditing.jobs.estimator import EstimatorAudit as EstimatorAudit
 from .auditing.jobs.estimator import audit_estimator as audit_estimator
 from .auditing.jobs.gate import gate as gate

@@ -11,6 +11,7 @@ from pathlib import Path
 from bench.validity.alarms import alarm_lines
 from bench.validity.cells import SECTIONS
 from bench.validity.censoring import censoring_lines
+from bench.validity.chosen import chosen_lines
 from bench.validity.gates import gate_lines
 from bench.validity.looks import look_lines
 from bench.validity.out_of_fold import out_of_fold_lines
@@ -25,6 +26,7 @@ TABLE_PARTS: dict[str, Callable[[str, int], Iterator[Line]]] = {
     "gate": gate_lines,
     "looks": look_lines,
     "alarms": alarm_lines,
+    "chosen": chosen_lines,
 }
 # These fit models, and print tables of their own.
 OTHER_PARTS = ("blend", "folds", "plans", "refits")

@@ -79,7 +79,8 @@ def add_model_columns(parser: argparse.ArgumentParser, *, has_losses: bool = Tru
 
 
 def add_row_columns(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument_group("other columns").add_argument
+    columns = parser.add_argument_group("other columns")
+    add = columns.add_argument
     add("--label", metavar="COLUMN", help="the true outcome")
     add(
         "--time",
@@ -94,7 +95,13 @@ def add_row_columns(parser: argparse.ArgumentParser) -> None:
         metavar="COLUMN",
         help="a column that censoring depends on; repeat it for more",
     )
-    add(
+    add_groups(columns)
+    add("--weights", metavar="COLUMN", help="sampling weights")
+    add("--clusters", metavar="COLUMN", help="the unit that rows share, such as a patient")
+
+
+def add_groups(parser: Any) -> None:
+    parser.add_argument(
         "--group",
         action="append",
         type=_group,
@@ -102,8 +109,6 @@ def add_row_columns(parser: argparse.ArgumentParser) -> None:
         help="a group attribute; repeat it to intersect. "
         "age:30,50 bins a number at 30 and 50, and age:25%% at its quartiles",
     )
-    add("--weights", metavar="COLUMN", help="sampling weights")
-    add("--clusters", metavar="COLUMN", help="the unit that rows share, such as a patient")
 
 
 def add_reading(parser: argparse.ArgumentParser) -> None:

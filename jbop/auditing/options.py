@@ -230,6 +230,8 @@ AUDIT = MEASURE | DESIGN | GROUPING | VERDICT
 BLEND = (AUDIT | {"shared"}) - {"epsilon", "method", "seed", "num_groups"} - GIVEN_VALUES
 GATE = AUDIT - {"loss", "metric", "epsilon"}
 MONITOR = MEASURE | GROUPING | {"alpha", "margin", "out_of_fold", "num_groups"}
+CHOICE = PREDICTIONS | {"missing", "bins", "seed"}
+CHOSEN_AUDIT = frozenset({"positive", "classes", "alpha", "margin", "min_rows"})
 
 
 def takes(names: Collection[str], **helps: str) -> Callable[[Callable[..., Result]], Callable[..., Result]]:

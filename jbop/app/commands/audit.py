@@ -1,6 +1,7 @@
 """Compare a generic and a personalized model in every group."""
 
 from argparse import ArgumentParser, Namespace
+from pathlib import Path
 
 from jbop.app import _flags
 from jbop.app._output import tell
@@ -23,6 +24,12 @@ exit status:
 
 def add_flags(parser: ArgumentParser) -> None:
     parser.add_argument("files", metavar="FILE", nargs="+", help=_flags.FILES_HELP)
+    parser.add_argument(
+        "--chosen",
+        type=Path,
+        metavar="PATH",
+        help="what jbop choose saved; FILE then holds those rows' labels",
+    )
     add_result_flags(parser)
     _flags.add_model_columns(parser)
     _flags.add_row_columns(parser)
@@ -40,12 +47,21 @@ def add_result_flags(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> int:
+    from jbop.app._chosen import audit_chosen, load_choice, roles_of_labels
     from jbop.app._file_input import audit_files, column_roles, describe_source, sha256
     from jbop.app.files import find_parts
 
-    roles, parts = column_roles(args), find_parts(args.files)
-    check_outputs(args, [part.path for part in parts])
-    result = audit_files(parts, roles, args, AUDIT)
+    if args.chosen is None:
+        roles = column_roles(args)
+        parts = find_parts(args.files)
+        check_outputs(args, [part.path for part in parts])
+        result = audit_files(parts, roles, args, AUDIT)
+    else:
+        choice = load_choice(args.chosen)
+        roles = roles_of_labels(choice, args)
+        parts = find_parts(args.files)
+        check_outputs(args, [args.chosen, *(part.path for part in parts)])
+        result = audit_chosen(choice, parts, roles, args)
 
     def page() -> str:
         input_hash, source = f"SHA-256 {sha256(parts)}", describe_source(parts, roles, args)

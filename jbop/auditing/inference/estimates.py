@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 
 from jbop._numerics import safe_divide
+from jbop.auditing.inference.chosen import estimate_chosen
 from jbop.auditing.inference.options import Inference
 from jbop.auditing.summaries.clusters import ClusterTotals
 from jbop.auditing.summaries.summary import Groups, LabelledSummary
@@ -20,6 +21,8 @@ def estimate_groups(
     summary: LabelledSummary, groups: Groups, inference: Inference, least_level: float
 ) -> GroupEstimates:
     """For some of the summary's groups, whose intervals will be asked for at `least_level` or above."""
+    if summary.chosen is not None:
+        return estimate_chosen(groups, inference.margin)
     method, widen = inference.method, inference.widen
     method.check_suits(summary.measured, has_design=summary.has_design)
     return estimate(

@@ -50,7 +50,9 @@ def audit_of(summary: LabelledSummary, inference: Inference, models: tuple[str, 
     found = conclude(by_group.intervals, alpha, shown, candidates=inference.candidates)
     if shown > len(sums.keys) * inference.comparisons:  # a group that is still to come may be harmed
         found = replace(found, gamma_low=np.float64(-np.inf))
-    groups = _results(summary, sums, by_group, found, inference.margin, _tipping(by_group, found, inference))
+    groups = _results(
+        summary, sums, by_group, found, inference.margin, _tipping(summary, by_group, found, inference)
+    )
     verdict = VERDICTS[verdict_of(found.gamma_low, found.gamma_high, inference.margin)]
     together = estimate_groups(summary, overall, inference, alpha / 2)
     (everyone,) = _results(
@@ -108,8 +110,10 @@ def _large_enough(sums: Groups, sizes: np.ndarray, min_rows: int) -> Groups:
     return sums if sizes.min() >= min_rows else sums.take(np.flatnonzero(sizes >= min_rows).tolist())
 
 
-def _tipping(estimates: GroupEstimates, found: Conclusion, inference: Inference) -> np.ndarray | None:
-    if not inference.rests_on_guard_alone:
+def _tipping(
+    summary: LabelledSummary, estimates: GroupEstimates, found: Conclusion, inference: Inference
+) -> np.ndarray | None:
+    if not inference.rests_on_guard_alone or summary.chosen is not None:
         return None
     return tipping_losses(estimates.evidence[0], found.gamma_low, inference.margin, inference.joint_level)
 
@@ -120,7 +124,7 @@ def _range_notes(summary: LabelledSummary, sums: Groups, inference: Inference) -
     if not (isinstance(metric, MeanLoss) and metric.guard is Guard.EVERY_LABEL and metric.rests_on_range):
         return []
     # A blend is for one model that was chosen beforehand.
-    if not inference.method.guards or inference.candidates > 1:
+    if not inference.method.guards or inference.candidates > 1 or summary.chosen is not None:
         return []
     if sums.totals.figures.gain.min() <= -inference.margin:
         return []

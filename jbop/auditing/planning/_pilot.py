@@ -107,6 +107,7 @@ def measured(audit: Audit, margin: float = 0.0) -> Pilot:
     obstacles = {
         f"the planner needs a value for each row, and {words.title} has none": not has_value,
         "the audit allows for noise from training, which more rows do not reduce": bool(settings.refits),
+        "only chosen rows have labels, so they do not show how the benefit varies": bool(settings.labels),
         "its figures are hidden": np.isnan(rows),
         f"{words.title} is undefined in a group {words.undefined_when}": np.isnan(mean) | (units == 0),
         "no group's benefit varies in the pilot, so its spread is unknown": not (is_ternary or varies.any()),

@@ -39,7 +39,7 @@ class GroupResult:
     Attributes:
         key: The group's label in each of its columns, as typed. None is the missing label.
         n: Rows.
-        generic: The generic model's own figure: its mean cost, or the metric.
+        generic: The generic model's own figure: its mean cost, or the metric. Chosen labels do not give it.
         personalized: The same for the personalized model.
         bop: The benefit of personalization; positive means helped.
         low: Holds for all groups at once, as does `high`.
@@ -246,7 +246,7 @@ def _check_audit(audit: Audit) -> None:
     check_stored(options.missing in MISSING and options.min_rows >= 0, "its settings are impossible")
     check_stored(audit.groups and audit.verdict in VERDICTS, "it has no groups, or an unknown verdict")
     for group in (*audit.groups, audit.overall):
-        _check_group(group, options.min_cell is not None)
+        _check_group(group, options)
 
     columns = audit.columns
     keys = [group.key for group in audit.every_group]
@@ -295,14 +295,14 @@ def _counts_add_up(audit: Audit) -> bool:
     )
 
 
-def _check_group(group: GroupResult, may_hide: bool) -> None:
+def _check_group(group: GroupResult, options: AuditSettings) -> None:
     check_stored(
         group.verdict in GROUP_VERDICTS and group.guarantee in GUARANTEES, "a group's verdict is unknown"
     )
     figures = [getattr(group, name) for name in FIGURES]
     if group.hidden:
         is_empty = group.n is group.units is None and all(map(math.isnan, figures))
-        check_stored(may_hide and is_empty, "a hidden group has figures")
+        check_stored(options.min_cell is not None and is_empty, "a hidden group has figures")
         return
     has_counts = group.n is not None and group.units is not None and group.n >= max(1, group.units)
     has_signs = 0 <= group.p_value <= 1 and not (
@@ -314,7 +314,7 @@ def _check_group(group: GroupResult, may_hide: bool) -> None:
     )
     if math.isnan(group.bop):
         is_possible &= group.high >= 0
-    else:
+    elif options.labels is None:
         is_possible &= math.isfinite(group.generic + group.personalized)
     check_stored(has_counts and has_signs and is_ordered and is_possible, "a group's figures are impossible")
 

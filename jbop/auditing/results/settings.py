@@ -63,7 +63,7 @@ class AuditSettings(_StoredOptions, kw_only=True):  # type: ignore[call-arg]
     """Each of the `Options` under its own name, and what kind of input was audited.
 
     `measure`, `r`, `attributions`, `baseline` and `refits` describe an audit of explanations, and `horizon` and
-    `strata` a censored outcome.
+    `strata` a censored outcome. `labels` counts the rows that were chosen for a label, among the `informative` ones.
     """
 
     weighted: bool
@@ -76,6 +76,8 @@ class AuditSettings(_StoredOptions, kw_only=True):  # type: ignore[call-arg]
     candidates: _Positive = 1
     comparisons: _Positive = 1
     refits: _Positive | None = None
+    labels: _Positive | None = None
+    informative: _Positive | None = None
     horizon: Annotated[float, msgspec.Meta(gt=0, le=sys.float_info.max)] | None = None
     strata: list[str] | None = None
 
@@ -100,6 +102,8 @@ class AuditSettings(_StoredOptions, kw_only=True):  # type: ignore[call-arg]
             **inference.options.keywords(_STORED) | summarized,
             weighted=summary.is_weighted,
             clustered=summary.is_clustered,
+            labels=summary.chosen and summary.chosen[0],
+            informative=summary.chosen and summary.chosen[1],
             candidates=inference.candidates,
             comparisons=inference.comparisons,
             horizon=censoring.horizon if censoring else None,

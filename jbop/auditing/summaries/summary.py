@@ -85,6 +85,7 @@ class LabelledSummary:
         lost_keys: The groups that lost a row.
         censoring: If the outcome is censored. The sums are then those of the rows whose outcome is known.
         cells: Where groups overlap and the rows were at hand, a sample of their cells. It is not stored.
+        chosen: If only some rows were chosen for a label: how many, and how many were informative.
     """
 
     measured: Measured
@@ -98,6 +99,7 @@ class LabelledSummary:
     lost_keys: frozenset[Key]
     censoring: Censoring | None = None
     cells: Cells | None = None
+    chosen: tuple[int, int] | None = None
 
     @cached_property
     def is_weighted(self) -> bool:

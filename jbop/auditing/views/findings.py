@@ -30,7 +30,9 @@ def only_all_rows_lose(audit: Audit) -> bool:
 def can_be_planned(audit: Audit) -> bool:
     """Whether a plan can say how many rows it would take."""
     measured = audit.options.measured
-    return (measured.metric.is_mean or measured.needs_all_rows) and not audit.options.refits
+    return (measured.metric.is_mean or measured.needs_all_rows) and not (
+        audit.options.refits or audit.options.labels
+    )
 
 
 def audit_finding(audit: Audit) -> str:
@@ -111,7 +113,8 @@ def figure_cells(group: GroupResult) -> list[str]:
     """Its rows, each model's figure, the benefit and its two bounds."""
     if group.hidden:
         return ["hidden", "-", "-", "-", "-", "-"]
-    figures = ["undefined" if math.isnan(x) else number(x) for x in (group.generic, group.personalized)]
+    absent = "undefined" if is_undefined(group) else "-"
+    figures = [absent if math.isnan(x) else number(x) for x in (group.generic, group.personalized)]
     benefits = [number(value, signed=True) for value in (gain_of(group), group.low, group.high)]
     if is_undefined(group):
         benefits = ["-", "-", "-"]

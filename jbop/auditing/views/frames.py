@@ -31,8 +31,8 @@ def frame_of(columns: Columns, backend: str) -> Any:
 def csv_of(columns: Columns) -> str:
     text = io.StringIO()
     writer = csv.writer(text)
-    writer.writerow(map(_cell, columns))
-    writer.writerows(map(_cell, row) for row in zip(*columns.values(), strict=True))
+    writer.writerow(map(as_cell, columns))
+    writer.writerows(map(as_cell, row) for row in zip(*columns.values(), strict=True))
     return text.getvalue()
 
 
@@ -67,7 +67,7 @@ def _of_one_type(values: list[Any], backend: str) -> Any:
     return [x if x is None else str(x) for x in values] if len(kinds - {type(None)}) > 1 else values
 
 
-def _cell(value: Any) -> Any:
+def as_cell(value: Any) -> Any:
     if isinstance(value, float) and not math.isfinite(value):
         return None
     return f"'{value}" if isinstance(value, str) and _FORMULA.match(value) else value

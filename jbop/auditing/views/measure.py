@@ -90,6 +90,16 @@ class Measure:
 
     def change(self, group: GroupResult) -> str:
         """Such as "sensitivity rose from 0.61 to 0.66", with as many digits as it takes to see the change."""
+        moved = self._change_alone(group.bop) if math.isnan(group.generic) else self._from_and_to(group)
+        return f"{moved}, which is {count}" if (count := self._as_count(group)) else moved
+
+    def _change_alone(self, gain: float) -> str:
+        """Chosen labels give the difference, but neither model's own figure."""
+        if not gain:
+            return f"{self.name} did not change"
+        return f"{self.name} {'rose' if (gain > 0) == self.higher_is_better else 'fell'} by {plain(abs(gain), 2)}"
+
+    def _from_and_to(self, group: GroupResult) -> str:
         before = group.generic
         after = group.personalized
         size = max(abs(before), abs(after))
@@ -99,8 +109,7 @@ class Measure:
         first = math.floor(math.log10(size))
         last = min(first - 1, math.floor(math.log10(step / 2)))
         form = f",.{max(0, -last)}f" if is_plain(size) else f".{first - last}e"
-        moved = f"{self.name} {'rose' if after > before else 'fell'} from {before:{form}} to {after:{form}}"
-        return f"{moved}, which is {count}" if (count := self._as_count(group)) else moved
+        return f"{self.name} {'rose' if after > before else 'fell'} from {before:{form}} to {after:{form}}"
 
     def _as_count(self, group: GroupResult) -> str:
         if self.effect is None:

@@ -43,6 +43,8 @@ def _more_data(undecided: Sequence[Audit], units: str) -> str:
     first = undecided[0]
     if first.options.refits:
         return f"add refits, or collect more {units} from the undecided groups"
+    if first.options.labels != first.options.informative:
+        return "label more of the rows on which the models differ, by choosing again with a larger budget"
     step = f"collect more {units} from the undecided groups"
     # The rows that would show a gain in every group are beside the point once a loss is shown.
     if any(map(shows_loss, undecided)):

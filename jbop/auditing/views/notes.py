@@ -129,6 +129,12 @@ def _sampling_notes(settings: AuditSettings, method: Method, units: str) -> list
             "factor of 1.41, the square root of 2, and further in a small group. That rule comes from simulation.",
         ]
     notes = [f"Assumes independent {units} that neither model was trained or selected on."]
+    if settings.labels:
+        notes.append(
+            f"The models differ on {counted(settings.informative or 0, 'row')}, of which {settings.labels:,} were "
+            "chosen for a label. The figures are for the whole pool. Those labels give the difference between the "
+            "models, but not each model's own figure."
+        )
     if method.allows_looks:
         notes.append(
             "You may audit again whenever rows are added, and stop at any time: the confidence covers all looks "

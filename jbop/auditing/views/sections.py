@@ -170,8 +170,8 @@ def figures(audit: Audit, names: Sequence[str] | None, most: int) -> Grid:
             interval += [" ", Span("small", group.guarantee)]
         return [
             Cell(size, "Rows"),
-            Cell(_own_figure(group.generic), generic),
-            Cell(_own_figure(group.personalized), personalized),
+            Cell(_own_figure(group, group.generic), generic),
+            Cell(_own_figure(group, group.personalized), personalized),
             Cell(typeset(gain_of(group), signed=True), "Benefit"),
             Cell(interval, "Interval"),
             Cell(p_value(group).replace("-", "–"), "p"),
@@ -193,8 +193,10 @@ def with_loss_marked(style: str, group: GroupResult) -> str:
     return f"{style} losing" if has_loss(group) else style
 
 
-def _own_figure(value: float) -> str:
-    return "undefined" if math.isnan(value) else typeset(value)
+def _own_figure(group: GroupResult, value: float) -> str:
+    if math.isnan(value):
+        return "undefined" if math.isnan(group.bop) else "–"
+    return typeset(value)
 
 
 def row_counts(rows: Mapping[str, Any]) -> str:

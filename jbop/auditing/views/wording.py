@@ -140,7 +140,8 @@ def blend_advice(audit: Audit) -> str:
         return ""
     if options.measured.reads is Reads.COSTS or isinstance(options.threshold, list) or options.candidates > 1:
         return ""
-    if not _blend_would_gain(audit):
+    # Rows that were chosen for a label are no sample to make a blend from.
+    if options.labels or not _blend_would_gain(audit):
         return ""
     advice = (
         "To ship a model from these rows, use jbop.safe_blend or `jbop blend`. A blend by group gives each group as "
