@@ -79,7 +79,9 @@ def check_against_audit(audits: Audits, samples: dict[str, Any], truth: np.ndarr
             np.min([group.tipping_loss for group in audit.groups]),
         )
         batched = [getattr(audits, field.name)[index] for field in fields(Audits)]
-        np.testing.assert_allclose(batched, public, rtol=1e-7, atol=1e-10)
+        # A sample whose weights happen to be equal is audited as unweighted, and then needs no tipping loss.
+        compared = -1 if samples["weights"] is not None and not audit.options.weighted else None
+        np.testing.assert_allclose(batched[:compared], public[:compared], rtol=1e-7, atol=1e-10)
 
 
 def summary_of(samples: dict[str, Any], *, keeps_rows: bool = False) -> LabelledSummary:
