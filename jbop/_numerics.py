@@ -66,6 +66,14 @@ def safe_sqrt(x: ArrayLike) -> AnyArray:
     return xp.where(flat, 0, xp.sqrt(xp.where(flat, 1, x)))
 
 
+def without_rounding_past(ends: Any, values: AnyArray, eps: float) -> AnyArray:
+    """Values that rounding to the precision `eps` can have moved past one of the two `ends` are put back on it."""
+    xp = namespace(values)
+    low, high = (xp.asarray(end, values.dtype) for end in ends)
+    is_near = (values >= low - abs(low) * eps / 2) & (values <= high + abs(high) * eps / 2)
+    return xp.where(is_near & (values < low), low, xp.where(is_near & (values > high), high, values))
+
+
 def select(flag: AnyArray, if_true: Callable[[], Tree], if_false: Callable[[], Tree]) -> Tree:
     """One of two pytrees. Only where the scalar `flag` is a JAX array are both computed."""
     if isinstance(flag, jax.Array):

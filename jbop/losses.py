@@ -2,10 +2,11 @@
 
 Every loss takes `(y, prediction)` and returns one cost a row. For the classification losses `y` holds class
 numbers from 0, and `prediction` is either `[rows]`, the probability of class 1, or `[rows, classes]`. NumPy
-inputs give NumPy results at their own precision; anything else gives JAX arrays. Nothing here checks ranges:
-`jbop.audit` does.
+inputs give NumPy results at their own precision; anything else gives JAX arrays. A row costs NaN if its prediction
+cannot be a probability, as with a logit or a percentage, or if its label is not one of the classes.
 """
 
+import math
 import operator
 from collections.abc import Callable
 
@@ -26,8 +27,8 @@ SUM_TOLERANCE = 0.02
 def zero_one(y: AnyArray, prediction: AnyArray) -> AnyArray:
     """1 where the predicted class is wrong, else 0.
 
-    Integer predictions are classes. A probability of at least 0.5 predicts class 1, and a row of
-    probabilities predicts its first largest.
+    Integer predictions are classes. Of two classes, a probability of at least 0.5 predicts class 1, in one column
+    or two. Of more, a row predicts its first largest.
 
     >>> zero_one([1, 0, 1], [0.5, 0.2, 0.1]).tolist()
     [0.0, 0.0, 1.0]
@@ -36,13 +37,14 @@ def zero_one(y: AnyArray, prediction: AnyArray) -> AnyArray:
     if prediction.ndim == y.ndim and not jnp.issubdtype(prediction.dtype, jnp.floating):
         return operator.ne(*_alike(prediction, y)).astype(float)
     prediction = as_floating(prediction)
-    if prediction.ndim > y.ndim:
-        predicted = prediction.argmax(-1)
-        prediction = namespace(prediction).take_along_axis(prediction, predicted[..., None], -1)[..., 0]
-    else:
+    if prediction.ndim == y.ndim:
         predicted = prediction >= 0.5
+    elif prediction.shape[-1] == 2:
+        predicted = prediction[..., 1] >= 0.5
+    else:
+        predicted = prediction.argmax(-1)
     is_wrong = operator.ne(*_alike(predicted, y))
-    return operator.add(*_alike(is_wrong, 0 * prediction))  # a NaN stays NaN
+    return _nan_unless(_can_score(y, prediction), is_wrong.astype(prediction.dtype))
 
 
 def log(y: AnyArray, prediction: AnyArray) -> AnyArray:
@@ -50,10 +52,11 @@ def log(y: AnyArray, prediction: AnyArray) -> AnyArray:
 
     >>> round(float(log([1], [0.5])[0]), 4)
     0.6931
+    >>> log([1, 0], [-9.0, 9.0]).tolist()
+    [nan, nan]
     """
-    probability = probability_of_label(y, prediction)
-    xp = namespace(probability)
-    return -xp.log(xp.maximum(probability, LOG_CLIP))
+    y, prediction = _classified(y, prediction)
+    return _nan_unless(_can_score(y, prediction), unchecked_log(y, prediction))
 
 
 def brier(y: AnyArray, prediction: AnyArray) -> AnyArray:
@@ -63,10 +66,11 @@ def brier(y: AnyArray, prediction: AnyArray) -> AnyArray:
     [0.25, 1.0]
     """
     y, prediction = _classified(y, prediction)
-    prediction = as_floating(prediction)
-    if prediction.ndim == y.ndim:
-        return operator.sub(*_alike(prediction, y)) ** 2
-    return ((prediction - _is_label(y, prediction)) ** 2).sum(-1) / 2
+    if prediction.ndim == y.ndim:  # the formula also holds for an outcome that is itself a probability
+        can_score = _are_probabilities(y, False) & _are_probabilities(prediction, False)
+    else:
+        can_score = _can_score(y, prediction)
+    return _nan_unless(can_score, unchecked_brier(y, prediction))
 
 
 def squared(y: AnyArray, prediction: AnyArray) -> AnyArray:
@@ -103,8 +107,38 @@ def benefit_extremes(
     if loss not in (log, brier):
         raise ValueError("benefit_extremes takes jbop.losses.log or jbop.losses.brier")
     xp = namespace(generic, personalized)
-    generic, personalized = as_floating(xp.asarray(generic)), as_floating(xp.asarray(personalized))
+    generic = xp.asarray(generic)
+    personalized = xp.asarray(personalized)
+    if generic.shape[1:] == personalized.shape[1:] == (1,):
+        generic, personalized = generic[:, 0], personalized[:, 0]
     chex.assert_equal_shape([generic, personalized])
+    has_columns = generic.ndim == 2
+    can_score = _are_probabilities(generic, has_columns) & _are_probabilities(personalized, has_columns)
+    worst, best = unchecked_extremes(loss, generic, personalized)
+    return _nan_unless(can_score, worst), _nan_unless(can_score, best)
+
+
+# An audit has checked its rows as it read them, and so calls these three.
+def unchecked_log(y: AnyArray, prediction: AnyArray) -> AnyArray:
+    probability = probability_of_label(y, prediction)
+    xp = namespace(probability)
+    return -xp.log(xp.maximum(probability, LOG_CLIP))
+
+
+def unchecked_brier(y: AnyArray, prediction: AnyArray) -> AnyArray:
+    y, prediction = _classified(y, prediction)
+    prediction = as_floating(prediction)
+    if prediction.ndim == y.ndim:
+        return operator.sub(*_alike(prediction, y)) ** 2
+    return ((prediction - _is_label(y, prediction)) ** 2).sum(-1) / 2
+
+
+def unchecked_extremes(
+    loss: Callable[[AnyArray, AnyArray], AnyArray], generic: AnyArray, personalized: AnyArray
+) -> tuple[AnyArray, AnyArray]:
+    xp = namespace(generic, personalized)
+    generic = as_floating(generic)
+    personalized = as_floating(personalized)
 
     def log_ratio(before: AnyArray, after: AnyArray) -> AnyArray:
         return xp.log(xp.maximum(after, LOG_CLIP) / xp.maximum(before, LOG_CLIP))
@@ -130,6 +164,26 @@ def probability_of_label(y: AnyArray, prediction: AnyArray) -> AnyArray:
         # Exact for labels 0 and 1, and without the branch that makes `where` slow on random labels.
         return abs(operator.sub(*_alike(~y.astype(bool), prediction)))
     return (_is_label(y, prediction) * prediction).sum(-1)
+
+
+def _can_score(y: AnyArray, prediction: AnyArray) -> AnyArray:
+    has_columns = prediction.ndim > y.ndim
+    classes = prediction.shape[-1] if has_columns else 2
+    number = as_floating(y)
+    is_class = (number >= 0) & (number < classes) & (number == number.round())
+    return is_class & _are_probabilities(prediction, has_columns)
+
+
+def _are_probabilities(prediction: AnyArray, has_columns: bool) -> AnyArray:
+    prediction = as_floating(prediction)
+    is_within = (prediction >= 0) & (prediction <= 1)
+    if not has_columns:
+        return is_within
+    return is_within.all(-1) & (abs(prediction.sum(-1) - 1) <= SUM_TOLERANCE)
+
+
+def _nan_unless(holds: AnyArray, costs: AnyArray) -> AnyArray:
+    return namespace(costs).where(holds, costs, math.nan)
 
 
 def _is_label(y: AnyArray, probabilities: AnyArray) -> AnyArray:

@@ -15,12 +15,15 @@ from jbop.app._flags import FOLLOW_UP, LOSS_COLUMNS, SCORE_COLUMNS, check_given,
 from jbop.app._output import progress
 from jbop.app.files import Part, ReadOptions, Table, shown
 from jbop.auditing.inference.options import measured_of, method_of
+from jbop.auditing.inputs.predictions import check_name_order
+from jbop.auditing.inputs.reading import Reading
 from jbop.auditing.inputs.scored_rows import MODELS
 from jbop.auditing.jobs.audit import audit
 from jbop.auditing.jobs.streams import audit_chunks
 from jbop.auditing.measured import Measured
 from jbop.auditing.options import Options
 from jbop.auditing.results.audit import Audit
+from jbop.metrics import Reads
 from jbop.metrics.names import SCORE
 
 
@@ -106,6 +109,10 @@ def open_chunks(
         if args.classes is not None:
             keywords["classes"] = [_class_named(table, name, "classes") for name in args.classes]
         try:
+            if roles.has_classes:
+                several = {model: list(each) for model, each in roles.models.items() if len(each) > 1}
+                reading = Reading.checked(Reads.CLASSES, keywords.get("positive"), keywords.get("classes"))
+                check_name_order(several, reading)
             yield chunks, keywords
         except InputError as error:
             raise chunks.locate(error) from None

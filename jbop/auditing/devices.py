@@ -1,5 +1,7 @@
 """Where the host's own JAX work runs."""
 
+import functools
+import os
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -23,6 +25,20 @@ def is_on_gpu(column: Any) -> bool:
     if not isinstance(column, jax.Array) or not column.is_fully_addressable:
         return False
     return all(device.platform == "gpu" for device in column.devices())
+
+
+def refuse_if_forked() -> None:
+    """Call it before each piece of work for a device. A fork has none of JAX's threads, and would wait for them."""
+    if _first_process() != os.getpid():
+        raise RuntimeError(
+            "this process was forked from one that had run an audit, and JAX would hang here; start workers with "
+            'multiprocessing.get_context("spawn")'
+        )
+
+
+@functools.cache
+def _first_process() -> int:
+    return os.getpid()
 
 
 def audit_device(chosen: Any) -> Any:

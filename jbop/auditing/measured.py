@@ -12,7 +12,15 @@ from jbop._numerics import AnyArray
 from jbop.auditing.inputs.options import check_name
 from jbop.auditing.inputs.reading import Reading
 from jbop.metrics import Auc, MeanLoss, MeanOfDecisions, Metric, Reads
-from jbop.metrics.costs import FunctionLoss, GivenCosts, GivenScores, declared_range, mirrored, takes_range
+from jbop.metrics.costs import (
+    FunctionLoss,
+    GivenCosts,
+    GivenScores,
+    declared_range,
+    given_range,
+    mirrored,
+    takes_range,
+)
 from jbop.metrics.decisions import DecisionMetric
 from jbop.metrics.names import BUILT_IN, SCORE, Loss, as_metric, chosen, configured, is_built_in, name_of
 from jbop.metrics.protocol import CellSums, Estimate, Guard, Terms, Thresholded
@@ -58,7 +66,11 @@ class Measured:
             raise InputError("applies only to costs or scores that are given in place of predictions", "name")
         reading = Reading.checked(metric.reads, positive, classes)
         if isinstance(metric, Thresholded):
-            reading = replace(reading, thresholds=metric.thresholds)
+            # At the default, the metrics of decisions all read alike, and so share their sums.
+            takes_markers = metric.takes_markers and metric.threshold != 0.5
+            reading = replace(reading, thresholds=metric.thresholds, takes_markers=takes_markers)
+        if metric.reads is Reads.COSTS:
+            reading = replace(reading, given_range=given_range(metric))
         return cls(metric, reading, None if name is None else check_name(name, "name"))
 
     @classmethod

@@ -16,9 +16,10 @@ from jbop.explain.baselines import Baseline, check_attributions, rows_and_baseli
 from jbop.explain.blocks import map_rows_with_cases, stack_cases
 from jbop.explain.evaluation import Model, as_score, output_of
 from jbop.explain.ranking import FeatureIds, as_r, column_ranks, number_features
+from jbop.metrics import Metric, SquaredError, ZeroOne
 
 RowLoss: TypeAlias = Callable[[jax.Array, jax.Array], ArrayLike]
-Loss: TypeAlias = Literal["squared", "zero_one"] | RowLoss
+Loss: TypeAlias = Literal["squared", "zero_one"] | SquaredError | ZeroOne | RowLoss
 Outputs: TypeAlias = Literal["logits", "probabilities", "labels"] | None
 
 
@@ -58,7 +59,8 @@ def sufficiency(
         baseline: What a removed feature becomes: `"zero"`, `"mean"`, a number, `[columns]` or
             `[rows, columns]`.
         loss: `"squared"` (summed over several outputs), `"zero_one"` (1 if the predicted class
-            changes), or a function from one row's full and masked outputs to a scalar.
+            changes), their objects in `jbop.metrics`, or a function from one row's full and masked
+            outputs to a scalar.
         outputs: What the model returns, needed for `"zero_one"`. A single one of `"logits"` means
             class 1 above 0, and of `"probabilities"` above ½; of several, the first largest wins.
             `"labels"` are the classes themselves.
@@ -130,6 +132,8 @@ def row_loss(loss: Loss, outputs: Outputs) -> RowLoss:
     """The function that compares one row's full and masked outputs."""
     if outputs not in (None, "logits", "probabilities", "labels"):
         raise InputError(f"must be 'logits', 'probabilities' or 'labels', not {outputs!r}", "outputs")
+    if isinstance(loss, Metric):
+        loss = _name_of(loss)
     if callable(loss):
         return partial(_own_loss, loss)
     if loss == "squared":
@@ -142,6 +146,18 @@ def row_loss(loss: Loss, outputs: Outputs) -> RowLoss:
             "outputs",
         )
     return partial(_class_changes, outputs)
+
+
+def _name_of(loss: Metric) -> Literal["squared", "zero_one"]:
+    if type(loss) is SquaredError:
+        return "squared"
+    if type(loss) is not ZeroOne:
+        raise InputError(
+            f"must be SquaredError() or ZeroOne(), or a function, not {type(loss).__name__}", "loss"
+        )
+    if loss.threshold != 0.5:
+        raise InputError("compares the model's own classes, so it takes no threshold", "loss")
+    return "zero_one"
 
 
 def _own_loss(loss: RowLoss, full: jax.Array, masked: jax.Array) -> jax.Array:

@@ -1,6 +1,7 @@
 """The exact total variation of Gaussian groups, by convolving their likelihood ratios."""
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import jax
@@ -178,5 +179,10 @@ def _best_log_weights_jvp(
     slope = jax.grad(lambda step, delta: _overlap(log_weights + jnp.log1p(growth(step)), delta))
     push = jax.jvp(lambda delta: slope(rest, delta), primals, tangents)[1]
     curvature = jax.linearize(lambda step: -slope(step, delta), rest)[1]
-    step, _ = cg(curvature, push, tol=float(jnp.finfo(delta.dtype).eps) ** 0.5, maxiter=_MAX_STEPS)
+
+    def solve(matrix: Callable, right: jax.Array) -> jax.Array:
+        return cg(matrix, right, tol=float(jnp.finfo(delta.dtype).eps) ** 0.5, maxiter=_MAX_STEPS)[0]
+
+    # On its own, `cg` makes its starting point from the tangent, and then cannot be transposed.
+    step = jax.lax.custom_linear_solve(curvature, push, solve, symmetric=True)
     return log_weights, growth(step)

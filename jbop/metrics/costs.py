@@ -6,9 +6,11 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar
 
+import jax.numpy as jnp
+
 from jbop import losses
 from jbop._checks import checked_number, is_traced
-from jbop._numerics import AnyArray, lesser, namespace
+from jbop._numerics import AnyArray, lesser, namespace, without_rounding_past
 from jbop._scalars import check_range
 from jbop.metrics.protocol import (
     CellSums,
@@ -78,8 +80,8 @@ class MeanLoss(Metric):
         return math.isfinite(self.width) and not is_limited
 
     def terms(self, y: AnyArray, generic: AnyArray, personalized: AnyArray) -> list[Terms]:
-        before = self.cost(y, generic)
-        after = self.cost(y, personalized)
+        before = within_range(self.cost(y, generic), self.loss_range)
+        after = within_range(self.cost(y, personalized), self.loss_range)
         extremes = None
         if self.guard is Guard.EVERY_LABEL:
             extremes = self.benefit_extremes(generic, personalized)
@@ -154,10 +156,10 @@ class Brier(MeanLoss):
         return Guard.EVERY_LABEL if self.loss_range is None else Guard.RANGE
 
     def cost(self, y: AnyArray, prediction: AnyArray) -> AnyArray:
-        return losses.brier(y, prediction)
+        return losses.unchecked_brier(y, prediction)
 
     def benefit_extremes(self, generic: AnyArray, personalized: AnyArray) -> Ends:
-        return losses.benefit_extremes(losses.brier, generic, personalized)
+        return losses.unchecked_extremes(losses.brier, generic, personalized)
 
 
 class LogLoss(MeanLoss):
@@ -173,10 +175,10 @@ class LogLoss(MeanLoss):
         return Guard.EVERY_LABEL if self.loss_range is None else Guard.RANGE
 
     def cost(self, y: AnyArray, prediction: AnyArray) -> AnyArray:
-        return losses.log(y, prediction)
+        return losses.unchecked_log(y, prediction)
 
     def benefit_extremes(self, generic: AnyArray, personalized: AnyArray) -> Ends:
-        return losses.benefit_extremes(losses.log, generic, personalized)
+        return losses.unchecked_extremes(losses.log, generic, personalized)
 
     def clipped(self, generic_cost: AnyArray, personalized_cost: AnyArray) -> AnyArray:
         xp = namespace(generic_cost)
@@ -314,6 +316,21 @@ def takes_range(metric: Metric) -> bool:
 
 def declared_range(metric: Metric) -> Ends | None:
     return metric.loss_range if isinstance(metric, MeanLoss) else None
+
+
+def given_range(metric: Metric) -> Ends | None:
+    """Of costs or scores as the user gives them."""
+    ends = declared_range(metric)
+    return mirrored(ends) if ends is not None and isinstance(metric, GivenScores) else ends
+
+
+def within_range(values: AnyArray, ends: Ends | None) -> AnyArray:
+    """Half precision cannot hold most ends of a range: a bfloat16 cost that was clipped at 0.6 is 0.6016."""
+    dtype = getattr(values, "dtype", None)
+    if ends is None or dtype not in (jnp.bfloat16, jnp.float16):
+        return values
+    wider = values.astype(jnp.float32 if namespace(values) is jnp else float)
+    return without_rounding_past(ends, wider, float(jnp.finfo(dtype).eps))
 
 
 def can_be_mixed(metric: Metric) -> bool:

@@ -112,6 +112,8 @@ class SelectionRate(MeanOfDecisions):
 class NetBenefit(MeanOfDecisions):
     """True positives a row, less false positives at the odds of the threshold (Vickers and Elkin)."""
 
+    takes_markers = False
+
     def __post_init__(self) -> None:
         super().__post_init__()
         is_pair = isinstance(self.threshold, tuple)

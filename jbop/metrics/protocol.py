@@ -192,6 +192,9 @@ class Thresholded(Metric):
 
     threshold: Any = field(default=0.5, kw_only=True)
 
+    takes_markers: ClassVar[bool] = True
+    """Whether the threshold only cuts the scores, so that they need not be probabilities. See `greatest_score`."""
+
     def __post_init__(self) -> None:
         super().__post_init__()
         first, second = (
@@ -204,6 +207,15 @@ class Thresholded(Metric):
     @property
     def thresholds(self) -> tuple[Any, Any]:
         return tuple(self.threshold) if is_pair(self.threshold) else (self.threshold, self.threshold)
+
+
+def greatest_score(threshold: AnyArray) -> AnyArray:
+    """How high a score may be that is cut at a threshold between 0 and 1, other than the default.
+
+    Scores above 1 are a marker on its own scale, or percentages by mistake. If none reaches 100 times the
+    threshold, percentages would flag nobody, so they are a marker.
+    """
+    return greater(1.0, 100.0 * threshold)
 
 
 def mean_costs(sums: CellSums, cell: int = 0) -> tuple[AnyArray, AnyArray]:

@@ -10,7 +10,8 @@ from jbop._errors import InputError, Option, Remedy
 from jbop._numerics import as_float
 from jbop.losses import SUM_TOLERANCE
 from jbop.metrics import Metric, Reads
-from jbop.metrics.protocol import Thresholded
+from jbop.metrics.costs import given_range, within_range
+from jbop.metrics.protocol import Thresholded, greatest_score
 from jbop.stats._blocks import like
 
 MODELS = ("generic", "personalized")
@@ -71,6 +72,8 @@ def read(metric: Metric, columns: tuple, logits: bool) -> tuple[tuple, list[Chec
         if metric.reads.has_classes:
             prediction, found = _read_classifier(metric, position, y, given, logits)
             checks += found
+        elif metric.reads is Reads.COSTS:
+            prediction = as_float(within_range(given, given_range(metric)))
         else:
             prediction = given if metric.reads is Reads.ANYTHING else as_float(given)
         for needed in metric.requirements(y, prediction):
@@ -90,18 +93,21 @@ def _read_classifier(
     reads = metric.reads
     scores = as_float(given)
     threshold: Any = 0.5
+    limit: Any = 1.0
     if isinstance(metric, Thresholded):
         # In the predictions' precision, so that a float32 0.7 reaches the threshold 0.7.
         (threshold,) = like(scores, metric.thresholds[position])
+        if metric.takes_markers and given.ndim == 1 and jnp.issubdtype(given.dtype, jnp.floating):
+            limit = jnp.where(threshold == 0.5, 1, greatest_score(threshold))
 
     if reads is Reads.CLASSES and given.ndim == 1 and not logits:
-        return _read_labels_or_scores(name, y, given, threshold)
+        return _read_labels_or_scores(name, y, given, threshold, limit)
     classes = 2 if given.ndim == 1 else given.shape[1]
-    checks = [_is_class(y, classes), *_prediction_checks(name, scores, reads, threshold, logits)]
+    checks = [_is_class(y, classes), *_prediction_checks(name, scores, reads, threshold, logits, limit)]
 
     if reads is Reads.PROBABILITIES:
         return (_class_probabilities(scores) if logits else scores), checks
-    if reads is Reads.CLASSES and given.ndim == 2 and not _has_own_threshold(metric):
+    if reads is Reads.CLASSES and classes != 2:
         return scores.argmax(1).astype(jnp.int32), checks
     if given.ndim == 2:
         scores = scores[:, 1] - scores[:, 0] if logits else scores[:, 1]
@@ -115,15 +121,17 @@ def _read_classifier(
 
 
 def _read_labels_or_scores(
-    name: str, y: jax.Array, given: jax.Array, threshold: Any
+    name: str, y: jax.Array, given: jax.Array, threshold: Any, limit: Any
 ) -> tuple[jax.Array, list[Check]]:
     """A whole number is a class, unless the threshold says that the predictions are on a scale of their own."""
     scores = as_float(given)
     is_label = (
         _is_probability_scale(threshold) & (scores == jnp.round(scores)) & (scores >= 0) & (scores < 2.0**31)
     )
+    if jnp.issubdtype(given.dtype, jnp.floating):
+        is_label &= threshold == 0.5  # a marker, which has a threshold of its own, may happen to be whole
     predicted = jnp.where(is_label, given.astype(jnp.int32), scores >= threshold)
-    (is_score,) = _prediction_checks(name, scores, Reads.CLASSES, threshold, logits=False)
+    (is_score,) = _prediction_checks(name, scores, Reads.CLASSES, threshold, False, limit)
     is_class = _is_class(y, jnp.iinfo(jnp.int32).max).holds
     return predicted, [
         Check("y", is_class, "must hold class numbers from 0"),
@@ -133,8 +141,9 @@ def _read_labels_or_scores(
 
 
 def _prediction_checks(
-    name: str, scores: jax.Array, reads: Reads, threshold: Any, logits: bool
+    name: str, scores: jax.Array, reads: Reads, threshold: Any, logits: bool, limit: Any
 ) -> list[Check]:
+    """A `limit` above 1 lets a marker pass too."""
     by_class = scores if scores.ndim == 2 else scores[:, None]
     if logits:
         # A class that is masked out has a logit of −∞.
@@ -144,7 +153,7 @@ def _prediction_checks(
             Check(name, holds, "must not hold NaN, or a row whose greatest logit is infinite"),
             Check("threshold", is_cut, "must be a probability, also where the predictions are logits"),
         ]
-    holds = ((by_class >= 0) & (by_class <= 1)).all(1)
+    holds = ((by_class >= 0) & (by_class <= limit)).all(1)
     if scores.ndim == 1:
         is_any_scale = jnp.logical_not(_is_probability_scale(threshold)) | (reads is Reads.SCORES)
         holds |= is_any_scale & ~jnp.isnan(scores)

@@ -21,6 +21,17 @@ class Moments:
     """A value near the mean, so that the sums do not cancel."""
     sums: AnyArray
     """`[groups, 3, 4]`: `Σ w^(i+1)·(value − center)^j`. A weighted mean's variance needs w², its skew w³."""
+    copies: AnyArray = None
+    """The integer 1, which `lax.psum` or `pmean` changes. Sums about different centers do not add up: see `merge`."""
+
+    def __post_init__(self) -> None:
+        if self.copies is None:
+            object.__setattr__(self, "copies", namespace(self.count).ones_like(self.count))
+
+    @property
+    def was_added_up(self) -> AnyArray:
+        """Whether several were summed or averaged leaf by leaf, which makes every statistic NaN."""
+        return (self.copies > 1) | (self.copies.dtype.kind == "f")
 
     @property
     def weight(self) -> AnyArray:
@@ -102,7 +113,8 @@ def joined(parts: Moments) -> Moments:
 
 def offset(moments: Moments) -> AnyArray:
     """How far the mean lies above the center; 0 for an empty group."""
-    return safe_divide(moments.sums[..., 0, 1], moments.weight)
+    distance = safe_divide(moments.sums[..., 0, 1], moments.weight)
+    return namespace(distance).where(moments.was_added_up, jnp.nan, distance)
 
 
 def central_sums(moments: Moments) -> AnyArray:

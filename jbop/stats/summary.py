@@ -61,14 +61,20 @@ class Summary:
 
     @property
     def is_sound(self) -> AnyArray:
-        """`[groups]`: whether no bad row was summed, and no count has overflowed."""
+        """`[groups]`: whether no bad row was summed, no count has overflowed, and only `merge` has joined parts."""
         moments = self.moments
-        return (namespace(moments.sums).isfinite(moments.sums).all((-2, -1)) & (moments.count >= 0)).all(-1)
+        is_finite = namespace(moments.sums).isfinite(moments.sums).all((-2, -1))
+        return (is_finite & (moments.count >= 0) & ~moments.was_added_up).all(-1)
 
     def check_sound(self) -> None:
         """Raise, if that is known to be false."""
         is_sound = self.is_sound
         if not is_traced(is_sound) and not is_sound.all():
+            if self.moments.was_added_up.any():
+                raise InputError(
+                    "these sums were added up leaf by leaf, as by lax.psum; pass axis_name= where they are made, "
+                    "or use jbop.stats.merge"
+                )
             raise InputError(
                 f"group {is_sound.argmin()} has a loss that is not finite or leaves the loss_range, a negative weight, "
                 "a label or prediction that its metric cannot read, or 2³¹ rows; or some group id was out of range"

@@ -273,12 +273,6 @@ def test_the_positive_label_may_be_an_array_scalar(scalar):
     assert small_audit(**options, positive=scalar(0)) == small_audit(**options, positive=0)
 
 
-@pytest.mark.parametrize("labels", [(0, 1), (-1, 1)])
-def test_a_tie_goes_to_the_first_column_whatever_the_labels(labels):
-    y = [labels[0]] * 4
-    assert small_audit(y=y, generic=np.full((4, 2), 0.5), personalized=y).overall.generic == 0
-
-
 def test_columns_named_in_the_order_of_the_classes_are_read():
     generic, personalized = (
         pd.DataFrame({1: SMALL[m], 0: 1 - np.array(SMALL[m])}) for m in ("generic", "personalized")

@@ -106,3 +106,8 @@ def test_the_achievable_errors_second_derivative_in_float32():
     assert curvature(0.1, 4.0) == pytest.approx(88.96, rel=1e-4)
     half = 0.1 * 600**0.5 / 2  # One group's error is 2Φ(−δ/2), at a threshold on the edge of the search.
     assert curvature(0.1, 1.0) == pytest.approx(300 * half * stats.norm.pdf(half), rel=1e-4)
+
+
+def test_the_exact_bounds_second_derivative_in_reverse_mode():
+    curvature = jax.grad(jax.grad(lambda epsilon: exact_error_bound(UNIT, epsilon, [300.0, 600.0, 2000.0])))
+    assert jit_once(curvature)(0.1) == pytest.approx(37.25, rel=2e-3)  # as `jax.hessian` gives

@@ -61,8 +61,8 @@ def audit_explanations(
         personalized: The model with them, and its input for the same rows; or as many refits.
         groups: One column, a dict of columns or a dataframe. Several columns are intersected.
         r: The number of top features. Fix it before looking at the results.
-        loss: `"zero_one"`, `"squared"`, or a JAX function from one row's full and masked outputs
-            to a scalar.
+        loss: `"zero_one"`, `"squared"`, their objects in `jbop.metrics`, or a JAX function from one row's
+            full and masked outputs to a scalar.
         curves: The values of r for which to add curves, or True for all of them.
 
     Raises:
@@ -168,7 +168,8 @@ class _ExplainedPair:
             for field in ("attributions", "baseline")
         }
         refits = len(sides[MODELS[0]])
-        return {"r": r, "refits": refits if refits > 1 else None, **choices}
+        coded = next((fit.coded for fit in self.fits.values() if fit.coded), None)
+        return {"r": r, "refits": refits if refits > 1 else None, "coded_feature": coded, **choices}
 
     def _as_given(self, values: np.ndarray) -> np.ndarray:
         """Back in line with the user's rows."""

@@ -12,6 +12,7 @@ from jbop._errors import InputError
 from jbop._numerics import safe_divide
 from jbop.auditing.explanations._model import ExplainedModel, ModelInput, check_finite
 from jbop.auditing.inputs.checked_rows import CheckedRows
+from jbop.auditing.inputs.subgroups import intersection, subsets_of
 from jbop.explain.costs import Loss, Outputs, row_loss
 from jbop.explain.ranking import rank_rows
 from jbop.stats.units import rounding_of
@@ -27,6 +28,7 @@ class ExplainedFit:
         attributions: `[rows, *a row's shape]`.
         rounding: The relative precision of the outputs.
         ignored: The name of a column that moves the output, yet has no attribution in any row; or None.
+        coded: The name of a column that cannot be removed for one group and always can for another; or None.
     """
 
     def __init__(
@@ -66,6 +68,8 @@ class ExplainedFit:
         is_sampled = isinstance(model.attributions, str) and model.attributions == "shapley"
         column = None if is_sampled else self._ignored_column(attributions, data.features)
         self.ignored = None if column is None else data.layout.column_name(column)
+        column = _coded_column(self._differs, data.features, rows)
+        self.coded = None if column is None else data.layout.column_name(column)
 
     def costs(self, r: int) -> np.ndarray:
         """`[2, 2, rows]`: for sufficiency and then incomprehensiveness, the cost and its possible rounding error."""
@@ -119,6 +123,24 @@ class ExplainedFit:
 @partial(jax.jit, static_argnums=(0, 1))
 def _row_losses(loss: Loss, outputs: Outputs, full: jax.Array, masked: jax.Array) -> jax.Array:
     return jnp.asarray(jax.vmap(row_loss(loss, outputs))(full, masked))
+
+
+def _coded_column(differs: np.ndarray, features: np.ndarray, rows: CheckedRows) -> int | None:
+    """The first column of a feature that is at its baseline in all rows of one group, and in none of another."""
+    order = np.argsort(features, kind="stable")
+    starts = np.flatnonzero(np.diff(features[order], prepend=-1))
+    can_remove = np.logical_or.reduceat(differs[:, order], starts, axis=1)
+    in_none = np.zeros(len(starts), bool)
+    in_all = np.zeros(len(starts), bool)
+    names = tuple(rows.group_labels)
+    for subset in [names] if rows.options.depth is None else subsets_of(names, rows.options.depth)[1:]:
+        ids = intersection(rows.group_labels, subset).ids
+        by_group = np.argsort(ids, kind="stable")
+        firsts = np.unique(ids[by_group], return_index=True)[1]
+        in_none |= ~np.logical_or.reduceat(can_remove[by_group], firsts).all(0)
+        in_all |= np.logical_and.reduceat(can_remove[by_group], firsts).any(0)
+    coded = order[starts[in_none & in_all]]
+    return int(coded.min()) if len(coded) else None
 
 
 def _precision(x: np.ndarray, outputs: np.ndarray) -> float:

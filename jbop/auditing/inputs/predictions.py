@@ -1,7 +1,9 @@
 """What a classifier's predictions mean: labels or probabilities, and of which class. Nothing is guessed."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
@@ -15,6 +17,11 @@ from jbop.losses import SUM_TOLERANCE
 from jbop.metrics import Reads
 
 _CLASSES = Option("classes")
+_USUAL_ORDERS = [("-1", "1"), ("false", "true"), ("no", "yes"), ("neg", "pos"), ("negative", "positive")]
+_WORD = re.compile(r"\d+|[^\W\d_]+")
+_ON_OWN_SCALE = Remedy(
+    "for a score on a scale of its own, subtract the threshold from it and pass {}", Option("threshold", 0)
+)
 
 Read = tuple[np.ndarray, np.ndarray, ClassesSeen]
 
@@ -28,20 +35,19 @@ def check_column_order(models: Mapping[str, Any], reading: Reading) -> None:
 
 
 def check_name_order(models: Mapping[str, list[Any]], reading: Reading) -> None:
-    orders = [list(map(str, reading.classes))] if reading.classes else [["-1", "1"], ["False", "True"]]
+    """Names are compared by what differs among them, so that `new_1, new_0` is in another order than `old_0, old_1`."""
+    orders = [_differences(each) for each in ([reading.classes] if reading.classes else _USUAL_ORDERS)]
     for argument, columns in models.items():
         names = list(map(str, columns))
         numbered = list(map(str, range(len(names))))
         if names == numbered:
             continue
+        own = _differences(names)
         is_swapped = any(
-            names != order and sorted(names) == sorted(order)
+            own != order and sorted(own) == sorted(order)
             for order in (orders if reading.classes else [*orders, numbered])
         )
-        is_positive_first = (
-            len(names) == 2 and reading.positive is not None and names[0] == str(reading.positive)
-        )
-        if is_swapped or (is_positive_first and not reading.classes):
+        if is_swapped or (not reading.classes and _is_positive_first(names, reading.positive)):
             raise InputError(
                 f"its columns are read by position, but their names {names} suggest another order",
                 argument,
@@ -50,7 +56,30 @@ def check_name_order(models: Mapping[str, list[Any]], reading: Reading) -> None:
                     _CLASSES,
                 ),
             )
-        orders.append(names)
+        orders.append(own)
+
+
+def _differences(names: Sequence[Any]) -> list[str]:
+    """The names without their case, and without the start and the end that all of them share."""
+    texts = [str(name).casefold() for name in names]
+    if len(set(texts)) < len(texts):
+        texts = list(map(str, names))
+    start = _shared_start(texts)
+    backwards = [text[start:][::-1] for text in texts]
+    end = _shared_start(backwards)
+    return [text[end:][::-1] for text in backwards]
+
+
+def _shared_start(texts: list[str]) -> int:
+    alike = takewhile(lambda letters: len(set(letters)) == 1, zip(*texts, strict=False))
+    return len(list(alike))
+
+
+def _is_positive_first(names: list[str], positive: Label) -> bool:
+    if len(names) != 2 or positive is None:
+        return False
+    first, second, wanted = (set(_WORD.findall(str(each).casefold())) for each in (*names, positive))
+    return names[0] == str(positive) or (wanted <= first and not wanted <= second)
 
 
 def convert_predictions(values: Any, argument: str) -> np.ndarray | Labels:
@@ -96,8 +125,11 @@ def read_predictions(
     if predictions.ndim > 2 or not predictions.size:
         raise InputError(f"must be [rows] or [rows, classes], but has shape {predictions.shape}", argument)
     predictions = predictions if predictions.dtype.kind == "f" else predictions.astype(float)
-    if predictions.ndim == 2 or not are_scores:
+    if predictions.ndim == 2:
         _check_probabilities(predictions, argument)
+    elif not are_scores:
+        remedy = _ON_OWN_SCALE if reading.takes_markers else None
+        _check_probabilities(predictions, argument, reading.greatest_score(threshold), remedy)
     if predictions.ndim == 2:
         targets, predictions, seen = _read_matrix(y, actual, predictions, argument, threshold, reading)
     else:
@@ -105,10 +137,18 @@ def read_predictions(
         if reading.reads.are_decided:
             seen = _with_values(seen, predictions, argument, are_scores)
     if reading.reads.are_decided:
-        predictions = (
-            predictions.argmax(1) if predictions.ndim == 2 else (predictions >= threshold).view(np.int8)
-        )
+        predictions = _decided(predictions, threshold, reading)
     return targets, predictions, seen
+
+
+def _decided(scores: np.ndarray, threshold: float, reading: Reading) -> np.ndarray:
+    if scores.ndim == 1:
+        return (scores >= threshold).view(np.int8)
+    if scores.shape[1] != 2:
+        return scores.argmax(1)
+    # Two columns decide as the positive class's column alone would.
+    event = reading.event_column(2)
+    return np.where(scores[:, event] >= threshold, event, 1 - event)
 
 
 def _are_labels(predictions: np.ndarray, argument: str, reading: Reading, known: ClassesSeen) -> bool:
@@ -140,16 +180,20 @@ def _with_values(seen: ClassesSeen, scores: np.ndarray, argument: str, are_score
     )
 
 
-def _check_probabilities(probabilities: np.ndarray, argument: str) -> None:
+def _check_probabilities(
+    probabilities: np.ndarray, argument: str, limit: float = 1.0, remedy: Remedy | None = None
+) -> None:
+    """A `limit` above 1 lets a marker pass too."""
     least, greatest = probabilities.min(), probabilities.max()
-    if least < 0 or greatest > 1:
-        is_percent = least >= 0 and greatest <= 100
+    if least < 0 or greatest > limit:
+        advice = "pass logits through a sigmoid or softmax"
+        if least >= 0 and greatest <= 100:
+            advice = f"divide percentages by 100, and {advice}"
         raise InputError(
-            f"must be probabilities from 0 to 1, but ranges from {least:.9g} to {greatest:.9g}; "
-            + "divide percentages by 100, and " * bool(is_percent)
-            + "pass logits through a sigmoid or softmax",
+            f"must be probabilities from 0 to 1, but ranges from {least:.9g} to {greatest:.9g}; {advice}",
             argument,
             first_row((probabilities < 0) | (probabilities > 1)),
+            remedy=remedy,
         )
     if probabilities.ndim == 2:
         totals = probabilities.sum(1, dtype=float)
@@ -203,9 +247,7 @@ def _read_matrix(
         # Without classes=, the second column is the positive class only if sorting the labels says so too.
         last = max(actual | {1 if positive is None else positive}, key=label_order)
         if last == positive or (positive is None and actual <= {-1, 1}):
-            # 0-1 loss keeps both columns, so that a tie goes to the first whatever the labels are.
-            keeps_both = reading.reads is Reads.CLASSES and not needs_one_column
-            return _read_binary(y, actual, probabilities if keeps_both else probabilities[:, 1], positive)
+            return _read_binary(y, actual, probabilities[:, 1], positive)
         if positive is not None:
             remedy = Remedy("list the label of each column in {}", _CLASSES)
             raise InputError(

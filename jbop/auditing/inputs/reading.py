@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from jbop._errors import InputError
-from jbop.auditing.inputs.labels import Label, plain_label
+from jbop.auditing.inputs.labels import Label, label_order, plain_label
 from jbop.metrics import Reads
+from jbop.metrics.protocol import greatest_score
 
 
 @dataclass(frozen=True)
@@ -17,6 +18,9 @@ class Reading:
     positive: Label = None
     classes: tuple[Label, ...] | None = None
     thresholds: tuple[float, float] = (0.5, 0.5)
+    takes_markers: bool = False
+    given_range: tuple[float, float] | None = None
+    """The declared range, where costs or scores are given in place of predictions."""
 
     @classmethod
     def checked(cls, reads: Reads, positive: Any, classes: Any) -> "Reading":
@@ -36,6 +40,18 @@ class Reading:
     def are_scores(self, threshold: float) -> bool:
         """A threshold that no probability could sensibly have says that the predictions are on another scale."""
         return self.reads is Reads.SCORES or not 0 < threshold < 1
+
+    def greatest_score(self, threshold: float) -> float:
+        """Of one column that is cut at a threshold between 0 and 1."""
+        return greatest_score(threshold) if self.takes_markers and threshold != 0.5 else 1.0
+
+    def event_column(self, width: int) -> int:
+        """Where the positive class is among class probabilities. Of two classes, a tie goes to it."""
+        classes = (self.classes or ())[:width]
+        if len(classes) < 2:
+            return width - 1
+        event = 1 if self.positive is None else self.positive
+        return classes.index(event if event in classes else max(classes, key=label_order))
 
     def needs_one_column(self, threshold: float) -> bool:
         """Whether, of class probabilities, only those of the positive class are read."""

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from jbop._errors import InputError, Option, Remedy
+from jbop._numerics import without_rounding_past
 from jbop.auditing.inputs.censored_rows import check_censored_rows
 from jbop.auditing.inputs.checked_rows import CheckedRows, check_rows, rows_counted_from
 from jbop.auditing.inputs.classes import ClassesSeen
@@ -78,6 +79,8 @@ def read_models(
     elif y is not None:
         columns["y"] = _converted(y, "y", kinds)
     columns |= {argument: _converted(values, argument, kinds) for argument, values in models.items()}
+    if len(readings) == 1 and (ends := readings[0].given_range):
+        columns |= {name: _within(ends, columns[name], values) for name, values in models.items()}
     return check_rows(
         {"y": y, **models}, columns, groups, weights=weights, clusters=clusters, **vars(options)
     )
@@ -128,6 +131,14 @@ def _converted(values: Any, argument: str, kinds: set[Reads]) -> np.ndarray | La
     if all(kind.are_decided for kind in kinds):
         return convert_predictions(values, argument)
     return as_numbers(values, argument)
+
+
+def _within(ends: tuple[float, float], costs: np.ndarray, original: Any) -> np.ndarray:
+    """`within_range` for any container, whose half precision is lost when it becomes an array."""
+    kind = str(getattr(original, "dtype", getattr(original, "type", ""))).lower()
+    if "float16" not in kind and "halffloat" not in kind:
+        return costs
+    return without_rounding_past(ends, costs.astype(float), 2.0**-7 if "bfloat16" in kind else 2.0**-10)
 
 
 def _decoded(values: np.ndarray | Labels, argument: str, reading: Reading) -> np.ndarray:

@@ -64,6 +64,7 @@ class AuditSettings(_StoredOptions, kw_only=True):  # type: ignore[call-arg]
 
     `measure`, `r`, `attributions`, `baseline` and `refits` describe an audit of explanations, and `horizon` and
     `strata` a censored outcome. `labels` counts the rows that were chosen for a label, among the `informative` ones.
+    `coded_feature` is one that equals its baseline in all rows of one group and in none of another.
     """
 
     weighted: bool
@@ -80,6 +81,7 @@ class AuditSettings(_StoredOptions, kw_only=True):  # type: ignore[call-arg]
     informative: _Positive | None = None
     horizon: Annotated[float, msgspec.Meta(gt=0, le=sys.float_info.max)] | None = None
     strata: list[str] | None = None
+    coded_feature: str | None = None
 
     @classmethod
     def of(cls, summary: LabelledSummary, inference: Inference) -> "AuditSettings":

@@ -7,7 +7,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from jbop.auditing.devices import on_audit_device
+from jbop.auditing.devices import on_audit_device, refuse_if_forked
 from jbop.auditing.inputs.groups import Grouping
 from jbop.auditing.inputs.scored_rows import ScoredRows
 from jbop.auditing.measured import Measured
@@ -44,6 +44,7 @@ def start_totals(measured: Measured, rows: ScoredRows, grouping: Grouping) -> Ca
                 elif entry.costs[0].dtype == bool:
                     totals = _with_errors(totals, slots, *entry.costs)
                 else:
+                    refuse_if_forked()
                     totals = _add_tile(
                         totals if start else jax.device_put(totals),
                         _tile([*entry.costs, *(entry.extremes or ())], tile, float, 0),

@@ -106,7 +106,8 @@ def dumps(summary: LabelledSummary, parts: frozenset[str], chunks: int) -> str:
             f"a file cannot hold the code that turns these sums into {measured.label}; merge in memory",
             "metric",
         )
-    arrays = vars(totals.moments) | {"generic": totals.generic, "personalized": totals.personalized}
+    arrays = {name: getattr(totals.moments, name) for name in ("count", "max_weight", "center", "sums")}
+    arrays |= {"generic": totals.generic, "personalized": totals.personalized}
     if measured.metric.guard is not Guard.RANGE:
         arrays |= {"worst": totals.worst, "best": totals.best}
     settings = _StoredSettings(

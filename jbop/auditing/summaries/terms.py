@@ -14,7 +14,7 @@ from jbop.auditing.inputs.scored_rows import ScoredRows
 from jbop.auditing.measured import Measured
 from jbop.metrics import Auc, Metric, Reads
 from jbop.metrics.auc import placements
-from jbop.metrics.costs import FunctionLoss, GivenCosts
+from jbop.metrics.costs import FunctionLoss, GivenCosts, within_range
 from jbop.metrics.protocol import Terms
 from jbop.stats.units import rounding_of
 
@@ -95,7 +95,7 @@ def _check_costs(
 def _called(loss: FunctionLoss, y: np.ndarray, predictions: np.ndarray) -> np.ndarray:
     returned = loss.cost(_widened(y), _widened(predictions))
     try:
-        costs = np.asarray(returned)
+        costs = within_range(np.asarray(returned), loss.loss_range)
         costs = costs if costs.dtype.kind == "f" else costs.astype(float)
     except (TypeError, ValueError) as error:
         raise InputError(f"must return numbers ({error})", "loss") from error

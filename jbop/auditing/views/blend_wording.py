@@ -17,6 +17,7 @@ def blend_summary(blend: Blend) -> str:
     elif any(group.share for group in blend.groups):
         sentences = [
             _guarantee(blend),
+            Measure.of(blend.options).caveat,
             _needs_attributes(blend),
             _who_gets_what(blend),
             _limit(blend),
@@ -74,6 +75,7 @@ def _of_shared(blend: Blend, shared: SharedShare) -> list[str]:
     gaining = sum(group.verdict == "benefits" for group in blend.groups)
     return [
         _guarantee(blend),
+        Measure.of(blend.options).caveat,
         f"Everyone gets {what}, so the blend needs no group attribute when it is served.",
         _limit(blend),
         f"A gain is shown for {'each of the' if gaining > 1 else 'the'} {counted(gaining, 'group')} tested."

@@ -81,6 +81,7 @@ def side_by_side_notes(audits: Audits, sentences: Sequence[str] = ()) -> list[st
 def _notes(comparison: Comparison) -> list[str]:
     audits = comparison.audits.values()
     scope = [Measure.of(audit.options).definition for audit in audits]
+    scope += [Measure.of(audit.options).caveat for audit in audits]
     scope += [sentence for audit in audits for sentence in not_covered(audit)]
     return side_by_side_notes(comparison.audits, list(dict.fromkeys(filter(None, scope))))
 

@@ -161,6 +161,8 @@ def _limits(gate: Gate) -> list[str]:
         for sentence, names in holders.items()
         if sentence
     ]
+    caveats = [Measure.of(each.options).caveat for each in _audits_of(gate, gate.candidates[0])]
+    sentences += dict.fromkeys(filter(None, caveats))
     if fewer := _with_fewer_rows(gate):
         more = [f"{len(fewer) - _MOST_DESCRIBED:,} more"] if len(fewer) > _MOST_DESCRIBED else []
         names = joined([*map(printable, fewer[:_MOST_DESCRIBED]), *more])

@@ -8,12 +8,13 @@ from jbop.auditing.results.settings import AuditSettings
 from jbop.auditing.views.effects import Effect
 from jbop.auditing.views.metric_words import words_of
 from jbop.auditing.views.text import counted, is_plain, plain
-from jbop.metrics import Reads
+from jbop.metrics import Auc, NetBenefit, Reads
 
 _OF_EXPLANATIONS = {
     "sufficiency": "how much a prediction changes when only its top {} kept",
     "incomprehensiveness": "how much a prediction changes when its top {} removed, with a minus sign",
 }
+_ACROSS_CLUSTERS = "AUC ranks rows across clusters, so it can change though no cluster's own ranking does."
 _MOST_DIGITS = 10
 
 
@@ -27,6 +28,8 @@ class Measure:
     undefined_when: str = ""
     definition: str = ""
     meaning: str = ""
+    caveat: str = ""
+    """A sentence that follows every verdict, on what else it depends on."""
     unit: str = ""
     """What a group's `units` are called, where they are worth showing beside its rows."""
     effect: Effect | None = None
@@ -44,11 +47,13 @@ class Measure:
             # Without the word "cost", a rise in sufficiency would read as good news.
             name = f"{options.measure} cost"
             definition = f"{capitalized(name)} is {meaning}; lower means a more faithful explanation."
-            return cls(name, False, definition=definition, unit=unit)
+            return cls(name, False, definition=definition, caveat=_on_coding(options), unit=unit)
         measured = options.measured
         metric, words = measured.metric, words_of(measured)
         at = options.threshold
-        if at is None and metric.reads is Reads.DECISIONS:
+        # Out of fold, decisions are mostly an estimator's own, which need not be cut at the default.
+        is_cut = isinstance(metric, NetBenefit) or not options.out_of_fold
+        if at is None and metric.reads is Reads.DECISIONS and is_cut:
             at = measured.reading.thresholds[0]
         if isinstance(at, list):
             at_threshold = f" at thresholds of {plain(at[0])} and {plain(at[1])}"
@@ -67,6 +72,7 @@ class Measure:
             at_threshold,
             undefined_when,
             meaning=f"{capitalized(words.title)} is {words.meaning}." if words.meaning else "",
+            caveat=_ACROSS_CLUSTERS if options.clustered and isinstance(metric, Auc) else "",
             # A count of events can be a small cell in a large group.
             unit=unit or ("" if options.min_cell else counts),
             effect=words.effect,
@@ -116,6 +122,16 @@ class Measure:
             return ""
         share = (group.units or 0) / (group.n or 1) if self.knows_share else None
         return self.effect.counted(group.bop, self.people, share)
+
+
+def _on_coding(options: AuditSettings) -> str:
+    if options.coded_feature is None:
+        return ""
+    return (
+        f"This verdict depends on the coding of {options.coded_feature}, which equals its baseline in all rows of "
+        "one group and in none of another, so that removing it changes nothing for the first; a baseline between "
+        "its values avoids that."
+    )
 
 
 def capitalized(text: str) -> str:

@@ -51,6 +51,7 @@ def what_is_shown(audit: Audit, challenger: str | None = None) -> str:
     sentences = [
         measure.definition,
         *_verdict_and_losses(audit, measure, change),
+        measure.caveat,
         _what_is_open(audit),
         _what_is_undefined(audit, measure),
         _no_gain_matters(audit, challenger),

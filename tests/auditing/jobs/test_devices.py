@@ -1,5 +1,6 @@
 """Where a host audit runs. The CPU's four virtual devices stand in for accelerators."""
 
+import multiprocessing
 from types import SimpleNamespace
 
 import jax
@@ -119,3 +120,11 @@ def test_text_labels_beside_rows_on_a_gpu_and_rows_that_need_the_host(as_on_a_gp
     with pytest.raises(jbop.InputError, match=r"first at row 5\): 1 missing value"):
         jbop.audit_losses(*spoilt)
     assert jbop.audit_losses(*spoilt, missing="drop").rows["dropped"] == 1
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_fork_after_an_audit_is_told_the_remedy_and_does_not_hang():
+    rows = [1.0] * 40, [0.0, 0.5] * 20, [0, 1] * 20
+    jbop.audit_losses(*rows)
+    with multiprocessing.get_context("fork").Pool(1) as pool, pytest.raises(RuntimeError, match="spawn"):
+        pool.apply_async(jbop.audit_losses, rows).get(timeout=60)

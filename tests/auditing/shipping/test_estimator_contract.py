@@ -206,7 +206,10 @@ def test_a_blend_does_not_swap_overlapping_groups_for_their_intersections():
     x = X.assign(side=X["a"] > 0)
     found = audit(GaussianNB(), x, groups=["flag", "side"], depth=1, metric="accuracy")
     with pytest.raises(jbop.InputError, match="overlap"):
-        found.blend()
+        found.blend(shared=False)
+    assert [group.key for group in found.blend().groups] == [group.key for group in found.groups]
+    assert found.blend().shared is not None
+    assert set(found.predict(x)) == {0, 1}
     assert [list(group.key) for group in found.blend(depth=None).groups] == [["flag", "side"]] * 4
     assert [list(group.key) for group in found.blend(shared=True).groups] == [
         list(g.key) for g in found.groups

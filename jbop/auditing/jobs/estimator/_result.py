@@ -80,6 +80,7 @@ class EstimatorAudit(Audit):
         """`jbop.safe_blend` of the out-of-fold predictions, with the audit's options unless they are given here.
 
         Another measure keeps the audit's `threshold`, but not its `margin` or `loss_range`, which are in other units.
+        Where `depth` makes the groups overlap, the blend is `shared`.
         """
         blend = (self._blend(options) if options else self._own_blend)[0]
         least = max(self._min_cells, default=0)
@@ -172,7 +173,13 @@ class EstimatorAudit(Audit):
         if not self._is_own(plain):
             del options["margin"]
         options |= measure | self._inherited(plain, given) | given
-        self._check_depth(options)
+        depth = options["depth"]
+        if depth is not None and depth < len(self.columns):
+            options["shared"] = given.get("shared", True)
+        elif not options[
+            "shared"
+        ]:  # safe in each intersection, a blend is safe in the groups that they make up
+            options["depth"] = None
         measured = Measured.chosen(
             **{"loss": None} | {name: options[name] for name in MEASURE & options.keys()}
         )
@@ -180,15 +187,6 @@ class EstimatorAudit(Audit):
         rows = {name: self.predictions[name] for name in ("y", "groups")}
         rows |= self._validation.columns(outputs, measured)
         return safe_blend(**rows | options | outputs.reading(measured)), outputs
-
-    def _check_depth(self, options: dict[str, Any]) -> None:
-        if options["shared"]:
-            return
-        depth = options.pop("depth", self._asked.depth)
-        if depth is not None and depth < len(self.columns):
-            remedy = Remedy("pass shared=True, or depth=None for a blend of the intersections of all columns")
-            fault = "the audit's groups overlap, but a blend by group needs one group for each row"
-            raise InputError(fault, "depth", remedy=remedy)
 
     def _inherited(self, measured: Measured, given: dict[str, Any]) -> dict[str, Any]:
         """The audit's options that apply to a measure, and that neither it nor the caller has settled."""

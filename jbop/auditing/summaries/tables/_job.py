@@ -24,7 +24,6 @@ from jbop.auditing.summaries.tables._rows import (
     StandIn,
     common_precision,
     event,
-    positive_column,
 )
 from jbop.auditing.summaries.terms import row_terms
 from jbop.metrics import Reads
@@ -66,7 +65,7 @@ class TableJob:
             for each in columns:
                 plan.check_probabilities(each)
         if reading.reads.has_one_event or (len(columns[0]) == 2 and not reads_both):
-            columns = [[each[positive_column(reading, len(each))]] for each in columns]
+            columns = [[each[reading.event_column(len(each))]] for each in columns]
         self.width = len(columns[0])
         y = self._outcome()
         for model in models:
@@ -234,7 +233,10 @@ class TableJob:
         if error.argument != "y":
             scores = columns[str(error.argument)]
             is_bad = (scores < 0) | (scores > 1)
-            fault = RowFault(table.models[str(error.argument)][0], NOT_A_PROBABILITY, remedy=AS_PROBABILITIES)
+            remedy = AS_PROBABILITIES
+            if error.remedy:
+                remedy = Remedy(f"{remedy.text}; {error.remedy.text}", *error.remedy.options)
+            fault = RowFault(table.models[str(error.argument)][0], NOT_A_PROBABILITY, remedy=remedy)
             return fault.error(int(sizes[is_bad].sum()) // copies, float(scores[error.row]))
         assert table.label is not None
         y, width = columns["y"], max(len(table.models[model]) for model in self.models)

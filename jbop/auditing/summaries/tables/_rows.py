@@ -147,7 +147,7 @@ class RowPlan:
     def decisions(self, model: str, threshold: float, reading: Reading) -> StandIn:
         """For a metric that reads only the predicted class. Metrics that read it alike share a key."""
         columns = self.table.models[model]
-        takes_greatest = len(columns) > 1 and not reading.needs_one_column(threshold)
+        takes_greatest = len(columns) > 2 and not reading.needs_one_column(threshold)
         way = model, takes_greatest, threshold
         if way not in self._stand_ins:
             if len(columns) > 1:
@@ -165,7 +165,7 @@ class RowPlan:
         return StandIn(key, lambda bundles: np.eye(len(columns))[bundles[key].to_numpy().astype(int)])
 
     def _side(self, columns: Sequence[TableColumn], threshold: float, reading: Reading) -> StandIn:
-        at = positive_column(reading, len(columns))
+        at = reading.event_column(len(columns))
         column, may_be_labels = columns[at], len(columns) == 1 and not reading.are_scores(threshold)
         if len(columns) == 1 and (not column.holds_numbers or (may_be_labels and not column.holds_fractions)):
             return StandIn(column.alias, lambda bundles: column.restored(bundles[column.alias]))
@@ -196,12 +196,6 @@ class RowPlan:
 
 def common_precision(columns: Sequence[TableColumn]) -> np.dtype:
     return np.result_type(*(column.precision for column in columns))
-
-
-def positive_column(reading: Reading, width: int) -> int:
-    """Where the positive class is, if the stand-ins turn out to be acceptable."""
-    classes = reading.classes or ()
-    return classes.index(event(reading)) if event(reading) in classes[:width] and width > 1 else width - 1
 
 
 def event(reading: Reading) -> Label:
