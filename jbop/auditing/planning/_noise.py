@@ -3,7 +3,6 @@
 import numpy as np
 
 from jbop.auditing.planning._population import gaussian_extreme
-from jbop.auditing.planning._rules import Rules
 from jbop.metrics.protocol import Ends
 from jbop.stats.gaffke import three_point_table
 from jbop.stats.one_sided import Sample
@@ -15,7 +14,7 @@ _HEAVY_TAIL = 1.5
 
 
 def noise_allowance(
-    rules: Rules, units: np.ndarray, spread: np.ndarray, skewness: np.ndarray, reach: Ends
+    units: np.ndarray, spread: np.ndarray, skewness: np.ndarray, reach: Ends, is_seen: np.ndarray
 ) -> np.ndarray:
     """The factor on each group's need, which is 1 where its units do not vary.
 
@@ -23,22 +22,20 @@ def noise_allowance(
     An audit keeps no fourth moment, so it is that of the three-point table on the extremes that were seen.
 
     Args:
-        rules: Of the pilot.
         units: Their number in the pilot.
         spread: Their standard deviation, or 0 where they do not vary.
         skewness: Theirs, or 0 where it is not known.
-        reach: How far the least unit lies below the mean, and the greatest above, at most.
+        reach: How far the least unit lies below the mean, and the greatest above.
+        is_seen: Where units do lie that far off. Elsewhere `reach` is only a limit.
     """
     varies = (spread > 0) & (units > 1)
     units = np.where(varies, units, 2)
     spread = np.where(varies, spread * np.sqrt(1 - 1 / units), 1)
     below, above = (np.where(varies, each / spread, 1) for each in reach)
-    # A changed decision lies at an end of its range. Under other metrics no row need come near the ends that an
-    # audit keeps, and the kurtosis on them would be far too large.
-    if not (rules.is_ternary or rules.metric.reads.are_decided):
-        likely = gaussian_extreme(units) ** _HEAVY_TAIL
-        below = np.fmin(below, likely + np.maximum(-skewness, 0))
-        above = np.fmin(above, likely + np.maximum(skewness, 0))
+    # No row need come near the ends of a range, and the kurtosis on them would be far too large.
+    likely = gaussian_extreme(units) ** _HEAVY_TAIL
+    below = np.where(is_seen, below, np.fmin(below, likely + np.maximum(-skewness, 0)))
+    above = np.where(is_seen, above, np.fmin(above, likely + np.maximum(skewness, 0)))
     one = np.ones(len(units))
     values, shares = three_point_table(Sample(one, 0 * one, one, skewness), -below, above)
     kurtosis = np.clip((shares * values**4).sum(-1), 1, units)

@@ -86,7 +86,9 @@ def measured(audit: Audit, margin: float = 0.0) -> Pilot:
     seen_skewness = np.nan_to_num(skewness)
     below = (mean - column("worst")) / np.where(stretches, stretch(units, seen_skewness), 1)
     above = (column("best") - mean) / np.where(stretches, stretch(units, -seen_skewness), 1)
-    allowance = noise_allowance(rules, units, np.where(varies, spread, 0), seen_skewness, (below, above))
+    # A changed decision lies at an end of its range.
+    is_seen = stretches | is_ternary | metric.reads.are_decided
+    allowance = noise_allowance(units, np.where(varies, spread, 0), seen_skewness, (below, above), is_seen)
     if rules.counts_wins:
         population = Population.of(1, 0, disagreement, 1, 0, units_per_row)
     else:

@@ -65,7 +65,10 @@ def plan(
     assumptions: dict[str, Any] = {"sigma": sigma, "disagreement": disagreement, "group_sizes": group_sizes}
     assumptions |= {"num_groups": num_groups, "alpha": alpha, "method": method, "loss_range": loss_range}
     if audit is not None and not isinstance(audit, Audit):
-        fault = f"must be an Audit, not {type(audit).__name__}; Audit.from_dict reads a saved one"
+        fault = (
+            f"must be an Audit, not {type(audit).__name__}; Audit.from_dict reads a saved one, and a gate has one for "
+            "each candidate and metric in its audits"
+        )
         raise InputError(fault, "audit")
     if margin is None:
         margin = audit.options.margin if audit is not None and epsilon == 0 else 0.0

@@ -259,9 +259,9 @@ def _what_is_open(audit: Audit) -> str:
             f"More rows could tell whether the loss of {counted(unsized, 'group')} exceeds the margin."
         )
     if unsettled := sum(group.verdict not in ("benefits", "harmed") for group in audit.groups) - len(losing):
-        sentences.append(
-            f"A gain is not shown for {counted(unsettled, 'group')}; more rows could tell whether there is one."
-        )
+        # With an epsilon, a plan says whether more rows are worth having.
+        prospect = "" if audit.options.epsilon else "; more rows could tell whether there is one"
+        sentences.append(f"A gain is not shown for {counted(unsettled, 'group')}{prospect}.")
     if audit.too_small:
         sentences.append(f"A group needs {counted(audit.options.min_rows, 'row')} to be judged.")
     if audit.unobserved_count:
@@ -276,7 +276,7 @@ def _rows_needed(audit: Audit, planned: Plan) -> list[Section]:
     shown = groups_to_show(audit, _MOST_GROUPS_ON_PAGE)
     keys = {tuple(group.key.items()) for group in shown if not group.hidden}
     groups = [group for group in planned.groups if tuple(group.key.items()) in keys]
-    if not groups:
+    if not any(group.status == "open" for group in groups):
         return [opening]
     cells = [_planned_cells(group, audit.options.clustered) for group in groups]
     table = Grid.of(list(cells[0]), [list(row.values()) for row in cells])

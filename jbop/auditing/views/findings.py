@@ -27,6 +27,13 @@ def only_all_rows_lose(audit: Audit) -> bool:
     return shows_loss(audit) and not any(map(has_loss, audit.groups))
 
 
+def no_gain_matters(audit: Audit) -> bool:
+    """Whether every group's gain is shown to be under `epsilon`. That is not said of a hidden group, or one to come."""
+    epsilon = audit.options.epsilon
+    has_all = len(audit.groups) >= (audit.options.num_groups or 0)
+    return bool(epsilon and has_all and all(group.high < epsilon for group in audit.groups))
+
+
 def can_be_planned(audit: Audit) -> bool:
     """Whether a plan can say how many rows it would take."""
     measured = audit.options.measured

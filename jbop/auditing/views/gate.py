@@ -87,7 +87,8 @@ def _decision(gate: Gate) -> str:
     rule = f"To pass, a candidate must be shown to improve every group's {metrics}"
     rule += ", or to stay within the margin where there is one." if margins else "."
     if not passing and (undecided := _undecided(gate)):
-        which = "the candidate" if len(verdicts) == 1 else _first_names(undecided)
+        some = f"{len(undecided):,} of the {len(verdicts):,} candidates: {_first_names(undecided)}"
+        which = "the candidate" if len(verdicts) == 1 else some
         return f"{_NO_DECISION}. These data neither clear nor rule out {which}. {rule}"
     if not passing:
         return f"{_NONE_PASSES}. {rule}"

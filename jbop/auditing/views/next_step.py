@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from jbop.auditing.results.audit import Audit, GroupResult
-from jbop.auditing.views.findings import can_be_planned, has_loss, is_undefined, shows_loss
+from jbop.auditing.views.findings import can_be_planned, has_loss, is_undefined, no_gain_matters, shows_loss
 from jbop.auditing.views.text import plain
 
 
@@ -27,6 +27,8 @@ def next_step(undecided: Sequence[Audit]) -> str:
     has_margin = any(audit.options.margin for audit in undecided)
     if not has_margin and all(group.bop == group.std == 0 for group in groups):
         return "Next step: the models do equally well on every undecided row, so if that is enough, set a margin."
+    if not has_margin and all(map(no_gain_matters, undecided)):
+        return "Next step: keep the present model, or set a margin if a small loss is tolerable."
     if not has_margin and options.epsilon and all(group.high < options.epsilon for group in groups):
         return (
             f"Next step: no undecided group gains as much as {plain(options.epsilon)}, so keep the present model "

@@ -14,6 +14,11 @@ from jbop.auditing.views.view import Table, View
 
 _MOST_GROUPS_SHOWN = 250
 _MOST_NAMED = 3
+_STATUSES = {
+    "open": "open",
+    "too_small_to_matter": "gain too small to matter",
+    "ruled_out": "plan does not fit",
+}
 
 
 def plan_summary(plan: Plan, pilot: str = "The pilot") -> str:
@@ -116,7 +121,7 @@ def _more_rows(groups: Sequence[GroupPlan]) -> str:
 def status_of(group: GroupPlan) -> str:
     if group.status == "decided":
         return f"decided: {group.verdict.replace('_', ' ')}"
-    return "plan does not fit" if group.status == "ruled_out" else group.status.replace("_", " ")
+    return _STATUSES[group.status]
 
 
 def _has_sizes(plan: Plan) -> bool:
@@ -212,12 +217,13 @@ def assumptions_of(audit: Audit | None, inference: Inference, *, is_ternary: boo
         shape = "The benefits are taken to follow a normal curve; skewed or heavy-tailed ones need a pilot."
     else:
         shape = "The benefits are taken to keep the pilot's spread and shape."
-    return (shape,) if audit is None else (shape, *_pilot_notes(audit, inference))
+    if audit is None:
+        return (shape,)
+    return (f"{shape} The sizes allow for the noise of the pilot.", *_pilot_notes(audit, inference))
 
 
 def _pilot_notes(audit: Audit, inference: Inference) -> Iterator[str]:
     settings = audit.options
-    yield "The sizes allow for the noise of the pilot."
     if settings.has_design or words_of(settings.measured).undefined_when:
         mix = "cluster sizes" if settings.clustered else "weights" if settings.weighted else "share of events"
         yield f"New rows are taken to have the pilot's {mix}."

@@ -11,6 +11,7 @@ from jbop.auditing.results.settings import AuditSettings
 from jbop.auditing.views.findings import (
     has_loss,
     is_undefined,
+    no_gain_matters,
     only_all_rows_lose,
     shows_loss,
     worst_first,
@@ -204,7 +205,7 @@ def _verdict_and_losses(audit: Audit, measure: Measure, change: str) -> list[str
         opening = f"These data cannot tell which groups {change} harms"
     else:
         opening = f"These data cannot tell whether every group gains from {change}"
-    if audit.verdict == "undecided" and not shows_loss(audit):
+    if audit.verdict == "undecided" and not shows_loss(audit) and not no_gain_matters(audit):
         opening += ", which is no finding for it or against it"
     return [opening + ".", worst_change(harmed, measure), *smaller_losses(audit, measure, "A loss")]
 
@@ -315,15 +316,14 @@ def _what_is_undefined(audit: Audit, measure: Measure) -> str:
 
 
 def _no_gain_matters(audit: Audit, challenger: str | None) -> str:
-    """It rests on every group's upper bound, so a hidden group, or one still to come, keeps it from being said."""
-    epsilon = audit.options.epsilon
-    if not epsilon or still_to_come(audit) or not all(group.high < epsilon for group in audit.groups):
+    if not no_gain_matters(audit):
         return ""
     group = "group that was judged" if audit.too_small else "group"
+    epsilon = plain(audit.options.epsilon or 0)
     upshot = "the attributes are not worth collecting for this model"
     if challenger is not None:
         upshot = "a gain is no reason to switch"
-    return f"No {group} can gain as much as {plain(epsilon)}, the least gain that matters, so {upshot}."
+    return f"No {group} can gain as much as {epsilon}, the least gain that matters, so {upshot}."
 
 
 def _all_rows(audit: Audit, measure: Measure) -> str:
