@@ -118,7 +118,7 @@ def _in_order(sums: Groups) -> Groups:
 
 def _borrowing_within(groups: int, units: GroupUnits) -> GroupUnits:
     by_audit = jax.tree.map(lambda x: np.broadcast_to(x, units.sample.size.shape).reshape(-1, groups), units)
-    return jax.tree.map(np.ravel, with_borrowed_tails(by_audit))
+    return replace(jax.tree.map(np.ravel, with_borrowed_tails(by_audit)), has_design=units.has_design)
 
 
 def _audits(estimates: GroupEstimates, truth: np.ndarray, method: str) -> Audits:

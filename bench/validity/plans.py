@@ -74,15 +74,20 @@ CASES = {
 }
 
 
+def trusting_size(audit: jbop.Audit, gain: float, margin: float = 0.0) -> int:
+    """The rows that the first group would be asked for if the pilot were the truth."""
+    pilot = replace(measured(audit, margin), allowance=np.ones(len(audit.groups)))
+    return int(in_rows(pilot, needed_units(pilot, gain, POWER)[0])[0])
+
+
 def planned_sizes(rng: np.random.Generator, case: Case, pilots: int) -> np.ndarray:
     """`[2, pilots]` rows for one group: without the allowance for the pilot's noise, and with it."""
     sizes = []
     for _ in range(pilots):
-        pilot = measured(jbop.audit(**case.draw(rng, PILOT_ROWS), groups=np.zeros(PILOT_ROWS, int)))
-        trusting = replace(pilot, allowance=np.ones(1))
-        sizes.append(
-            [in_rows(each, needed_units(each, case.gain, POWER)[0])[0] for each in (trusting, pilot)]
-        )
+        audit = jbop.audit(**case.draw(rng, PILOT_ROWS), groups=np.zeros(PILOT_ROWS, int))
+        pilot = measured(audit)
+        (allowing,) = in_rows(pilot, needed_units(pilot, case.gain, POWER)[0])
+        sizes.append([trusting_size(audit, case.gain), allowing])
     return np.transpose(sizes)
 
 

@@ -1,4 +1,7 @@
-"""The planner keeps its word: audits at the planned sizes pass as often as planned."""
+"""The planner keeps its word: audits at the planned sizes pass as often as planned.
+
+The allowance for a pilot's noise adds power on purpose, so the tests of each kind of audit leave it out.
+"""
 
 import numpy as np
 import pytest
@@ -105,7 +108,7 @@ CASES = {
 def test_the_planned_size_has_the_planned_power(name):
     draw, gain, options = CASES[name]
     rng = np.random.default_rng(0)
-    rows = jbop.plan(pilot_of(draw, rng, gain, options), epsilon=gain).groups[0].n_needed
+    rows = plans.trusting_size(pilot_of(draw, rng, gain, options), gain)
     assert share_passing(draw, rng, rows, gain, options) ** 2 == pytest.approx(0.8, abs=0.05)
 
 
@@ -124,7 +127,7 @@ def test_the_planned_size_has_the_planned_power(name):
 def test_the_planned_size_has_the_planned_power_with_a_margin(name, gain, margin):
     draw, _, options = CASES[name]
     rng = np.random.default_rng(0)
-    rows = jbop.plan(pilot_of(draw, rng, gain, options), epsilon=gain, margin=margin).groups[0].n_needed
+    rows = plans.trusting_size(pilot_of(draw, rng, gain, options), gain, margin)
     assert share_passing(draw, rng, rows, gain, options, margin) ** 2 == pytest.approx(0.8, abs=0.05)
 
 
