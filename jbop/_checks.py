@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jbop._errors import InputError
+from jbop._numerics import as_float, namespace
 from jbop._scalars import check_number
 
 Tree = TypeVar("Tree")
@@ -38,6 +39,11 @@ def as_checkable(x: Any, argument: str) -> Any:
     return array
 
 
+def as_losses(losses: Any) -> jax.Array:
+    """The losses as floats. Those on a device stay there."""
+    return as_float(losses if isinstance(losses, jax.Array) else as_checkable(losses, "losses"))
+
+
 def require(holds: Any, argument: str, cause: str, *, found: Any = None, by_row: bool = False) -> Any:
     """Whether `holds` is true throughout, for `nan_unless`. Where it is known to be false, raise instead.
 
@@ -65,6 +71,42 @@ def checked_number(
 ) -> Any:
     """`check_number`, unless the value is traced."""
     return value if is_traced(value) else check_number(value, argument, wanted, is_valid)
+
+
+def require_shape(array: Any, shape: tuple[int | str, ...], argument: str) -> None:
+    """A name in `shape` stands for any length but 0."""
+    found = np.shape(array)
+    if len(found) != len(shape) or not all(
+        length > 0 if isinstance(due, str) else length == due
+        for length, due in zip(found, shape, strict=True)
+    ):
+        raise InputError(f"must have shape [{', '.join(map(str, shape))}], not {list(found)}", argument)
+
+
+def checked_groups(group_ids: Any, num_groups: int, mask: Any, num_rows: int) -> tuple[Any, Any, Any]:
+    """The ids, with `num_groups` for padding; which rows are padding; and whether all is valid."""
+    check_count(num_groups, "num_groups")
+    group_ids = as_checkable(group_ids, "group_ids")
+    require_shape(group_ids, (num_rows,), "group_ids")
+    if group_ids.dtype.kind not in "iub":
+        raise InputError(f"must be integers, not {group_ids.dtype}", "group_ids")
+    group_ids = group_ids.astype(np.int32) if group_ids.dtype.itemsize < 4 else group_ids
+    unused = ~checked_mask(mask, (num_rows,))
+    if group_ids.dtype.kind == "i":
+        unused = unused | (group_ids == -1)
+    in_range = (group_ids >= 0) & (group_ids < int(num_groups))
+    cause = f"must lie in [0, {num_groups}), or be −1 for padding"
+    valid = require(in_range | unused, "group_ids", cause, by_row=True)
+    xp = namespace(group_ids, unused)
+    return xp.where(unused, int(num_groups), group_ids.astype(np.int32)), unused, valid
+
+
+def checked_mask(mask: Any, shape: tuple[int, ...]) -> Any:
+    mask = np.ones(shape, bool) if mask is None else as_checkable(mask, "mask")
+    require_shape(mask, shape, "mask")
+    if mask.dtype != bool:
+        raise InputError(f"must be booleans, not {mask.dtype}", "mask")
+    return mask
 
 
 def nan_unless(valid: Any, tree: Tree) -> Tree:

@@ -4,6 +4,7 @@ from jbop.fair._constraints import Box, L1Ball, L2Ball
 from jbop.fair._linear import LinearClass
 from jbop.fair._malfare import Gini, Malfare, PowerMean, egalitarian, malfare_gradient, utilitarian
 from jbop.fair._objective import malfare_objective
+from jbop.fair._tracked import TrackedMalfare, TrackedMalfareState, tracked_malfare
 from jbop.fair.bounds.anchored import AnchoredBounds, anchored_bounds, anchored_risk_bound
 from jbop.fair.bounds.approximation import Allocation, allocate_samples, approximate_bounds
 from jbop.fair.bounds.experiment import Trial, localization_experiment
@@ -26,6 +27,8 @@ __all__ = [
     "LinearClass",
     "Malfare",
     "PowerMean",
+    "TrackedMalfare",
+    "TrackedMalfareState",
     "Trial",
     "allocate_samples",
     "anchored_bounds",
@@ -41,5 +44,6 @@ __all__ = [
     "malfare_gradient",
     "malfare_objective",
     "rademacher_averages",
+    "tracked_malfare",
     "utilitarian",
 ]

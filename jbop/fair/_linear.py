@@ -9,18 +9,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
-from jbop._checks import as_checkable, nan_unless
+from jbop._checks import as_checkable, nan_unless, require_shape
 from jbop._errors import InputError
 from jbop._numerics import HIGHEST, as_float, namespace
 from jbop._records import record
-from jbop.fair._checks import (
-    as_numbers,
-    as_parameter,
-    require,
-    require_positive,
-    require_shape,
-    require_within,
-)
+from jbop.fair._checks import as_numbers, as_parameter, require, require_positive, require_within
 from jbop.fair._constraints import Ball
 from jbop.fair._losses import LogisticLoss, ScoreLoss, SoftmaxLoss, SquaredLoss
 

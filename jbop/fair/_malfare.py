@@ -9,11 +9,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
-from jbop._checks import as_checkable, is_traced, nan_unless
+from jbop._checks import as_checkable, is_traced, nan_unless, require_shape
 from jbop._errors import InputError
 from jbop._numerics import as_float, safe_divide
 from jbop._records import record
-from jbop.fair._checks import as_numbers, as_parameter, require, require_shape
+from jbop.fair._checks import as_numbers, as_parameter, require
 
 _LEAST_SHARE = 1e-6
 
@@ -58,6 +58,10 @@ class Malfare(ABC):
     def _shares(self, like: jax.Array) -> jax.Array:
         weights = jnp.ones_like(like) if self.weights is None else jnp.asarray(self.weights, like.dtype)
         return weights / weights.sum()
+
+    def _gradient_at_equal_risks(self, like: jax.Array) -> jax.Array:
+        """Where ties allow many, the one that treats like groups alike."""
+        return jnp.full_like(like, 1 / len(like))
 
     def _explicit(self, num_groups: int) -> Self:
         """With the default weights written out, so that it shares compiled code with a weighted one."""
@@ -149,6 +153,9 @@ class PowerMean(Malfare):
             return self._value(risks)
         # At p = 1 a plain mean would hide the derivatives in p.
         return _power_mean(risks, jnp.asarray(self.p, risks.dtype), self._shares(risks), curves_at_one=True)
+
+    def _gradient_at_equal_risks(self, like: jax.Array) -> jax.Array:
+        return self._shares(like)
 
     def _among(self, present: jax.Array) -> Self:
         return self._with_weights(jnp.where(present, 1.0 if self.weights is None else self.weights, 0))

@@ -4,12 +4,11 @@ import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 
-from jbop._checks import as_checkable, nan_unless
-from jbop._numerics import as_float
-from jbop.fair._checks import checked_groups, require_shape
+from jbop._checks import as_losses, nan_unless
 from jbop.fair._malfare import Malfare, check_malfare
 from jbop.stats.batches.means import batch_means
 from jbop.stats.batches.sums import AxisName
+from jbop.stats.batches.tracking import checked_batch
 
 
 def malfare_objective(
@@ -22,34 +21,29 @@ def malfare_objective(
     mask: ArrayLike | None = None,
     axis_name: AxisName = None,
 ) -> jax.Array:
-    """The malfare of the groups' mean losses: a scalar to differentiate in place of `losses.mean()`.
+    """The malfare of the groups' mean losses on the rows given: an objective for a full batch.
 
-    A group with no rows is left out, and the weights of the rest are scaled up to sum to 1. On a minibatch
-    that holds every group the value is biased upwards, most for small groups and large `p`.
+    A group with no rows is left out, and the weights of the rest are scaled up to sum to 1. On minibatches, use
+    `tracked_malfare`: a batch's own malfare follows the noise of its small groups, and leads to another model.
 
     Args:
         malfare: A `PowerMean` or a `Gini`.
-        losses: `[rows]`. Under a power mean with `1 < p < inf`, a group's mean must not be negative.
+        losses: `[rows]`, or `[batch, tokens]` with one id and weight for each sequence; a group's mean is then over
+            its tokens. Under a power mean with `1 < p < inf`, that mean must not be negative.
         group_ids: `[rows]` integers in `[0, num_groups)`, and −1 for padding. Any other id is an error, or
             makes the result NaN where it is traced.
         num_groups: Static under `jit`.
         weights: `[rows]` sampling weights, as in `jbop.stats.group_moments`. The malfare's own weigh the groups.
-        mask: `[rows]` booleans, false for padding.
+        mask: Booleans of the losses' shape, false for padding.
         axis_name: Inside `shard_map`, the axis or axes that split the rows. Every device gets the value for all rows.
 
     >>> from jbop.fair import egalitarian
     >>> float(malfare_objective(egalitarian(), [0.0, 0.5, 0.75], [0, 0, 1], 2))
     0.75
     """
-    losses = as_float(losses if isinstance(losses, jax.Array) else as_checkable(losses, "losses"))
-    require_shape(losses, ("rows",), "losses")
-    group_ids, _, valid = checked_groups(group_ids, num_groups, mask, len(losses))
-    if axis_name is not None:
-        valid = jax.lax.psum(jnp.int32(~valid), axis_name) == 0
-    valid &= check_malfare(malfare, num_groups)
-    if weights is not None:
-        require_shape(weights, losses.shape, "weights")
-    means = batch_means(losses, group_ids, num_groups, weights, axis_name)
+    batch = checked_batch(as_losses(losses), group_ids, num_groups, weights, mask, axis_name)
+    valid = batch.is_valid & check_malfare(malfare, num_groups)
+    means = batch_means(batch.values, batch.group_ids, num_groups, batch.weights, None, axis_name)
     present = means.present
     # An absent group ranks last, also among negative risks.
     least = jax.lax.stop_gradient(means.mean).min()

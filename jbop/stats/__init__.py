@@ -16,6 +16,7 @@ from jbop.stats._group_moments import group_extremes, group_moments
 from jbop.stats._penalty import no_harm_penalty
 from jbop.stats._sharded import sharded_bootstrap_means, sharded_group_moments
 from jbop.stats._summarize import empty_summary, summarize
+from jbop.stats.batches.tracked_penalty import TrackedNoHarm, TrackedNoHarmState, tracked_no_harm
 from jbop.stats.inference.verdict import GROUP_VERDICTS, VERDICTS
 from jbop.stats.moments import Moments, empty_moments
 from jbop.stats.summary import Summary, merge
@@ -28,6 +29,8 @@ __all__ = [
     "DeviceBlend",
     "Moments",
     "Summary",
+    "TrackedNoHarm",
+    "TrackedNoHarmState",
     "anytime_bounds",
     "audit",
     "audit_moments",
@@ -53,4 +56,5 @@ __all__ = [
     "summarize",
     "t_bounds",
     "threshold_test",
+    "tracked_no_harm",
 ]

@@ -37,9 +37,13 @@ def group_bop(
     num_groups: int,
     *,
     weights: ArrayLike | None = None,
+    mask: ArrayLike | None = None,
     axis_name: AxisName = None,
 ) -> jax.Array:
     """`[groups]`: the mean benefit of each group, NaN for a group without rows. `weights` are `group_moments`'.
+
+    Losses may be `[batch, tokens]`, with one id and weight for each sequence; the mean is then over tokens. `mask`
+    has the losses' shape, and is false for padding.
 
     The rows may be sharded. Inside `shard_map`, name the axis or axes that split them in `axis_name`.
 
@@ -47,7 +51,7 @@ def group_bop(
     [0.5, 0.0]
     """
     benefits = individual_bop(generic_loss, personalized_loss)
-    means = batch_means(benefits, group_ids, num_groups, weights, axis_name)
+    means = batch_means(benefits, group_ids, num_groups, weights, mask, axis_name)
     return jnp.where(means.present, means.mean, jnp.nan)
 
 
@@ -56,6 +60,7 @@ def overall_bop(
     personalized_loss: ArrayLike,
     *,
     weights: ArrayLike | None = None,
+    mask: ArrayLike | None = None,
     axis_name: AxisName = None,
 ) -> jax.Array:
     """The mean benefit over all rows.
@@ -64,7 +69,7 @@ def overall_bop(
     0.25
     """
     benefits = individual_bop(generic_loss, personalized_loss)
-    means = batch_means(benefits, jnp.zeros_like(benefits, jnp.int32), 1, weights, axis_name)
+    means = batch_means(benefits, jnp.zeros(benefits.shape[:1], jnp.int32), 1, weights, mask, axis_name)
     return jnp.where(means.present, means.mean, jnp.nan)[0]
 
 
@@ -76,6 +81,7 @@ def min_group_bop(
     *,
     temperature: ArrayLike = 0.0,
     weights: ArrayLike | None = None,
+    mask: ArrayLike | None = None,
     axis_name: AxisName = None,
 ) -> jax.Array:
     """γ, the least BoP of the groups that have rows.
@@ -87,7 +93,7 @@ def min_group_bop(
     0.0
     """
     benefits = individual_bop(generic_loss, personalized_loss)
-    means = batch_means(benefits, group_ids, num_groups, weights, axis_name)
+    means = batch_means(benefits, group_ids, num_groups, weights, mask, axis_name)
     return smooth_minimum(means.mean, means.present, temperature)
 
 

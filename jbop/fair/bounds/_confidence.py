@@ -5,10 +5,10 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from jbop._checks import as_checkable
+from jbop._checks import as_checkable, require_shape
 from jbop._errors import InputError
 from jbop._records import record
-from jbop.fair._checks import require, require_shape
+from jbop.fair._checks import require
 from jbop.fair.solver.risks import rounding
 
 

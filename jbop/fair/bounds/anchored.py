@@ -7,11 +7,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
-from jbop._checks import as_checkable, nan_unless
+from jbop._checks import as_checkable, nan_unless, require_shape
 from jbop._errors import InputError
 from jbop._numerics import HIGHEST, safe_divide, safe_sqrt
 from jbop._records import record
-from jbop.fair._checks import as_numbers, as_parameter, require, require_shape
+from jbop.fair._checks import as_numbers, as_parameter, require
 from jbop.fair._linear import LinearClass
 from jbop.fair._malfare import Malfare, check_malfare
 from jbop.fair.bounds._confidence import check_delta

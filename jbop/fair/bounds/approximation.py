@@ -7,11 +7,11 @@ import jax.numpy as jnp
 from jax.scipy.linalg import solve_triangular
 from jax.typing import ArrayLike
 
-from jbop._checks import as_checkable, nan_unless
+from jbop._checks import as_checkable, nan_unless, require_shape
 from jbop._errors import InputError
 from jbop._numerics import HIGHEST, namespace, safe_sqrt
 from jbop._records import record
-from jbop.fair._checks import require, require_positive, require_shape
+from jbop.fair._checks import require, require_positive
 from jbop.fair.bounds.generalization import GeneralizationBounds
 
 _PORTIONS = 1024

@@ -9,17 +9,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
-from jbop._checks import as_checkable, check_count, nan_unless
+from jbop._checks import as_checkable, check_count, checked_groups, nan_unless, require_shape
 from jbop._numerics import as_float
 from jbop._records import record
-from jbop.fair._checks import (
-    as_parameter,
-    checked_groups,
-    require,
-    require_rows,
-    require_shape,
-    require_within,
-)
+from jbop.fair._checks import as_parameter, require, require_rows, require_within
 from jbop.fair._malfare import Malfare, check_malfare
 from jbop.fair.bounds._confidence import check_confidence, confidence_terms
 from jbop.fair.bounds.rademacher import signed_means

@@ -8,10 +8,10 @@ import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 
-from jbop._checks import as_checkable, check_count, nan_unless
+from jbop._checks import as_checkable, check_count, nan_unless, require_shape
 from jbop._numerics import safe_divide
 from jbop._records import record
-from jbop.fair._checks import as_parameter, require, require_shape
+from jbop.fair._checks import as_parameter, require
 from jbop.fair._linear import LinearClass
 from jbop.fair._malfare import Malfare, check_malfare
 from jbop.fair.bounds._confidence import ConfidenceTerms, check_confidence, confidence_terms

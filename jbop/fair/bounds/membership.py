@@ -6,8 +6,8 @@ import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 
-from jbop._checks import as_checkable
-from jbop.fair._checks import require, require_shape
+from jbop._checks import as_checkable, require_shape
+from jbop.fair._checks import require
 from jbop.fair.bounds.generalization import GeneralizationBounds
 from jbop.fair.solver.fit import checked_rows
 from jbop.fair.solver.grouped_rows import sort_by_group

@@ -8,11 +8,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
-from jbop._checks import as_checkable, nan_unless
+from jbop._checks import as_checkable, checked_groups, nan_unless, require_shape
 from jbop._errors import InputError
 from jbop._numerics import as_float
 from jbop._records import record
-from jbop.fair._checks import as_numbers, checked_groups, require, require_rows, require_shape
+from jbop.fair._checks import as_numbers, require, require_rows
 from jbop.fair._linear import LinearClass
 from jbop.fair._malfare import Malfare, check_malfare
 from jbop.fair.solver.accelerated import MAX_GRADIENT_STEPS, accelerate

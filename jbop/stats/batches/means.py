@@ -3,7 +3,6 @@
 from functools import partial
 from typing import Any, NamedTuple
 
-import chex
 import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
@@ -11,7 +10,8 @@ from jax.typing import ArrayLike
 from jbop._numerics import as_float, safe_sqrt
 from jbop.stats._blocks import bounded_ids, checked_ids, look_up
 from jbop.stats._group_moments import group_moments
-from jbop.stats.batches.sums import AxisName, batch_sums, over_shards
+from jbop.stats.batches.sequences import sequences_as_rows
+from jbop.stats.batches.sums import AxisName, batch_sums, counted_rows, over_shards
 from jbop.stats.moments import Moments, offset, shifted_sums
 
 # More rows than this on one device are a data set, which `group_moments` sums faster unless a gradient is due.
@@ -37,14 +37,15 @@ def batch_means(
     group_ids: ArrayLike,
     num_groups: int,
     weights: ArrayLike | None,
+    mask: ArrayLike | None,
     axis_name: AxisName,
     *,
     with_errors: bool = False,
 ) -> BatchMeans:
     """The same statistics as `group_moments` gives, over the rows of all devices."""
+    (values,), weights = sequences_as_rows([values], group_ids, weights, mask)
     if weights is not None:
         weights = as_float(weights).astype(values.dtype)
-        chex.assert_equal_shape([values, weights])
     return _batch_means(values, checked_ids(group_ids, values), weights, num_groups, axis_name, with_errors)
 
 
@@ -83,14 +84,7 @@ def _at_once(
     weights: jax.Array | None,
 ) -> BatchMeans:
     ids = bounded_ids(ids, num_groups)
-    counts = ids < num_groups
-    if weights is None:
-        w = jnp.ones_like(values)
-    else:
-        counts &= weights != 0
-        w = jnp.where(counts, jnp.where(weights < 0, jnp.nan, weights), 0)
-    # Rows that do not count may hold NaN, which must not reach a gradient.
-    values = jnp.where(counts, values, 0)
+    values, w = counted_rows(values, ids, weights, num_groups)
     weight, total = jax.lax.psum(batch_sums([w, w * values], ids, num_groups, True), axes)
     divisor = jnp.where(weight == 0, 1, weight)
     mean = total / divisor
@@ -104,7 +98,7 @@ def _at_once(
         rows = weight
         spread = squares - first**2 / divisor
     else:
-        columns = [counts.astype(w.dtype), deviations, deviations**2, w * deviations, w**2]
+        columns = [(w != 0).astype(w.dtype), deviations, deviations**2, w * deviations, w**2]
         rows, first, squares, products, square_weight = jax.lax.psum(
             batch_sums(columns, ids, num_groups, False), axes
         )

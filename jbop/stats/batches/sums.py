@@ -45,6 +45,18 @@ def _as_axes(axis_name: AxisName) -> tuple[Hashable, ...]:
     return axis_name if isinstance(axis_name, tuple) else (axis_name,)
 
 
+def counted_rows(
+    values: jax.Array, group_ids: jax.Array, weights: jax.Array | None, num_groups: int
+) -> tuple[jax.Array, jax.Array]:
+    """The values, with 0 in rows that do not count, and the weights. A negative weight becomes NaN."""
+    # Those rows may hold NaN, which must not reach a gradient.
+    counts = group_ids < num_groups
+    if weights is None:
+        return jnp.where(counts, values, 0), jnp.ones_like(values)
+    counts &= weights != 0
+    return jnp.where(counts, values, 0), jnp.where(counts, jnp.where(weights < 0, jnp.nan, weights), 0)
+
+
 @partial(jax.custom_jvp, nondiff_argnums=(2, 3))
 def batch_sums(
     columns: list[jax.Array], group_ids: jax.Array, num_groups: int, is_compensated: bool
