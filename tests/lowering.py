@@ -2,6 +2,7 @@
 
 import cProfile
 import inspect
+import re
 
 import jax
 import jax.numpy as jnp
@@ -23,6 +24,10 @@ def moments(x, ids):
 
 def of_each_shape(loss):
     return lambda x, ids: (loss(ids, x), loss(ids, jnp.stack([x, x, x], 1)))
+
+
+def first_update(objective, *rows):
+    return objective.update(objective.init(), *rows)
 
 
 def local_bound_from_signs(x, ids):
@@ -68,6 +73,7 @@ CALLS = {
     stats.no_harm_penalty: jax.value_and_grad(
         lambda x, ids: stats.no_harm_penalty(x, -x, ids, GROUPS, temperature=0.1, standard_errors=2.0)
     ),
+    stats.tracked_no_harm: lambda x, ids: first_update(stats.tracked_no_harm(x[:GROUPS]), x, -x, ids),
     stats.sharded_group_moments: lambda x, ids: stats.sharded_group_moments(x, ids, GROUPS, mesh=mesh()),
     stats.sharded_bootstrap_means: lambda x, ids: stats.sharded_bootstrap_means(
         KEY, x, ids, GROUPS, 8, mesh=mesh()
@@ -80,6 +86,9 @@ CALLS = {
     published.max_attributes_laplace: lambda x, _: published.max_attributes_laplace(x[0], x[1], 100),
     fair.egalitarian: lambda x, _: fair.egalitarian()(x[:GROUPS]),
     fair.utilitarian: lambda x, _: fair.utilitarian(x[:GROUPS])(x[-GROUPS:]),
+    fair.tracked_malfare: lambda x, ids: first_update(
+        fair.tracked_malfare(fair.PowerMean(x[0]), GROUPS), x, ids
+    ),
     fair.bounds_from_signs: local_bound_from_signs,
     fair.localization_experiment: lambda *_: fair.localization_experiment(KEY, fair.egalitarian(), [20]),
 }
@@ -91,6 +100,16 @@ def lower(function, *arguments):
     with cProfile.Profile() as profile:
         exported = jax.export.export(jax.jit(function), platforms=["cuda", "tpu"])(*arguments)
     return exported, {entry.code for entry in profile.getstats()}
+
+
+def assert_is_light(function, *arguments):
+    program = jax.export.export(jax.jit(function), platforms=["cuda"])(*arguments).mlir_module()
+    assert not {"while", "case", "if"} & set(re.findall(r"stablehlo\.(\w+)", program))
+    assert 20 < len(re.findall(r"^\s*%\S+ = ", program, re.MULTILINE)) < 400
+
+
+def abstract_rows(rows):
+    return [jax.ShapeDtypeStruct((rows,), kind) for kind in ("float32", "int32", "float32")]
 
 
 def code_of(function):

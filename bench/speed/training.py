@@ -16,12 +16,13 @@ BATCH = 4096
 
 
 def least_seconds(works: dict[str, Callable[[], object]], rounds: int) -> dict[str, float]:
-    """The works take turns, so that a change in the machine's load reaches them all."""
+    """The works take turns in a random order, so that a change in the machine's load reaches them all."""
     least = dict.fromkeys(works, np.inf)
+    rng = np.random.default_rng(0)
     for _ in range(rounds):
-        for name, work in works.items():
+        for name in rng.permutation(list(works)):
             start = time.perf_counter()
-            jax.block_until_ready(work())
+            jax.block_until_ready(works[name]())
             least[name] = min(least[name], time.perf_counter() - start)
     return least
 

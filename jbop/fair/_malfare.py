@@ -63,6 +63,10 @@ class Malfare(ABC):
         """Where ties allow many, the one that treats like groups alike."""
         return jnp.full_like(like, 1 / len(like))
 
+    def _value_and_gradient(self, risks: jax.Array) -> tuple[jax.Array, jax.Array]:
+        """The malfare and λ at finite risks, whose signs alone are checked."""
+        return nan_unless(self._check_signs(risks), jax.value_and_grad(self._value)(risks))
+
     def _explicit(self, num_groups: int) -> Self:
         """With the default weights written out, so that it shares compiled code with a weighted one."""
         return self._with_weights(np.ones(num_groups)) if self.weights is None else self
@@ -156,6 +160,25 @@ class PowerMean(Malfare):
 
     def _gradient_at_equal_risks(self, like: jax.Array) -> jax.Array:
         return self._shares(like)
+
+    def _value_and_gradient(self, risks: jax.Array) -> tuple[jax.Array, jax.Array]:
+        # A known p needs one case of the general formula, which keeps a training step quick to compile.
+        if is_traced(self.p):
+            return super()._value_and_gradient(risks)
+        p, shares = float(self.p), self._shares(risks)
+        if p == 1:
+            return jnp.sum(shares * risks), shares
+        largest = jnp.max(risks, where=shares > 0, initial=-jnp.inf)
+        is_largest = (shares > 0) & (risks == largest)
+        if p == np.inf:
+            ties = is_largest.astype(risks.dtype)
+            return largest, ties / ties.sum()
+        self._check_signs(risks)
+        # λ_j = w_j·(R_j/M)^(p − 1), in ratios to the largest risk, whose powers cannot overflow.
+        ratios = jnp.where(is_largest | (shares == 0), 1, risks / largest)
+        leanings = jnp.where(risks < 0, jnp.nan, shares * ratios ** (p - 1))
+        total = jnp.sum(leanings * ratios)
+        return largest * total ** (1 / p), leanings * total ** (1 / p - 1)
 
     def _among(self, present: jax.Array) -> Self:
         return self._with_weights(jnp.where(present, 1.0 if self.weights is None else self.weights, 0))

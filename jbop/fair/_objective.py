@@ -4,11 +4,11 @@ import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 
-from jbop._checks import as_losses, nan_unless
+from jbop._checks import as_losses, checked_groups, nan_unless
 from jbop.fair._malfare import Malfare, check_malfare
 from jbop.stats.batches.means import batch_means
+from jbop.stats.batches.sequences import checked_rows
 from jbop.stats.batches.sums import AxisName
-from jbop.stats.batches.tracking import checked_batch
 
 
 def malfare_objective(
@@ -41,9 +41,12 @@ def malfare_objective(
     >>> float(malfare_objective(egalitarian(), [0.0, 0.5, 0.75], [0, 0, 1], 2))
     0.75
     """
-    batch = checked_batch(as_losses(losses), group_ids, num_groups, weights, mask, axis_name)
-    valid = batch.is_valid & check_malfare(malfare, num_groups)
-    means = batch_means(batch.values, batch.group_ids, num_groups, batch.weights, None, axis_name)
+    losses, weights, mask = checked_rows(as_losses(losses), group_ids, weights, mask)
+    group_ids, _, valid = checked_groups(group_ids, num_groups, mask, len(losses))
+    if axis_name is not None:
+        valid = jax.lax.psum(jnp.int32(~valid), axis_name) == 0
+    valid &= check_malfare(malfare, num_groups)
+    means = batch_means(losses, group_ids, num_groups, weights, None, axis_name)
     present = means.present
     # An absent group ranks last, also among negative risks.
     least = jax.lax.stop_gradient(means.mean).min()

@@ -4,10 +4,10 @@ from dataclasses import field
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 from jax.typing import ArrayLike
 
 from jbop._checks import as_losses, check_count, require_shape
-from jbop._numerics import safe_divide
 from jbop._records import record
 from jbop.fair._malfare import Malfare, check_malfare
 from jbop.stats.batches import tracking
@@ -57,20 +57,19 @@ class TrackedMalfare:
         """
         require_shape(state.gradient, (self.num_groups,), "state")
         losses = as_losses(losses)
-        batch = tracking.checked_batch(losses, group_ids, self.num_groups, weights, mask, axis_name)
-        weight, total = tracking.weighted_sums(lambda values, _: [values], batch, state.running, axis_name)
-        running = tracking.advance(state.running, weight, total, self.memory)
-        value, newest = jax.value_and_grad(self.malfare)(running.mean)
-        gradient = tracking.averaged(state.gradient, newest, running, self.memory)
+        sums = tracking.sum_batch(state.running, losses, group_ids, weights, mask, axis_name)
+        running = tracking.advance(state.running, sums, self.memory)
+        is_valid = sums.is_sound & tracking.check_memory(self.memory)
+        is_valid &= self.malfare._check(self.num_groups)
+        value, newest = self.malfare._value_and_gradient(running.mean)
+        gradient = tracking.averaged(state.gradient, jnp.where(is_valid, newest, jnp.nan), running, sums)
 
-        # λ is from before this batch, and the divisor is the group's usual weight, not its weight in this batch.
-        # So the batch's noise decides neither. Subtracting the mean only matters to a gradient in the weights.
-        terms = state.gradient * safe_divide(total - weight * running.mean, running.frequency)
-        is_valid = batch.is_valid & tracking.check_memory(self.memory)
-        value, state = tracking.finish(
-            value, terms, weight, is_valid, state, TrackedMalfareState(running, gradient)
+        # Subtracting the mean only matters to a gradient in the weights.
+        weight, total = sums.by_group
+        value = tracking.with_gradient(
+            value, total - weight * running.mean, state.gradient, running, is_valid
         )
-        return value.astype(losses.dtype), state
+        return value.astype(losses.dtype), TrackedMalfareState(running, gradient)
 
 
 def tracked_malfare(malfare: Malfare, num_groups: int, memory: ArrayLike = 200) -> TrackedMalfare:

@@ -94,21 +94,27 @@ def min_group_bop(
     """
     benefits = individual_bop(generic_loss, personalized_loss)
     means = batch_means(benefits, group_ids, num_groups, weights, mask, axis_name)
-    return smooth_minimum(means.mean, means.present, temperature)
+    least, _ = smooth_minimum(means.mean, means.present, temperature)
+    return jnp.where(means.present.any(), least, jnp.nan)
 
 
-def smooth_minimum(values: jax.Array, present: jax.Array, temperature: ArrayLike) -> jax.Array:
-    """`−T·logsumexp(−values/T)` over the entries present; NaN if there is none."""
+def smooth_minimum(
+    values: jax.Array, present: jax.Array, temperature: ArrayLike
+) -> tuple[jax.Array, jax.Array]:
+    """`−T·logsumexp(−values/T)` over the entries present, +∞ if there is none; and its gradient, their shares."""
     (temperature,) = like(values, temperature)
     least = jnp.min(jnp.where(present, values, jnp.inf))
     is_smooth = temperature > 0
-    scale = jnp.where(is_smooth, temperature, 1)
     # Any shift gives the same smooth minimum, so this one needs no gradient.
     shift = jax.lax.stop_gradient(least)
-    total = jnp.sum(jnp.exp(jnp.where(present, shift - values, 0) / scale), where=present)
-    has_rows = present.any()
-    smooth = shift - scale * jnp.log(jnp.where(has_rows, total, 1))
-    return jnp.where(has_rows & (temperature >= 0), jnp.where(is_smooth, smooth, least), jnp.nan)
+    is_least = values == shift
+    excess = jnp.where(present & is_smooth, values - shift, 0) / jnp.where(is_smooth, temperature, 1)
+    terms = jnp.where(present & (is_smooth | is_least), jnp.exp(-excess), 0)
+    # The least entry's term is 1, if there is one.
+    total = terms.sum()
+    total = jnp.where(total == 0, 1, total)
+    minimum = jnp.where(is_smooth, shift - temperature * jnp.log(total), least)
+    return jnp.where(temperature >= 0, minimum, jnp.nan), terms / total
 
 
 def threshold_test(gamma: ArrayLike, epsilon: ArrayLike) -> jax.Array:

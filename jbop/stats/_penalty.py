@@ -57,7 +57,7 @@ def no_harm_penalty(
     lows = means.mean
     if means.standard_error is not None:
         lows -= like(benefits, standard_errors)[0] * means.standard_error
-    return shortfall(lows, means.present, margin, temperature)
+    return shortfall_and_shares(lows, means.present, margin, temperature)[0]
 
 
 def check_margin(margin: ArrayLike, num_groups: int) -> None:
@@ -65,9 +65,11 @@ def check_margin(margin: ArrayLike, num_groups: int) -> None:
         raise InputError(f"must be one number or one for each of {num_groups} groups, not {shape}", "margin")
 
 
-def shortfall(lows: jax.Array, present: jax.Array, margin: ArrayLike, temperature: ArrayLike) -> jax.Array:
-    """How far the (smooth) least of the groups that are present lies below `−margin`."""
+def shortfall_and_shares(
+    lows: jax.Array, present: jax.Array, margin: ArrayLike, temperature: ArrayLike
+) -> tuple[jax.Array, jax.Array]:
+    """How far the (smooth) least of the groups that are present lies below `−margin`; and its gradient in `−lows`."""
     (margin,) = like(lows, margin)
-    present &= margin != jnp.inf
-    least = smooth_minimum(lows + margin, present, temperature)
-    return jnp.where(present.any(), jax.nn.relu(-least), 0)
+    least, shares = smooth_minimum(lows + margin, present & (margin != jnp.inf), temperature)
+    is_safe = least >= 0
+    return jnp.where(is_safe, 0, -least), jnp.where(is_safe, 0, shares)

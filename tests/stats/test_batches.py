@@ -1,7 +1,5 @@
 """The light program behind the training objectives: its size, its accuracy, and sharded rows."""
 
-import re
-
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -13,6 +11,7 @@ from jax.sharding import PartitionSpec as P
 from numpy.testing import assert_allclose
 
 from jbop import fair, stats
+from tests.lowering import abstract_rows, assert_is_light
 
 GROUPS = 5
 OBJECTIVES = {
@@ -31,16 +30,6 @@ OBJECTIVES = {
         fair.Gini(np.arange(GROUPS)), x, ids, GROUPS, **options
     ),
 }
-
-
-def assert_is_light(function, *arguments):
-    program = jax.export.export(jax.jit(function), platforms=["cuda"])(*arguments).mlir_module()
-    assert not {"while", "case", "if"} & set(re.findall(r"stablehlo\.(\w+)", program))
-    assert 20 < len(re.findall(r"^\s*%\S+ = ", program, re.MULTILINE)) < 400
-
-
-def abstract_rows(rows):
-    return [jax.ShapeDtypeStruct((rows,), kind) for kind in ("float32", "int32", "float32")]
 
 
 @pytest.mark.parametrize("name", OBJECTIVES)

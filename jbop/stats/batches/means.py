@@ -58,7 +58,10 @@ def _batch_means(
     axis_name: AxisName,
     with_errors: bool,
 ) -> BatchMeans:
-    return over_shards(partial(_of_own_rows, num_groups, with_errors), axis_name, values, group_ids, weights)
+    def on_device(axes: tuple, _: None, *columns: Any) -> BatchMeans:
+        return _of_own_rows(num_groups, with_errors, axes, *columns)
+
+    return over_shards(on_device, axis_name, None, values, group_ids, weights)
 
 
 @partial(jax.custom_jvp, nondiff_argnums=(0, 1, 2))

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 
-from jbop._checks import checked_mask, require_shape
+from jbop._checks import as_checkable, checked_mask, require_shape
 from jbop._errors import InputError
 from jbop._numerics import as_float
 
@@ -41,3 +41,16 @@ def sequences_as_rows(
     if weights is None:
         return rows, lengths
     return rows, lengths * jnp.where(lengths > 0, as_float(weights).astype(lengths.dtype), 0)
+
+
+def checked_rows(
+    losses: jax.Array, group_ids: ArrayLike, weights: ArrayLike | None, mask: ArrayLike | None
+) -> tuple[jax.Array, Any, Any]:
+    """The losses, weights and mask, each `[rows]`. A mask stays one, since a row that it hides may have any id."""
+    if losses.ndim == 2:
+        (losses,), weights = sequences_as_rows([losses], group_ids, weights, mask)
+        mask = None if mask is None else as_checkable(mask, "mask").any(1)
+    require_shape(losses, ("rows",), "losses")
+    if weights is not None:
+        require_shape(weights, losses.shape, "weights")
+    return losses, weights, mask

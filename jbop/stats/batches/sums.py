@@ -16,8 +16,8 @@ AxisName = Hashable | tuple[Hashable, ...] | None
 _IN_BOUNDS: dict[str, Any] = {"mode": "promise_in_bounds", "wrap_negative_indices": False}
 
 
-def over_shards(function: Callable[..., Result], axis_name: AxisName, *columns: Any) -> Result:
-    """`function(axes, *columns)` of each device's own rows. It must add up its results over the `axes`.
+def over_shards(function: Callable[..., Result], axis_name: AxisName, shared: Any, *columns: Any) -> Result:
+    """`function(axes, shared, *columns)` of each device's own rows. It must add up its results over the `axes`.
 
     Those are the caller's `axis_name` and the explicit mesh axes that split the rows. Automatic axes are left
     to the compiler.
@@ -26,17 +26,17 @@ def over_shards(function: Callable[..., Result], axis_name: AxisName, *columns: 
     shardings = [jax.typeof(column).sharding for column in jax.tree.leaves(columns)]
     split = next((sharding for sharding in shardings if any(sharding.spec)), None)
     if split is None:
-        return function(named, *columns)
+        return function(named, shared, *columns)
     explicit = _as_axes(split.spec[0])
     columns = jax.sharding.reshard(columns, NamedSharding(split.mesh, PartitionSpec(explicit)))
     on_each_device = jax.shard_map(
         partial(function, named + explicit),
         mesh=split.mesh,
         axis_names=set(explicit),
-        in_specs=PartitionSpec(explicit),
+        in_specs=(PartitionSpec(), *[PartitionSpec(explicit)] * len(columns)),
         out_specs=PartitionSpec(),
     )
-    return on_each_device(*columns)
+    return on_each_device(shared, *columns)
 
 
 def _as_axes(axis_name: AxisName) -> tuple[Hashable, ...]:

@@ -4,15 +4,14 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax.typing import ArrayLike
 
-from jbop._checks import as_checkable, require, require_shape
-from jbop._numerics import safe_divide, safe_sqrt
+from jbop._checks import as_checkable, is_traced, require, require_shape
+from jbop._numerics import as_float, safe_divide, safe_sqrt
 from jbop._records import record
-from jbop.stats._blocks import like, look_up
+from jbop.stats._blocks import like
 from jbop.stats._bop import individual_bop
-from jbop.stats._penalty import check_margin, shortfall
+from jbop.stats._penalty import check_margin, shortfall_and_shares
 from jbop.stats.batches import tracking
 from jbop.stats.batches.sums import AxisName
 
@@ -72,38 +71,35 @@ class TrackedNoHarm:
         groups = len(self.group_sizes)
         require_shape(state.gradient, (groups,), "state")
         benefits = individual_bop(generic_loss, personalized_loss)
-        batch = tracking.checked_batch(benefits, group_ids, groups, weights, mask, axis_name)
         center = jax.lax.stop_gradient(state.bop)
-
-        def powers(values: jax.Array, ids: jax.Array) -> list[jax.Array]:
-            # Squares about the running mean do not cancel.
-            return [values, (values - look_up(center, ids)) ** 2]
-
-        weight, total, squares = tracking.weighted_sums(powers, batch, state.running, axis_name)
-        running = tracking.advance(state.running, weight, total, self.memory)
+        sums = tracking.sum_batch(
+            state.running, benefits, group_ids, weights, mask, axis_name, with_squares=True
+        )
+        running = tracking.advance(state.running, sums, self.memory)
+        weight, total, squares = sums.by_group
         # Chan's update of a variance, for a mean that has moved by `shift`.
         shift = running.mean - center
-        variance = state.variance + safe_divide(squares - weight * state.variance, running.weight) - shift**2
-        variance = jax.lax.stop_gradient(jnp.where(running.weight > 0, jnp.maximum(variance, 0), 0))
+        variance = state.variance + (squares - weight * state.variance) / running.weight - shift**2
+        # That of a group's first row is 0, but the subtraction leaves rounding, which a square root would magnify.
+        variance = jnp.where(variance > 8 * jnp.finfo(shift.dtype).eps * shift**2, variance, 0)
+        variance = jnp.where(sums.counts & running.is_seen, variance, state.variance)
+        variance = jax.lax.stop_gradient(variance)
 
-        sizes, standard_errors = like(center, self.group_sizes, self.standard_errors)
-        deviations = standard_errors * safe_sqrt(safe_divide(jnp.ones_like(sizes), sizes - 1))
+        per_deviation = safe_sqrt(safe_divide(1.0, self.group_sizes - 1))
+        deviations = jnp.multiply(*like(center, self.standard_errors, per_deviation))
         spread = jnp.sqrt(variance)
-        value, slopes = jax.value_and_grad(shortfall)(
-            running.mean - deviations * spread, running.weight > 0, self.margin, self.temperature
-        )
-        gradient = tracking.averaged(state.gradient, -slopes, running, self.memory)
+        lows = running.mean - deviations * spread
+        value, newest = shortfall_and_shares(lows, running.is_seen, self.margin, self.temperature)
+        gradient = tracking.averaged(state.gradient, newest, running, sums)
 
         # How this batch would move each group's mean and standard deviation. Only λ is averaged over time: the
         # slope of a square root is huge near 0, so an average of it would long remember a start at the generic model.
         of_mean = total - weight * running.mean
         of_variance = squares - 2 * shift * of_mean - weight * (shift**2 + variance)
-        of_low = of_mean - deviations * safe_divide(of_variance, 2 * spread)
-        terms = -state.gradient * safe_divide(of_low, running.frequency)
-        is_valid = batch.is_valid & _check_settings(self.group_sizes, self.temperature, self.memory)
-        new = TrackedNoHarmState(running, variance, gradient)
-        value, state = tracking.finish(value, terms, weight, is_valid, state, new)
-        return value.astype(benefits.dtype), state
+        of_harm = deviations * safe_divide(of_variance, 2 * spread) - of_mean
+        is_valid = sums.is_sound & _check_settings(self.group_sizes, self.temperature, self.memory)
+        value = tracking.with_gradient(value, of_harm, state.gradient, running, is_valid)
+        return value.astype(benefits.dtype), TrackedNoHarmState(running, variance, gradient)
 
 
 def tracked_no_harm(
@@ -134,11 +130,12 @@ def tracked_no_harm(
     _check_settings(sizes, temperature, memory)
     margin = as_checkable(margin, "margin")
     check_margin(margin, len(sizes))
+    sizes = as_float(sizes) if is_traced(sizes) else sizes.astype(float)
     return TrackedNoHarm(sizes, margin, temperature, standard_errors, memory)
 
 
 def _check_settings(group_sizes: Any, temperature: Any, memory: Any) -> Any:
     sizes, temperature = as_checkable(group_sizes, "group_sizes"), as_checkable(temperature, "temperature")
-    is_valid = require(sizes >= np.zeros((), sizes.dtype), "group_sizes", "must not be negative", found=sizes)
+    is_valid = require(sizes >= 0, "group_sizes", "must not be negative", found=sizes)
     is_valid &= require(temperature >= 0, "temperature", "must be 0 or more", found=temperature)
     return is_valid & tracking.check_memory(memory)

@@ -1,7 +1,9 @@
-"""Each group's running mean over minibatches, and the gradient that one batch estimates without bias."""
+"""Each group's running mean over minibatches, and the gradient that one batch estimates without bias.
 
-from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar
+Every reduction here is one more kernel in the user's training step, to compile and to launch, so there are few.
+"""
+
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -10,56 +12,48 @@ from jax.typing import ArrayLike
 
 from jbop._checks import as_checkable, checked_groups, require, require_shape
 from jbop._numerics import as_float, safe_divide
-from jbop.stats._blocks import like
-from jbop.stats.batches.sequences import sequences_as_rows
+from jbop.stats._blocks import like, look_up
+from jbop.stats.batches.sequences import checked_rows
 from jbop.stats.batches.sums import AxisName, batch_sums, counted_rows, over_shards
-
-State = TypeVar("State")
 
 # The groups' frequencies and λ forget this many times more slowly than the means. Under a maximum, λ is then an
 # average over many changes of the worst group.
 _SLOWER = 5
-
-
-class Batch(NamedTuple):
-    """One row for each unit, with the id `num_groups` for padding; and whether the ids were in range."""
-
-    values: jax.Array
-    group_ids: Any
-    weights: Any
-    is_valid: Any
+# A floor under what is remembered, so that a long absence does not underflow into "never seen".
+_LEAST_WEIGHT = 1e-25
 
 
 class Running(NamedTuple):
-    """What the batches so far say of each group. All but `steps` are `[groups]`."""
+    """What the batches so far say. Sums shrink a little at each batch, so that old ones are forgotten."""
 
-    steps: jax.Array
-    frequency: jax.Array
-    """The group's weight in an average batch."""
+    rate: jax.Array
+    """How far λ last moved towards the newest gradient: `1/(batches + 1)`, down to a floor."""
+    batches: jax.Array
+    exposure: jax.Array
+    """`[groups]`: the sum of each group's weight over the `batches`. It is 0 until the group is seen."""
     weight: jax.Array
-    """The weight behind `mean`, less what has been forgotten. It is 0 until the group is seen."""
+    """`[groups]`: the weight behind `mean`, which is forgotten faster."""
     mean: jax.Array
 
+    @property
+    def is_seen(self) -> jax.Array:
+        return self.exposure > 0
 
-def checked_batch(
-    losses: jax.Array,
-    group_ids: ArrayLike,
-    num_groups: int,
-    weights: ArrayLike | None,
-    mask: ArrayLike | None,
-    axis_name: AxisName,
-) -> Batch:
-    """A batch whose ids must be in range or −1. Where they are traced, every device learns of a bad one."""
-    if losses.ndim == 2:
-        (losses,), weights = sequences_as_rows([losses], group_ids, weights, mask)
-        mask = None if mask is None else as_checkable(mask, "mask").any(1)
-    require_shape(losses, ("rows",), "losses")
-    if weights is not None:
-        require_shape(weights, losses.shape, "weights")
-    group_ids, _, is_valid = checked_groups(group_ids, num_groups, mask, len(losses))
-    if axis_name is not None:
-        is_valid = jax.lax.psum(jnp.int32(~is_valid), axis_name) == 0
-    return Batch(losses, group_ids, weights, is_valid)
+
+class BatchSums(NamedTuple):
+    by_group: list[jax.Array]
+    """Each group's weight, its weighted sum, and if asked for that of the squares about its running mean."""
+    overall: jax.Array
+    """The same for all groups together, without a gradient."""
+
+    @property
+    def is_sound(self) -> jax.Array:
+        return jnp.isfinite(sum(self.overall))
+
+    @property
+    def counts(self) -> jax.Array:
+        """A bad batch leaves the state as it was, as one of padding does, so that training can skip it."""
+        return self.is_sound & (self.overall[0] > 0)
 
 
 def check_memory(memory: Any) -> Any:
@@ -71,64 +65,96 @@ def check_memory(memory: Any) -> Any:
 
 def start_running(num_groups: int) -> Running:
     # Each leaf has its own buffer, so that a step may donate the state.
-    return Running(jnp.zeros((), jnp.int32), *(jnp.zeros(num_groups, float) for _ in range(3)))
+    return Running(jnp.ones(()), jnp.zeros(()), *(jnp.zeros(num_groups) for _ in range(3)))
 
 
-def weighted_sums(
-    terms: Callable[[jax.Array, jax.Array], list[jax.Array]],
-    batch: Batch,
+def sum_batch(
     running: Running,
+    losses: jax.Array,
+    group_ids: ArrayLike,
+    weights: ArrayLike | None,
+    mask: ArrayLike | None,
     axis_name: AxisName,
-) -> list[jax.Array]:
-    """Each group's weight in the batch, then its weighted sum of each of `terms(values, ids)`, over all devices."""
+    *,
+    with_squares: bool = False,
+) -> BatchSums:
+    """The sums over the rows of all devices, in the state's precision."""
     num_groups = len(running.mean)
+    losses, weights, mask = checked_rows(losses, group_ids, weights, mask)
+    group_ids, is_padding, _ = checked_groups(group_ids, num_groups, mask, len(losses))
 
-    def of_own_rows(axes: tuple, values: jax.Array, ids: jax.Array, weights: Any) -> list[jax.Array]:
-        values, w = counted_rows(values, ids, weights, num_groups)
-        columns = [w, *(w * term for term in terms(values, ids))]
+    def of_own_rows(
+        axes: tuple, center: jax.Array, values: jax.Array, ids: jax.Array, weights: Any, is_padding: Any
+    ) -> list:
+        # A traced id out of range spoils the first group's sum, which every device then sees.
+        is_stray = ~is_padding & ((ids < 0) | (ids >= num_groups))
+        ids = jnp.where(is_stray, 0, ids)
+        values, w = counted_rows(jnp.where(is_stray, jnp.nan, values), ids, weights, num_groups)
+        columns = [w, w * values]
+        if with_squares:
+            columns.append(w * (values - look_up(center, ids)) ** 2)
         return jax.lax.psum(batch_sums(columns, ids, num_groups, False), axes)
 
-    weights = None if batch.weights is None else as_float(batch.weights)
-    values, weights = jax.tree.map(lambda x: x.astype(running.mean.dtype), (batch.values, weights))
-    return over_shards(of_own_rows, axis_name, values, jnp.asarray(batch.group_ids), weights)
+    losses = losses.astype(running.mean.dtype)
+    if weights is not None:
+        weights = as_float(weights).astype(running.mean.dtype)
+    center = jax.lax.stop_gradient(running.mean)
+    by_group = over_shards(
+        of_own_rows, axis_name, center, losses, jnp.asarray(group_ids), weights, is_padding
+    )
+    return BatchSums(by_group, jnp.stack(jax.lax.stop_gradient(by_group)).sum(1))
 
 
-def advance(running: Running, weight: jax.Array, total: jax.Array, memory: Any) -> Running:
-    """Add a batch in which each group has this weight and this sum. The result has no gradient."""
-    weight, total = jax.lax.stop_gradient((weight, total))
-    (memory,) = like(weight, memory)
-    steps = running.steps + (running.steps < np.iinfo(np.int32).max).astype(jnp.int32)
-    # The sum of (1 − 1/span)^k over the steps so far, which makes the frequency a mean from the first batch on.
-    span = _SLOWER * memory
-    batches = -span * jnp.expm1(steps.astype(weight.dtype) * jnp.log1p(-1 / span))
-    frequency = running.frequency + (weight - running.frequency) / batches
+def advance(running: Running, sums: BatchSums, memory: Any) -> Running:
+    """Add a batch. The result has no gradient."""
+    weight, total = jax.lax.stop_gradient(sums.by_group[:2])
+    fast, slow = like(weight, 1 / memory, 1 / (_SLOWER * memory))
+    exposure = _shrunk(running.exposure, slow) + weight
 
-    # The floor keeps a long absence from underflowing into "never seen".
-    kept = jnp.maximum((1 - 1 / memory) * running.weight, jnp.finfo(weight.dtype).tiny ** 0.5)
-    held = jnp.where(running.weight > 0, kept, 0) + weight
-    mean = running.mean + safe_divide(total - weight * running.mean, held)
-    mean_of_all = safe_divide(jnp.sum(held * mean), held.sum())
-    return Running(steps, frequency, held, jnp.where(held == 0, mean_of_all, mean))
+    # Until a group is seen it follows all rows, and then it starts afresh.
+    is_seen = exposure > 0
+    weight = jnp.where(is_seen, weight, sums.overall[0])
+    total = jnp.where(is_seen, total, sums.overall[1])
+    held = jnp.where(is_seen == running.is_seen, _shrunk(running.weight, fast), 0) + weight
+    following = Running(
+        rate=jnp.maximum(running.rate / (1 + running.rate), slow),
+        batches=(1 - slow) * running.batches + 1,
+        exposure=exposure,
+        weight=held,
+        mean=running.mean + (total - weight * running.mean) / held,
+    )
+    counts = sums.counts
+    return Running(*(jnp.where(counts, new, old) for new, old in zip(following, running, strict=True)))
 
 
-def averaged(gradient: jax.Array, newest: jax.Array, running: Running, memory: Any) -> jax.Array:
+def _shrunk(weight: jax.Array, share: jax.Array) -> jax.Array:
+    return jnp.maximum((1 - share) * weight, jnp.minimum(weight, _LEAST_WEIGHT))
+
+
+def averaged(gradient: jax.Array, newest: jax.Array, running: Running, sums: BatchSums) -> jax.Array:
     """λ, moved towards the newest gradient: a plain mean at first, and later one that forgets."""
-    steps, memory = like(gradient, running.steps, memory)
-    return gradient + (newest - gradient) / jnp.minimum(steps + 1, _SLOWER * memory)
+    moved = gradient + running.rate * (newest - gradient)
+    return jax.lax.stop_gradient(jnp.where(sums.counts & jnp.isfinite(newest), moved, gradient))
 
 
-def finish(
-    value: jax.Array, terms: jax.Array, weight: jax.Array, is_valid: Any, old: State, new: State
-) -> tuple[jax.Array, State]:
-    """`value` with the gradient of `Σ terms`, and the state to go on with.
+def with_gradient(
+    value: jax.Array, terms: jax.Array, gradient: jax.Array, running: Running, is_valid: Any
+) -> jax.Array:
+    """`value` with the gradient of `Σ λ·terms/frequency`, or NaN for both.
 
-    A bad batch gives NaN for both, but leaves the state as it was, as a batch of padding does. So a loop that
-    skips such a step, as `optax.apply_if_finite` does, can carry on.
+    λ is from before this batch, and a group's frequency is its weight in an average batch, not in this one. So the
+    batch's noise decides neither, and the estimate is unbiased.
     """
-    surrogate = terms.sum()
-    is_sound = is_valid & jnp.isfinite(value + jax.lax.stop_gradient(surrogate))
-    advances = is_sound & (weight > 0).any()
-    state = jax.tree.map(lambda after, before: jnp.where(advances, after, before), new, old)
-    spoilt = jnp.where(is_sound, 1, jnp.nan).astype(value.dtype)
-    value = jax.lax.stop_gradient(value) + (surrogate - jax.lax.stop_gradient(surrogate))
-    return spoilt * value, jax.lax.stop_gradient(state)
+    slopes = safe_divide(gradient * running.batches, running.exposure)
+    spoilt = jnp.where(is_valid & ~jnp.isnan(value), 1, jnp.nan).astype(value.dtype)
+    return _with_slopes(*jax.lax.stop_gradient((spoilt * value, spoilt * slopes)), terms)
+
+
+@jax.custom_jvp
+def _with_slopes(value: jax.Array, slopes: jax.Array, terms: jax.Array) -> jax.Array:
+    return value
+
+
+@_with_slopes.defjvp
+def _with_slopes_jvp(primals: tuple, tangents: tuple) -> tuple[jax.Array, jax.Array]:
+    return _with_slopes(*primals), jnp.sum(primals[1] * tangents[2])
