@@ -1,78 +1,163 @@
-"""Train a personalized model on Adult under a no-harm penalty and under egalitarian malfare; audit it; blend it.
+"""Train an Equinox network on Adult in minibatches, with the tracked objectives; audit it; blend it.
 
-Run `python examples/training_loop.py`. The held-out rows choose the blend's shares, which its guarantee allows for,
-and never a setting of the training.
+Run `pip install equinox`, then `python examples/training_loop.py`. Each batch is split over all of JAX's devices.
+The held-out rows choose the blend's shares, which its guarantee allows for, and never a setting of the training.
 """
 
 from collections.abc import Callable
+from typing import Any, NamedTuple
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
-from jax.typing import ArrayLike
+from jax.sharding import PartitionSpec
 
 import jbop
-from jbop.datasets import MLP, Dataset, with_groups
+from jbop.datasets import Dataset, Split, with_groups
 
-STEPS = 300
-
-Objective = Callable[[jax.Array], jax.Array]
-Rows = tuple[np.ndarray, np.ndarray, np.ndarray, dict[str, np.ndarray]]
-"""The outcomes, the generic and the personalized probabilities, and the groups."""
+GROUPS = 10
+BATCH = 64
+EPOCHS = 12
 
 
-def log_losses(model: MLP, x: ArrayLike, y: ArrayLike) -> jax.Array:
-    return optax.sigmoid_binary_cross_entropy(model(x), y)
+class Network(eqx.Module):
+    hidden: eqx.nn.Linear
+    output: eqx.nn.Linear
+
+    def __init__(self, features: int, key: jax.Array) -> None:
+        first, second = jax.random.split(key)
+        self.hidden = eqx.nn.Linear(features, 16, key=first)
+        self.output = eqx.nn.Linear(16, "scalar", key=second)
+
+    def __call__(self, x: jax.Array) -> jax.Array:
+        """The logits of `[rows, features]`. A generic network reads only the columns before the group's."""
+        return jax.vmap(lambda row: self.output(jnp.tanh(self.hidden(row))))(x[:, : self.hidden.in_features])
 
 
-def train(objective: Objective, x: np.ndarray, y: np.ndarray) -> MLP:
-    """Minimise `objective(per-row losses)` for a linear model. A minibatch would hardly see the small groups."""
-    optimizer = optax.adam(optax.cosine_decay_schedule(0.1, STEPS))
+class Batch(NamedTuple):
+    x: Any
+    y: Any
+    group_ids: Any
+
+
+class Objective(NamedTuple):
+    """`update(state, losses, batch)` gives the loss to differentiate and the next state."""
+
+    update: Callable[[Any, jax.Array, Batch], tuple[jax.Array, Any]]
+    state: Any
+
+
+MEAN_LOSS = Objective(lambda state, losses, batch: (losses.mean(), state), None)
+
+
+def no_harm(generic: Network, group_sizes: np.ndarray) -> Objective:
+    penalty = jbop.stats.tracked_no_harm(group_sizes, temperature=0.002, standard_errors=2.0)
+
+    def update(state: Any, losses: jax.Array, batch: Batch) -> tuple[jax.Array, Any]:
+        value, state = penalty.update(state, log_losses(generic, batch), losses, batch.group_ids)
+        return losses.mean() + value, state
+
+    return Objective(update, penalty.init())
+
+
+def egalitarian() -> Objective:
+    malfare = jbop.fair.tracked_malfare(jbop.fair.egalitarian(), GROUPS)
+    return Objective(
+        lambda state, losses, batch: malfare.update(state, losses, batch.group_ids), malfare.init()
+    )
+
+
+def log_losses(model: Network, batch: Batch) -> jax.Array:
+    return optax.sigmoid_binary_cross_entropy(model(batch.x), batch.y)
+
+
+def in_batches(split: Split, order: np.ndarray) -> Batch:
+    """These rows as `[batches, BATCH, …]`, with each batch split over the devices. The position −1 is padding."""
+    ids = split.group_ids
+    order = order.reshape(-1, BATCH)
+    batches = Batch(
+        with_groups(split.x, ids, GROUPS)[order], split.y[order], np.where(order < 0, -1, ids[order])
+    )
+    return jax.device_put(batches, PartitionSpec(None, "data"))
+
+
+def train(objective: Objective, features: int, split: Split, epochs: int) -> Network:
+    steps_per_epoch = len(split.y) // BATCH
+    optimizer = optax.adam(optax.cosine_decay_schedule(0.01, epochs * steps_per_epoch))
+
+    def step(carry: tuple, batch: Batch) -> tuple[tuple, None]:
+        model, optimizer_state, state = carry
+
+        def total(model: Network) -> tuple[jax.Array, Any]:
+            loss, following = objective.update(state, log_losses(model, batch), batch)
+            return loss + 1e-3 * optax.tree.norm(model, squared=True), following
+
+        gradient, state = jax.grad(total, has_aux=True)(model)
+        updates, optimizer_state = optimizer.update(gradient, optimizer_state)
+        return (eqx.apply_updates(model, updates), optimizer_state, state), None
 
     @jax.jit
-    def step(model: MLP, state: optax.OptState, x: jax.Array, y: jax.Array) -> tuple[MLP, optax.OptState]:
-        gradient = jax.grad(lambda model: objective(log_losses(model, x, y)))(model)
-        updates, state = optimizer.update(gradient, state)
-        return optax.apply_updates(model, updates), state
+    def epoch(carry: tuple, batches: Batch) -> tuple:
+        return jax.lax.scan(step, carry, batches)[0]
 
-    model = MLP.init(jax.random.key(0), x.shape[1])
-    state, rows = optimizer.init(model), jax.device_put((x, y))
-    for _ in range(STEPS):
-        model, state = step(model, state, *rows)
-    return model
-
-
-def objectives(generic_loss: jax.Array, group_ids: np.ndarray, num_groups: int) -> dict[str, Objective]:
-    def no_harm(losses: jax.Array) -> jax.Array:
-        return losses.mean() + jbop.stats.no_harm_penalty(
-            generic_loss, losses, group_ids, num_groups, temperature=0.002, standard_errors=2.0
-        )
-
-    def egalitarian(losses: jax.Array) -> jax.Array:
-        return jbop.fair.malfare_objective(jbop.fair.egalitarian(), losses, group_ids, num_groups)
-
-    return {"mean loss": jnp.mean, "no-harm penalty": no_harm, "egalitarian": egalitarian}
+    model = Network(features, jax.random.key(0))
+    carry = jax.device_put((model, optimizer.init(model), objective.state), PartitionSpec())
+    rng = np.random.default_rng(0)
+    for _ in range(epochs):
+        carry = epoch(carry, in_batches(split, rng.permutation(len(split.y))[: steps_per_epoch * BATCH]))
+    return carry[0]
 
 
-def predictions(data: Dataset) -> dict[str, dict[str, Rows]]:
-    """Each objective's predictions for the training rows, which flatter it, and for the held-out rows."""
-    group_ids = data.train.group_ids
-    num_groups = int(group_ids.max()) + 1
-    generic = train(jnp.mean, data.train.x, data.train.y)
-    generic_loss = log_losses(generic, data.train.x, data.train.y)
-    splits = {"training": data.train, "held-out": data.test}
-    inputs = {rows: with_groups(split.x, split.group_ids, num_groups) for rows, split in splits.items()}
-    found: dict[str, dict[str, Rows]] = {rows: {} for rows in splits}
-    for name, objective in objectives(generic_loss, group_ids, num_groups).items():
-        personalized = train(objective, inputs["training"], data.train.y)
-        for rows, split in splits.items():
-            chances = jax.nn.sigmoid(generic(split.x)), jax.nn.sigmoid(personalized(inputs[rows]))
-            found[rows][name] = (split.y, *map(np.asarray, chances), split.groups)
-    return found
+@jax.jit
+def summarize(generic: Network, model: Network, batches: Batch) -> tuple[jbop.stats.Summary, jax.Array]:
+    """The sums that an audit needs, and for the blend both networks' probabilities, `[batches, 2, BATCH]`."""
+
+    def add(summary: jbop.stats.Summary, batch: Batch) -> tuple[jbop.stats.Summary, jax.Array]:
+        logits = generic(batch.x), model(batch.x)
+        more = jbop.stats.summarize(batch.y, *logits, batch.group_ids, GROUPS, loss="log", logits=True)
+        return jbop.stats.merge(summary, more), jax.nn.sigmoid(jnp.stack(logits))
+
+    return jax.lax.scan(add, jbop.stats.empty_summary(GROUPS, loss="log"), batches)
 
 
-def served_by_other_half(rows: Rows) -> np.ndarray:
+class Evaluation(NamedTuple):
+    audit: jbop.Audit
+    rows: tuple[np.ndarray, np.ndarray, np.ndarray, dict[str, np.ndarray]]
+    """The outcomes, the generic and the personalized probabilities, and the groups."""
+
+
+def evaluate(generic: Network, model: Network, split: Split) -> Evaluation:
+    rows = len(split.y)
+    order = np.pad(np.arange(rows), (0, -rows % BATCH), constant_values=-1)
+    summary, chances = summarize(generic, model, in_batches(split, order))
+    _, first_rows = np.unique(split.group_ids, return_index=True)
+    labels = {name: column[first_rows] for name, column in split.groups.items()}
+    chances = np.hstack(np.asarray(chances))[:, :rows]
+    return Evaluation(jbop.audit_summary(summary, labels), (split.y, *chances, split.groups))
+
+
+def run(data: Dataset, epochs: int = EPOCHS) -> dict[str, dict[str, Evaluation]]:
+    """Each objective's network on the training rows, which flatter it, and on the held-out rows."""
+    features = data.train.x.shape[1]
+    with jax.set_mesh(jax.make_mesh((jax.device_count(),), ("data",))):
+        generic = train(MEAN_LOSS, features, data.train, epochs)
+        objectives = {
+            "mean loss": MEAN_LOSS,
+            "no-harm penalty": no_harm(generic, np.bincount(data.train.group_ids)),
+            "egalitarian": egalitarian(),
+        }
+        models = {
+            name: train(each, features + GROUPS, data.train, epochs) for name, each in objectives.items()
+        }
+        return {
+            rows: {name: evaluate(generic, model, split) for name, model in models.items()}
+            for rows, split in {"training": data.train, "held-out": data.test}.items()
+        }
+
+
+def served_by_other_half(rows: tuple) -> np.ndarray:
     """Rows that chose the shares flatter the blend, so each half is served by the blend that the other chose."""
     y, generic, personalized, groups = rows
     half = np.arange(len(y)) % 2
@@ -80,13 +165,12 @@ def served_by_other_half(rows: Rows) -> np.ndarray:
     return np.choose(half, [blend.predict(generic, personalized, groups) for blend in blends])
 
 
-def report_audits(found: dict[str, dict[str, Rows]]) -> None:
+def report_audits(found: dict[str, dict[str, Evaluation]]) -> None:
     print(
         f"{'rows':10}{'objective':17}{'mean loss':11}{'worst loss':12}{'least BoP (95% interval)':30}verdict"
     )
     for split, by_objective in found.items():
-        for name, rows in by_objective.items():
-            audit = jbop.audit(*rows, loss="log")
+        for name, (audit, _) in by_objective.items():
             worst_loss, gamma = max(group.personalized for group in audit.groups), audit.gamma
             least = f"{gamma.estimate:+.4f} ({gamma.low:+.4f}, {gamma.high:+.4f})"
             verdict = audit.verdict if split == "held-out" else "not valid"
@@ -95,9 +179,9 @@ def report_audits(found: dict[str, dict[str, Rows]]) -> None:
             )
 
 
-def report_blends(held_out: dict[str, Rows]) -> None:
+def report_blends(held_out: dict[str, Evaluation]) -> None:
     print(f"{'blend of':17}{'groups gaining':16}{'people':8}{'full BoP':10}{'blend BoP':11}on the other half")
-    for name, rows in held_out.items():
+    for name, (_, rows) in held_out.items():
         y, generic, _, groups = rows
         blend = jbop.safe_blend(*rows, loss="log")
         gaining = sum(group.verdict == "benefits" for group in blend.groups)
@@ -109,7 +193,7 @@ def report_blends(held_out: dict[str, Rows]) -> None:
 
 
 if __name__ == "__main__":
-    found = predictions(jbop.datasets.load_adult())
+    found = run(jbop.datasets.load_adult())
     report_audits(found)
     print()
     report_blends(found["held-out"])

@@ -17,7 +17,15 @@ from jbop._records import record
 from jbop.metrics.costs import GivenCosts
 from jbop.metrics.names import Loss, chosen, configured
 from jbop.stats._blocks import like
-from jbop.stats._summarize import Job, Pair, checked_rows, checked_summary, with_traced, without_traced
+from jbop.stats._summarize import (
+    Job,
+    Pair,
+    checked_rows,
+    checked_summary,
+    costs_as_rows,
+    with_traced,
+    without_traced,
+)
 from jbop.stats.inference.estimates import estimate
 from jbop.stats.inference.evidence import Design
 from jbop.stats.inference.tipping import tipping_losses
@@ -131,6 +139,7 @@ def audit(
     margin: ArrayLike = 0.0,
     loss_range: Pair | None = None,
     weights: ArrayLike | None = None,
+    mask: ArrayLike | None = None,
     mesh: Mesh | None = None,
     axis_name: Hashable | None = None,
 ) -> DeviceAudit:
@@ -141,13 +150,15 @@ def audit(
 
     Args:
         generic_loss: `[rows]` costs of the model without the group attributes.
-        personalized_loss: Those of the model with them.
+        personalized_loss: Those of the model with them. Both may be `[batch, tokens]`: a sequence is then one row, the
+            mean of its tokens, weighted by their number. Never flatten them, since tokens are not independent.
         group_ids: `[rows]` integers from 0. The id −1 is padding, and any other out of range is bad input.
         num_groups: Static under `jit`.
         alpha: The chance of a wrong verdict that is accepted.
         margin: A harm up to this size is tolerated.
         loss_range: `(low, high)` that no cost can ever leave. Without it, groups under 30 rows get no bound.
         weights: `[rows]` sampling weights. A zero leaves its row out.
+        mask: Booleans of the costs' shape, false for padding.
         mesh: Split the rows over these devices, as `sharded_group_moments` does. Rows that are already sharded need
             it only under `jit` on automatic axes, where it keeps them from being gathered.
         axis_name: Inside `shard_map`, the axis or tuple of axes that the rows are split over. Static under `jit`.
@@ -158,8 +169,12 @@ def audit(
     ('all_benefit', 0.383)
     """
     is_valid = check_settings(alpha, margin, loss_range)
-    static, options = without_traced(GivenCosts(loss_range=loss_range))
-    rows = checked_rows(static, None, generic_loss, personalized_loss, group_ids, weights)
+    metric = GivenCosts(loss_range=loss_range)
+    generic, personalized, weights = costs_as_rows(
+        metric, generic_loss, personalized_loss, group_ids, weights, mask
+    )
+    static, options = without_traced(metric)
+    rows = checked_rows(static, None, generic, personalized, group_ids, weights)
     # A range says how large the costs are, which spares the pass their totals.
     job = Job(static, num_groups, False, split_of(rows, mesh), axis_name, keeps_costs=loss_range is None)
     summary = checked_summary(job, options, rows)

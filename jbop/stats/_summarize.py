@@ -24,6 +24,7 @@ from jbop.metrics.names import Loss, chosen, configured
 from jbop.metrics.protocol import Terms, Thresholded
 from jbop.stats._blocks import as_floats, checked_ids, like
 from jbop.stats._reading import checked_columns, read
+from jbop.stats.batches.sequences import sequences_as_rows
 from jbop.stats.rows.mesh import RowSplit, all_rows, over_devices, split_of
 from jbop.stats.rows.slots import RowTerms, slot_totals
 from jbop.stats.summary import Summary
@@ -45,6 +46,7 @@ def summarize(
     logits: bool = False,
     loss_range: Pair | None = None,
     weights: ArrayLike | None = None,
+    mask: ArrayLike | None = None,
     mesh: Mesh | None = None,
     axis_name: Hashable | None = None,
 ) -> Summary:
@@ -52,7 +54,8 @@ def summarize(
 
     The arguments are those of `audit_predictions`. The summary carries its metric, so `threshold` and `loss_range`
     are static here. AUC needs all rows at once, and is refused. A bad row raises an `InputError`; under `jit` it
-    makes the summary NaN, and so every audit that the summary is merged into.
+    makes the summary NaN, and so every audit that the summary is merged into. Costs, given without `y`, may be
+    `[batch, tokens]` with a `mask`, as in `audit`.
 
     >>> from jbop.stats import empty_summary, merge
     >>> batch = summarize([1, 0, 1], [0.4, 0.4, 0.4], [0.9, 0.1, 0.1], [0, 0, -1], 2, metric="recall")
@@ -60,6 +63,14 @@ def summarize(
     [2, 0]
     """
     measured = _mergeable_metric(loss, metric, threshold, loss_range)
+    if y is None:
+        generic, personalized, weights = costs_as_rows(
+            measured, generic, personalized, group_ids, weights, mask
+        )
+    elif mask is not None:
+        raise InputError(
+            "applies only to costs, which are given without y; pad other rows with the id −1", "mask"
+        )
     rows = checked_rows(measured, y, generic, personalized, group_ids, weights, logits)
     job = Job(measured, num_groups, logits, split_of(rows, mesh), axis_name)
     return checked_summary(job, {}, rows)
@@ -124,6 +135,32 @@ def checked_rows(
         weights = as_float(weights)
         chex.assert_equal_shape([flat, weights])
     return checked_ids(group_ids, flat), columns, weights
+
+
+def costs_as_rows(
+    metric: Metric, generic: Any, personalized: Any, group_ids: Any, weights: Any, mask: Any
+) -> tuple[Any, Any, Any]:
+    """Both models' costs and the weights, with one row for each sequence of `[batch, tokens]` costs."""
+    costs = [jnp.asarray(generic), jnp.asarray(personalized)]
+    if mask is None and all(cost.shape[1:] in ((), (1,)) for cost in costs):
+        return costs[0], costs[1], weights
+    if costs[0].shape != costs[1].shape:
+        raise InputError(f"has shape {costs[1].shape}, but generic has {costs[0].shape}", "personalized")
+    costs = [as_float(cost) for cost in costs]
+    loss_range = declared_range(metric)
+    if loss_range is not None:
+        costs = [jnp.where(_is_within(cost, loss_range), cost, jnp.nan) for cost in costs]
+    costs, weights = sequences_as_rows(costs, group_ids, weights, mask)
+    if loss_range is not None:
+        # Rounding can carry the mean of tokens at an end of the range past it.
+        costs = [x + jax.lax.stop_gradient(jnp.clip(x, *like(x, *loss_range)) - x) for x in costs]
+    return costs[0], costs[1], weights
+
+
+def _is_within(cost: jax.Array, loss_range: Any) -> jax.Array:
+    low, high = like(as_float(cost), *loss_range)
+    slack = RANGE_ROUNDING * jnp.maximum(abs(low), abs(high))
+    return (cost >= low - slack) & (cost <= high + slack)
 
 
 def without_traced(metric: Metric) -> tuple[Metric, dict[str, Any]]:
@@ -244,9 +281,7 @@ def _checked_terms(job: Job, options: dict[str, Any], columns: tuple, entry: int
         if cost.shape != (len(columns[1]),):
             raise InputError(f"must return one cost for each row, not shape {cost.shape}", "loss")
         if (loss_range := declared_range(metric)) is not None:
-            low, high = like(as_float(cost), *loss_range)
-            slack = RANGE_ROUNDING * jnp.maximum(abs(low), abs(high))
-            is_valid &= (cost >= low - slack) & (cost <= high + slack)
+            is_valid &= _is_within(cost, loss_range)
     return terms, is_valid
 
 

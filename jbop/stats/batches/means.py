@@ -12,7 +12,6 @@ from jbop.stats._blocks import bounded_ids, checked_ids, look_up
 from jbop.stats._group_moments import group_moments
 from jbop.stats.batches.sequences import sequences_as_rows
 from jbop.stats.batches.sums import AxisName, batch_sums, counted_rows, over_shards
-from jbop.stats.moments import Moments, offset, shifted_sums
 
 # More rows than this on one device are a data set, which `group_moments` sums faster unless a gradient is due.
 _MOST_ROWS_IN_A_BATCH = 1 << 13
@@ -119,13 +118,7 @@ def _in_blocks(
     ids: jax.Array,
     weights: jax.Array | None,
 ) -> BatchMeans:
-    moments = group_moments(values, ids, num_groups, weights=weights)
-    if axes:
-        own = jax.lax.stop_gradient(moments)
-        weight, total = jax.lax.psum((own.weight, own.weight * (own.center + offset(own))), axes)
-        center = total / jnp.where(weight == 0, 1, weight)
-        count, sums = jax.lax.psum((own.count, shifted_sums(moments.sums, center - own.center)), axes)
-        moments = Moments(count, jax.lax.pmax(own.max_weight, axes), center, sums)
+    moments = group_moments(values, ids, num_groups, weights=weights, axis_name=axes or None)
     return BatchMeans(
         moments.weight,
         jnp.where(moments.count > 0, moments.mean, 0),

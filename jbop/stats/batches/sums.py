@@ -8,7 +8,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.custom_derivatives import SymbolicZero
-from jax.sharding import NamedSharding, PartitionSpec
+from jax.sharding import PartitionSpec
+
+from jbop.stats.rows.mesh import on_explicit_axes, split_of
 
 Result = TypeVar("Result")
 AxisName = Hashable | tuple[Hashable, ...] | None
@@ -19,21 +21,19 @@ _IN_BOUNDS: dict[str, Any] = {"mode": "promise_in_bounds", "wrap_negative_indice
 def over_shards(function: Callable[..., Result], axis_name: AxisName, shared: Any, *columns: Any) -> Result:
     """`function(axes, shared, *columns)` of each device's own rows. It must add up its results over the `axes`.
 
-    Those are the caller's `axis_name` and the explicit mesh axes that split the rows. Automatic axes are left
+    Those are the caller's `axis_name` and the mesh axes that split the rows. Under `jit`, automatic axes are left
     to the compiler.
     """
     named = _as_axes(axis_name)
-    shardings = [jax.typeof(column).sharding for column in jax.tree.leaves(columns)]
-    split = next((sharding for sharding in shardings if any(sharding.spec)), None)
+    split = split_of(columns)
     if split is None:
         return function(named, shared, *columns)
-    explicit = _as_axes(split.spec[0])
-    columns = jax.sharding.reshard(columns, NamedSharding(split.mesh, PartitionSpec(explicit)))
+    columns = jax.tree.map(lambda column: on_explicit_axes(jnp.asarray(column), split), columns)
     on_each_device = jax.shard_map(
-        partial(function, named + explicit),
+        partial(function, named + split.axes),
         mesh=split.mesh,
-        axis_names=set(explicit),
-        in_specs=(PartitionSpec(), *[PartitionSpec(explicit)] * len(columns)),
+        axis_names=set(split.axes),
+        in_specs=(PartitionSpec(), *[split.spec] * len(columns)),
         out_specs=PartitionSpec(),
     )
     return on_each_device(shared, *columns)
