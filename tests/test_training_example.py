@@ -10,13 +10,12 @@ from examples import training_loop
 def test_each_objective_improves_what_it_trains_for_and_compiles_its_step_once(caplog, capsys):
     data = jbop.datasets.load_adult()
     with jax.log_compiles(), caplog.at_level(logging.WARNING, "jax"):
-        found = training_loop.predictions(data)
+        found = training_loop.run(data, epochs=4)
     # The generic model and three personalized ones.
-    assert sum(message.startswith("Compiling jit(step)") for message in caplog.messages) == 4
+    assert sum(message.startswith("Compiling jit(epoch)") for message in caplog.messages) == 4
 
     trained, held_out = (
-        {name: jbop.audit(*rows, loss="log") for name, rows in found[split].items()}
-        for split in ("training", "held-out")
+        {name: each.audit for name, each in found[split].items()} for split in ("training", "held-out")
     )
     mean_loss = {name: audit.overall.personalized for name, audit in trained.items()}
     worst_loss = {name: max(group.personalized for group in audit.groups) for name, audit in trained.items()}
@@ -27,6 +26,12 @@ def test_each_objective_improves_what_it_trains_for_and_compiles_its_step_once(c
     assert min(mean_loss, key=mean_loss.get) == "mean loss"
     assert min(worst_loss, key=worst_loss.get) == "egalitarian"
     assert max(least_bound, key=least_bound.get) == "no-harm penalty"
+
+    # The summary of padded, sharded batches gives the audit of the rows.
+    scanned, rows = found["held-out"]["egalitarian"]
+    for ours, theirs in zip(scanned.groups, jbop.audit(*rows, loss="log").groups, strict=True):
+        assert ours.key == theirs.key
+        np.testing.assert_allclose([ours.low, ours.high], [theirs.low, theirs.high], atol=1e-5)
 
     # Nothing is promised of the held-out rows, except that they are reported.
     training_loop.report_audits(found)
