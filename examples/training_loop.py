@@ -83,9 +83,9 @@ def in_batches(split: Split, order: np.ndarray) -> Batch:
     return jax.device_put(batches, PartitionSpec(None, "data"))
 
 
-def train(objective: Objective, features: int, split: Split, epochs: int) -> Network:
+def train(objective: Objective, features: int, split: Split) -> Network:
     steps_per_epoch = len(split.y) // BATCH
-    optimizer = optax.adam(optax.cosine_decay_schedule(0.01, epochs * steps_per_epoch))
+    optimizer = optax.adam(optax.cosine_decay_schedule(0.01, EPOCHS * steps_per_epoch))
 
     def step(carry: tuple, batch: Batch) -> tuple[tuple, None]:
         model, optimizer_state, state = carry
@@ -105,7 +105,7 @@ def train(objective: Objective, features: int, split: Split, epochs: int) -> Net
     model = Network(features, jax.random.key(0))
     carry = jax.device_put((model, optimizer.init(model), objective.state), PartitionSpec())
     rng = np.random.default_rng(0)
-    for _ in range(epochs):
+    for _ in range(EPOCHS):
         carry = epoch(carry, in_batches(split, rng.permutation(len(split.y))[: steps_per_epoch * BATCH]))
     return carry[0]
 
@@ -138,19 +138,17 @@ def evaluate(generic: Network, model: Network, split: Split) -> Evaluation:
     return Evaluation(jbop.audit_summary(summary, labels), (split.y, *chances, split.groups))
 
 
-def run(data: Dataset, epochs: int = EPOCHS) -> dict[str, dict[str, Evaluation]]:
+def run(data: Dataset) -> dict[str, dict[str, Evaluation]]:
     """Each objective's network on the training rows, which flatter it, and on the held-out rows."""
     features = data.train.x.shape[1]
     with jax.set_mesh(jax.make_mesh((jax.device_count(),), ("data",))):
-        generic = train(MEAN_LOSS, features, data.train, epochs)
+        generic = train(MEAN_LOSS, features, data.train)
         objectives = {
             "mean loss": MEAN_LOSS,
             "no-harm penalty": no_harm(generic, np.bincount(data.train.group_ids)),
             "egalitarian": egalitarian(),
         }
-        models = {
-            name: train(each, features + GROUPS, data.train, epochs) for name, each in objectives.items()
-        }
+        models = {name: train(each, features + GROUPS, data.train) for name, each in objectives.items()}
         return {
             rows: {name: evaluate(generic, model, split) for name, model in models.items()}
             for rows, split in {"training": data.train, "held-out": data.test}.items()

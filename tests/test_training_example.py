@@ -10,7 +10,7 @@ from examples import training_loop
 def test_each_objective_improves_what_it_trains_for_and_compiles_its_step_once(caplog, capsys):
     data = jbop.datasets.load_adult()
     with jax.log_compiles(), caplog.at_level(logging.WARNING, "jax"):
-        found = training_loop.run(data, epochs=4)
+        found = training_loop.run(data)
     # The generic model and three personalized ones.
     assert sum(message.startswith("Compiling jit(epoch)") for message in caplog.messages) == 4
 

@@ -276,7 +276,7 @@ def _checked_terms(job: Job, options: dict[str, Any], columns: tuple, entry: int
     if job.is_double and not metric.reads.are_decided:
         columns = (columns[0], *like(precision, *columns[1:]))
     terms = metric.terms(*columns)[entry]
-    is_valid = reduce(operator.and_, (check.holds for check in checks), True)
+    is_valid: Any = reduce(operator.and_, (check.holds for check in checks), True)
     for cost in terms.costs or ():
         if cost.shape != (len(columns[1]),):
             raise InputError(f"must return one cost for each row, not shape {cost.shape}", "loss")
@@ -305,7 +305,7 @@ def _with_placements(job: Job, rows: Rows) -> Rows:
     if not len(ids):
         return rows
     (y, *scores), checks = read(job.metric, columns, job.logits)
-    is_valid = reduce(operator.and_, (check.holds for check in checks))
+    is_valid: Any = reduce(operator.and_, (check.holds for check in checks))
     bounded = jnp.where((ids >= 0) & (ids < job.num_groups), ids, job.num_groups)
     own_weights = (
         None if weights is None else jnp.where((bounded < job.num_groups) & (weights > 0), weights, 0)
