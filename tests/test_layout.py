@@ -10,8 +10,8 @@ PACKAGE = Path(jbop.__file__).parent
 PURE = [
     "_errors",
     "_scalars",
-    "_checks",
     "_numerics",
+    "_checks",
     "_records",
     "_platform",
     "losses",

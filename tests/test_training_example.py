@@ -51,7 +51,10 @@ def test_each_objective_improves_what_it_trains_for_and_compiles_its_step_once(c
 def test_a_half_is_served_by_the_blend_that_the_other_half_chose():
     y = np.arange(400) // 2 % 2
     is_even = np.arange(400) % 2 == 0
-    generic, sure = np.full(400, 0.5), np.linspace(0.7, 0.9, 400)
+    generic = np.full(400, 0.5)
+    sure = np.linspace(0.7, 0.9, 200).repeat(
+        2
+    )  # alike in both halves, so that no row is beyond a blend's limit
     personalized = np.where(y == is_even, sure, 1 - sure)  # right on even rows alone
     served = training_loop.served_by_other_half((y, generic, personalized, {"group": np.zeros(400, int)}))
     assert served.tolist() == np.where(is_even, generic, personalized).tolist()
