@@ -192,6 +192,8 @@ def test_a_blend_leaves_a_group_without_follow_up_alone():
     blend = jbop.Blend.from_dict(jbop.safe_blend(y, OLD, NEW, site, loss="brier").to_dict())
     assert [(group.n, group.share, group.people) for group in blend.groups] == [(300, 0, 0.2), (1200, 1, 0.8)]
     assert "Nobody in 1 group (new)" in str(blend)
+    assert "no figure to test" in str(blend)
+    assert jbop.safe_blend(y, OLD, NEW, site, loss="brier", shared=True).shared.share == 0
     shared = jbop.Blend.from_dict(jbop.safe_blend(y, OLD, NEW, site, loss="brier", shared=True).to_dict())
     assert [(group.share, group.stops) for group in shared.groups] == [(0, True), (0, False)]
     with pytest.raises(jbop.InputError, match="nobody in the group new"):

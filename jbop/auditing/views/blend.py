@@ -49,6 +49,9 @@ def _groups_shown(blend: Blend, most: int) -> list[GroupShare]:
 
 
 def _finding(blend: Blend, group: GroupShare) -> str:
+    # Where outcomes are censored, even a large group may have no figure.
+    if blend.options.horizon is not None and group.full_bop is None and not group.share:
+        return "no figure to test"
     if group.stops and not group.share:
         return "too small to test" if group.verdict == "untested" else "not shown to be safe"
     if blend.shared is not None and group.verdict in ("unchanged", "untested"):

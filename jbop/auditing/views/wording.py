@@ -333,7 +333,7 @@ def _all_rows(audit: Audit, measure: Measure) -> str:
     if only_all_rows_lose(audit):
         return f"A loss is shown for all rows together: {measure.change(overall)}."
     is_repeated = len(audit.groups) == 1 and audit.groups[0].high < 0
-    lacks_group = audit.rows.get("censored") and any(map(is_undefined, audit.groups))
+    lacks_group = audit.rows.get("censored") and any(group.guarantee == "none" for group in audit.groups)
     rows = "all rows that can be counted" if lacks_group else "all rows"
     return "" if is_repeated else f"Over {rows}, {measure.change(overall)}."
 
