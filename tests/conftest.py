@@ -1,10 +1,12 @@
 import os
+from contextlib import ExitStack
 
 import jax
 import jaxlib
 import pytest
 
 from jbop import _platform
+from tests.tracing import traced_anew
 
 # Four virtual devices for the sharding tests, and no silent broadcasting in any test.
 jax.config.update("jax_num_cpu_devices", 4)
@@ -46,7 +48,7 @@ def run_as(monkeypatch):
     def run_as(platform):
         for name in _platform.PLATFORMS:
             monkeypatch.setitem(_platform.PLATFORMS, name, platform)
-        jax.clear_caches()
+        contexts.enter_context(traced_anew())
 
-    yield run_as
-    jax.clear_caches()
+    with ExitStack() as contexts:
+        yield run_as

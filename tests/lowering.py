@@ -9,6 +9,7 @@ import jax.numpy as jnp
 
 from jbop import fair, limits, losses, stats
 from jbop.limits import published
+from tests.tracing import traced_anew
 
 GROUPS = 3
 KEY = jax.random.key(0)
@@ -96,8 +97,8 @@ CALLS = {
 
 def lower(function, *arguments):
     """The export, and the code of every Python function that was called on the way."""
-    jax.clear_caches()  # a function that is already traced would not be called
-    with cProfile.Profile() as profile:
+    # A function that is already traced would not be called.
+    with traced_anew(), cProfile.Profile() as profile:
         exported = jax.export.export(jax.jit(function), platforms=["cuda", "tpu"])(*arguments)
     return exported, {entry.code for entry in profile.getstats()}
 
