@@ -40,7 +40,7 @@ class Kernel:
         weights: jax.Array | None = None,
     ) -> jax.Array:
         """`[groups, columns]`, weighted or not."""
-        table = _side_by_side(columns)
+        table = side_by_side(columns)
         return self.table_sums(table if weights is None else table * weights[:, None], group_ids, num_groups)
 
 
@@ -96,7 +96,7 @@ def _serial_sums(table: jax.Array, group_ids: jax.Array, num_groups: int) -> jax
 
 def _serial_maxima(columns: list[jax.Array], group_ids: jax.Array, num_groups: int) -> jax.Array:
     # Four columns fill a vector register, and two do not.
-    table = _side_by_side(columns * 2 if len(columns) == 2 else columns)
+    table = side_by_side(columns * 2 if len(columns) == 2 else columns)
     # With few groups, one row's maximum would wait for the one before.
     lanes = 8 if num_groups <= _FEW_GROUPS else 1
 
@@ -113,7 +113,7 @@ def _atomic_sums(table: jax.Array, group_ids: jax.Array, num_groups: int) -> jax
 
 def _atomic_maxima(columns: list[jax.Array], group_ids: jax.Array, num_groups: int) -> jax.Array:
     lanes = _atomic_lanes(len(group_ids), num_groups)
-    return _maxima_in_lanes(_side_by_side(columns), group_ids, num_groups, lanes)
+    return _maxima_in_lanes(side_by_side(columns), group_ids, num_groups, lanes)
 
 
 def _product_sums(table: jax.Array, group_ids: jax.Array, num_groups: int) -> jax.Array:
@@ -177,7 +177,7 @@ def _slots(group_ids: jax.Array, num_groups: int, lanes: int) -> jax.Array:
     return (jnp.arange(len(group_ids), dtype=jnp.int32) & (lanes - 1)) * (num_groups + 1) + group_ids
 
 
-def _side_by_side(columns: list[jax.Array]) -> jax.Array:
+def side_by_side(columns: list[jax.Array]) -> jax.Array:
     """`jnp.stack(columns, 1)`, in a form that XLA vectorizes on a CPU: several times as fast."""
     position, table = np.arange(len(columns))[None], columns[0][:, None]
     for index, column in enumerate(columns[1:], 1):

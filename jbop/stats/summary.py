@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import field, replace
-from typing import Any, TypeVar
+from typing import Any, overload
 
 import jax
 import numpy as np
@@ -114,10 +114,11 @@ class Summary:
         )
 
 
-Sums = TypeVar("Sums", Moments, Summary)
-
-
-def merge(a: Sums, b: Sums) -> Sums:
+@overload
+def merge(a: Moments, b: Moments) -> Moments: ...
+@overload
+def merge(a: Summary, b: Summary) -> Summary: ...
+def merge(a: Moments | Summary, b: Moments | Summary) -> Moments | Summary:
     """The `Summary`, or the `Moments`, of the rows of `a` and `b` together. It is associative and commutative.
 
     >>> from jbop.stats import group_moments

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+import jax
 import numpy as np
 
 from jbop._checks import check_count
@@ -89,7 +90,8 @@ class PythonModel(ExplainedModel):
         numbers: dict[Any, float] = {None: np.nan}
 
         def call(points: np.ndarray) -> np.ndarray:
-            output = as_array(self.model(restored(points)), "model")
+            with jax.default_matmul_precision("highest"):  # it may call JAX, whose products round on a GPU
+                output = as_array(self.model(restored(points)), "model")
             if len(output) != len(points) or output.ndim > 2:
                 raise InputError(
                     f"must return [rows] or [rows, classes], but for {len(points):,} rows gave shape {output.shape}",

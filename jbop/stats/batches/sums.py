@@ -10,6 +10,7 @@ import numpy as np
 from jax.custom_derivatives import SymbolicZero
 from jax.sharding import PartitionSpec
 
+from jbop.stats.group_sums import side_by_side
 from jbop.stats.rows.mesh import on_explicit_axes, split_of
 
 Result = TypeVar("Result")
@@ -67,8 +68,8 @@ def batch_sums(
     for twice the columns.
     """
     if not is_compensated:
-        return list(jnp.unstack(_scatter(_side_by_side(columns), group_ids, num_groups), axis=1))
-    table = _side_by_side(columns * 2)
+        return list(jnp.unstack(_scatter(side_by_side(columns), group_ids, num_groups), axis=1))
+    table = side_by_side(columns * 2)
     # A term's first 8 bits add up without rounding, and the rest are too small for theirs to matter.
     leading = jax.lax.reduce_precision(table, jnp.finfo(table.dtype).nexp, 7)
     rest = jnp.where(jnp.isfinite(leading), table - leading, 0)
@@ -100,12 +101,3 @@ def _scatter(rows: jax.Array, group_ids: jax.Array, num_groups: int) -> jax.Arra
     sums = jnp.zeros_like(rows, shape=(lanes * (num_groups + 1), *rows.shape[1:]))
     sums = sums.at[slots].add(rows, **_IN_BOUNDS)
     return sums.reshape(lanes, num_groups + 1, *rows.shape[1:]).sum(0)[:num_groups]
-
-
-def _side_by_side(columns: list[jax.Array]) -> jax.Array:
-    """`jnp.stack(columns, 1)`, in a form that XLA vectorizes on a CPU."""
-    position = np.arange(len(columns))[None]
-    table = columns[0][:, None]
-    for index, column in enumerate(columns[1:], 1):
-        table = jnp.where(position == index, column[:, None], table)
-    return table
