@@ -148,6 +148,7 @@ class NeverFitted:
         ({"x": X.assign(flag=1)}, "same value in every row"),
         ({"y": Y[1:]}, "rows"),
         ({"y": VALUES}, "class labels"),
+        ({"y": jbop.Survival(abs(VALUES), Y, horizon=1)}, "is censored"),
         ({"y": 0 * Y}, "only the class"),
         ({"clusters": X["flag"]}, "number of clusters"),
         ({"weights": -np.ones(ROWS)}, "weights"),

@@ -16,6 +16,7 @@ from jbop.auditing.inputs.groups import GroupingOptions, check_group_sizes
 from jbop.auditing.inputs.labels import Label, Labels, encode_labels, label_order
 from jbop.auditing.inputs.options import check_flag, check_whole
 from jbop.auditing.inputs.scored_rows import MODELS, read_models, score_rows
+from jbop.auditing.inputs.survival import Survival
 from jbop.auditing.jobs.audit import audit_columns
 from jbop.auditing.jobs.estimator._contract import (
     METHODS,
@@ -86,6 +87,12 @@ def audit_estimator(
     check_whole(folds, "folds", 2)
     check_flag(progress, "progress")
     check_estimator(estimator)
+    if isinstance(y, Survival):
+        raise InputError(
+            "is censored, and a fit on the uncensored rows alone would be biased; cross-validate the two models "
+            "yourself, and give their predictions to jbop.audit with out_of_fold=True",
+            "y",
+        )
     classifies = is_classifier(estimator)
     has_threshold = threshold is not None
     given = replace(
