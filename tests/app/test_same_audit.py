@@ -84,6 +84,7 @@ WRITERS = {
 
 
 EVERY_FOLDER = [f"{suffix}-{count}" for suffix in WRITERS for count in (1, 3)]
+UNTYPED_FOLDERS = [folder for folder in EVERY_FOLDER if folder.startswith(("csv", "tsv", "xlsx"))]
 # The words of a refusal, and the flag with which a user who knows the table settles it.
 TWO_CASES = "look like one label spelled two ways", "--spellings keep"  # a and A
 AS_FLOAT = "look like one label spelled two ways", "--spellings merge"  # 2 in one part, and 2.0 in another
@@ -94,12 +95,12 @@ TWO_TYPES = "Give the column one type", None
 REFUSALS = {
     1: {"csv-3": AS_FLOAT, "tsv.gz-3": AS_FLOAT, "jsonl-3": TWO_TYPES},
     2: dict.fromkeys(EVERY_FOLDER, TWO_CASES),
-    7: {folder: A_WORD for folder in EVERY_FOLDER if folder not in ("jsonl-3", "feather-3")},
+    7: dict.fromkeys(UNTYPED_FOLDERS, A_WORD),
     8: {"csv-3": AS_FLOAT, "tsv.gz-3": AS_FLOAT, "feather-3": A_CODE},
     10: {"tsv.gz-3": AS_FLOAT},
     12: {"csv-3": AS_FLOAT, "tsv.gz-3": AS_FLOAT},
     13: dict.fromkeys(EVERY_FOLDER, TWO_CASES),
-    16: {folder: A_WORD for folder in EVERY_FOLDER if folder != "jsonl-3"},
+    16: dict.fromkeys(UNTYPED_FOLDERS, A_WORD),
     17: {"parquet-3": A_CODE},
     21: {"csv-3": AS_FLOAT, "tsv.gz-3": AS_FLOAT, "jsonl-3": TWO_TYPES},
 }

@@ -3,6 +3,7 @@
 import copy
 import json
 import math
+import random
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +11,7 @@ import pytest
 
 import jbop
 from tests.auditing.guard_oracle import added_cluster
-from tests.auditing.tables import assert_same
+from tests.auditing.tables import assert_same, classifiers
 
 STORED = Path(__file__).parents[1] / "stored"
 
@@ -23,7 +24,12 @@ def as_schema_3(stored):
     """An audit of an earlier schema, with the defaults of the fields that it lacks."""
     absent = {"tipping_loss": None}
     groups = [group | absent for group in stored["groups"]]
-    return {"too_small": []} | stored | {"schema": 3, "groups": groups, "overall": stored["overall"] | absent}
+    columns = list(dict.fromkeys(name for group in groups for name in group["key"]))
+    return (
+        {"too_small": [], "columns": columns}
+        | stored
+        | {"schema": 3, "groups": groups, "overall": stored["overall"] | absent}
+    )
 
 
 @pytest.mark.parametrize("name", ["audit-1.json", "audit-1-hidden.json", "audit-2.json"])
@@ -105,6 +111,47 @@ def test_a_stored_blend_opens_whole_and_serves_the_same():
     groups = {"race": ["White", "White", "Other", "new"], "age": [29.9, 30, 30, 30]}
     assert blend.predict([0.0] * 4, [1.0] * 4, groups).tolist() == [1, 0.75, 0, 0]
     assert "Make it again" in str(blend)
+
+
+def shuffled(data, rng):
+    """With each object's keys in an order of its own."""
+    if isinstance(data, dict):
+        return {name: shuffled(data[name], rng) for name in rng.sample(list(data), len(data))}
+    return [shuffled(each, rng) for each in data] if isinstance(data, list) else data
+
+
+@pytest.mark.parametrize("depth", [None, 2])
+def test_results_open_with_their_keys_in_any_order(depth):
+    y, generic, personalized, groups = classifiers(600)
+    groups = groups | {"age": np.arange(600) % 70}
+    rows = y, generic, personalized, groups
+    options = {"bins": {"age": [2]}, "depth": depth}
+    candidates = {"new": personalized, "flipped": 1 - personalized}
+    results = [
+        jbop.audit(*rows, loss="zero_one", min_rows=5, **options),
+        jbop.gate(y, generic, candidates, groups, metrics=["recall", "accuracy"], **options),
+        jbop.Monitor(loss="zero_one", num_groups=30, **options).update(*rows),
+    ]
+    partial = jbop.partial_audit([rows], loss="zero_one", **options)
+    for seed in range(5):
+        rng = random.Random(seed)
+        for result in results:
+            loaded = type(result).from_dict(shuffled(result.to_dict(), rng))
+            assert (loaded.to_dict(), str(loaded)) == (result.to_dict(), str(result))
+            assert loaded.to_csv() == result.to_csv()
+        loaded = jbop.PartialAudit.from_json(json.dumps(shuffled(json.loads(partial.to_json()), rng)))
+        assert str(loaded.audit()) == str(partial.audit())
+
+
+@pytest.mark.parametrize("name", ["audit-1.json", "audit-2.json", "gate-1.json", "monitor-1.json"])
+def test_released_formats_open_with_their_keys_in_any_order(name):
+    kind = getattr(jbop, name.partition("-")[0].capitalize())
+    found, expected = (
+        kind.from_dict(data).to_frame() for data in (shuffled(load(name), random.Random(0)), load(name))
+    )
+    assert sorted(map(repr, found[expected.columns].values.tolist())) == sorted(
+        map(repr, expected.values.tolist())
+    )
 
 
 def edits(data, path=()):

@@ -1,6 +1,8 @@
 """Find each group's safe share of the personalized model, for a model to ship."""
 
 from argparse import ArgumentParser, Namespace
+from dataclasses import replace
+from typing import Any
 
 from jbop.app import _flags
 from jbop.app._results import add_output_flags, check_outputs, deliver
@@ -45,6 +47,7 @@ def run(args: Namespace) -> int:
     check_outputs(args, [part.path for part in parts])
     with open_chunks(parts, roles, args, BLEND) as (chunks, keywords):
         blend = safe_blend(**chunks.whole(), **keywords)
+    blend = _with_reading(blend, chunks.table.marks_among_groups(), args.spellings)
 
     def page() -> str:
         input_hash, source = f"SHA-256 {sha256(parts)}", describe_source(parts, roles, args)
@@ -52,3 +55,11 @@ def run(args: Namespace) -> int:
 
     deliver(blend, args, page)
     return 0
+
+
+def _with_reading(blend: Any, marks: list[str], spellings: str | None) -> Any:
+    """The rows that a blend serves do not pass through the reader, so it must know what that did to their labels."""
+    from msgspec import structs
+
+    merged = spellings if spellings == "merge" else None
+    return replace(blend, options=structs.replace(blend.options, na=marks or None, spellings=merged))

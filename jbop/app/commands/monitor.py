@@ -53,7 +53,7 @@ def run(args: Namespace) -> int:
         check_outputs(args, [args.state])
         monitor = Monitor.load(args.state)
     deliver(monitor, args, lambda: monitor.to_html(title=args.title))
-    if monitor.alarms:
+    if monitor.alarms or monitor.unwatched:
         tell(monitor.summary)
     return int(bool(monitor.alarms))
 
@@ -71,8 +71,9 @@ def _updated(args: Namespace) -> Any:
     with open_chunks(parts, roles, args, _OPTIONS) as (chunks, keywords):
         fresh = Monitor(**keywords)
         rows = chunks.whole()
-        # The operating system frees the lock however the process ends.
-        with FileLock(f"{args.state.resolve()}.lock"):
+        # The operating system frees the lock however the process ends. Its file is empty and stays, so it is
+        # open to every user who can reach the folder.
+        with FileLock(f"{args.state.resolve()}.lock", mode=0o666):
             monitor = Monitor.load(args.state) if args.state.exists() else fresh
             for name in monitor.settings | fresh.settings:
                 started, asked = monitor.settings.get(name), fresh.settings.get(name)
@@ -81,9 +82,6 @@ def _updated(args: Namespace) -> Any:
                         f"{args.state} was started with {name} {started!r}, not {asked!r}; "
                         "keep the flags as they were, or start another --state on new rows"
                     )
-            label = (
-                args.batch or f"batch {len(monitor.to_dict()['batches']) + 1} ({Path(args.files[0]).name})"
-            )
-            monitor = monitor.update(**rows, label=label)
+            monitor = monitor.update(**rows, label=args.batch or None, source=Path(args.files[0]).name)
             write_uninterrupted(args.state, json.dumps(monitor.to_dict(), allow_nan=False))
     return monitor

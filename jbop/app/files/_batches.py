@@ -30,12 +30,13 @@ _NULL_FOLDERS = ("NULL", "null", "NaN", "nan", "<NA>", r"\N")
 
 
 class Batch(NamedTuple):
-    """Rows of one part, from its row `start`."""
+    """Rows of one part, from its row `start`. The file types the columns `texts` as text."""
 
     columns: dict[str, pa.Array]
     reader: PartReader
     start: int
     share_read: float
+    texts: set[str]
 
 
 def read_batches(parts: Sequence[Part], options: ReadOptions, names: list, labels: list) -> Generator:
@@ -56,7 +57,8 @@ def read_batches(parts: Sequence[Part], options: ReadOptions, names: list, label
             for table in _joined(reader):
                 columns = {k: pa.repeat(None if v in nulls else v, len(table)) for k, v in given.items()}
                 columns |= {name: _whole(table[name]) for name in table.column_names}
-                yield Batch(columns, reader, start, (index + reader.share_read) / len(parts))
+                texts = {column.name for column in table.schema if reader.is_typed_text(column)}
+                yield Batch(columns, reader, start, (index + reader.share_read) / len(parts), texts)
                 start += len(table)
 
 

@@ -16,6 +16,7 @@ _DECODER = msgspec.json.Decoder(dict[str, Any])
 
 class JsonLinesReader(TextReader):
     def __iter__(self) -> Iterator[pa.RecordBatch]:
+        self._with_numbers = set[str]()
         for records in filter(None, self.records()):
             keys, columns = sorted(set().union(*records)), {}
             for name in self.names:
@@ -28,6 +29,9 @@ class JsonLinesReader(TextReader):
                 if alike or name not in self.optional:
                     columns[name] = self._column(name, cells)
             yield pa.record_batch(columns)
+
+    def is_typed_text(self, column: pa.Field) -> bool:
+        return super().is_typed_text(column) and column.name not in self._with_numbers
 
     def row_lines(self) -> Iterator[int]:
         lines = (line for block in self.blocks() for line in block.split("\n")[:-1])
@@ -52,6 +56,7 @@ class JsonLinesReader(TextReader):
         if len(kinds) < 2 and not (float in kinds and name in self.labels):
             with suppress(OverflowError):
                 return pa.array(cells)
+        self._with_numbers.add(name)
         return pa.array([cell if cell is None or type(cell) is str else json.dumps(cell) for cell in cells])
 
 

@@ -1,6 +1,5 @@
 """From cells to the labels of groups and classes, and to ids."""
 
-import unicodedata
 from dataclasses import replace
 
 import pyarrow as pa
@@ -10,6 +9,7 @@ from jbop._errors import InputError
 from jbop.app.files._numbers import plain, tidy
 from jbop.app.files._reader import ReadOptions, shown
 from jbop.auditing.inputs.groups import MAX_GROUPS, check_group_count
+from jbop.auditing.inputs.identity import trimmed
 from jbop.auditing.inputs.ids import encode_ids
 from jbop.auditing.inputs.labels import Label, Labels, encode_labels, spelling
 from jbop.auditing.inputs.marks import MISSING_CODES, MISSING_LABELS, MISSING_NUMBERS, is_word, value_of
@@ -25,9 +25,9 @@ class LabelReader:
         self._label_of_cell, self._first_spelling = dict[Label, Label]({None: None}), dict[str, Label]()
         self._has_words, self._missing_code = False, ""
 
-    def read(self, cells: pa.Array) -> Labels:
-        coded = cells if pa.types.is_dictionary(cells.type) else plain(cells).dictionary_encode()
-        if len(levels := plain(coded.dictionary)) > MAX_GROUPS:  # before they become Python objects
+    def read(self, cells: pa.Array, is_typed_text: bool = False) -> Labels:
+        coded = cells if pa.types.is_dictionary(cells.type) else _plain_or_times(cells).dictionary_encode()
+        if len(levels := _plain_or_times(coded.dictionary)) > MAX_GROUPS:  # before they become Python objects
             check_group_count(pc.count_distinct(coded.indices).as_py())
         if levels.type == pa.float32():  # so that 0.1 is the 0.1 of a part in float64
             levels = levels.cast(pa.string()).cast(pa.float64())
@@ -37,7 +37,7 @@ class LabelReader:
             new = [cell for cell in written.used() if cell not in self._label_of_cell]
             for cell in sorted(new, key=lambda cell: str(cell).strip() in MISSING_CODES):
                 try:
-                    self._label_of_cell[cell] = self._label(cell)
+                    self._label_of_cell[cell] = self._label(cell, is_typed_text)
                 except InputError as error:
                     raise InputError(error.cause, row=written.first_row_of({cell})) from None
         labels = written.relabelled(lambda cell: self._label_of_cell.get(cell, cell))
@@ -53,8 +53,13 @@ class LabelReader:
             return ids.relabelled(lambda label: None if value_of(label) in self._missing_values else label)
         return ids
 
-    def _label(self, cell: Label) -> Label:
-        label = unicodedata.normalize("NFC", cell.strip()) if isinstance(cell, str) else cell
+    def marks_met(self) -> set[str]:
+        """The text that was read as missing, other than blanks."""
+        cells = (cell for cell, label in self._label_of_cell.items() if label is None)
+        return {trimmed(cell) for cell in cells if isinstance(cell, str)} - {""}
+
+    def _label(self, cell: Label, is_typed_text: bool) -> Label:
+        label = trimmed(cell) if isinstance(cell, str) else cell
         if str(label) in self._marks or value_of(label) in self._missing_values:
             return None
         if self._has_usual_marks and label in MISSING_CODES and not self._has_words:
@@ -71,5 +76,14 @@ class LabelReader:
             raise InputError(f"{shown(label)} is also stored as {shown(first)}. Give the column one type")
         if self._spellings == "merge":
             return first
+        if is_typed_text and value_of(label) is not None and value_of(first) is not None:
+            return label  # Only without types can 250.0 be how another part wrote 250.
         advice = "Pass --spellings merge to count them as one, or --spellings keep to count them as two"
         raise InputError(f"{shown(label)} and {shown(first)} look like one label spelled two ways. {advice}")
+
+
+def _plain_or_times(cells: pa.Array) -> pa.Array:
+    """Times keep their type, so that they get the labels that the library gives them."""
+    return (
+        cells if pa.types.is_temporal(cells.type) and not pa.types.is_duration(cells.type) else plain(cells)
+    )

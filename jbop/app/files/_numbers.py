@@ -1,7 +1,7 @@
 """From cells to numbers: padding, marks for a missing value, decimal commas, and classes that are not numbers."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 
 import numpy as np
@@ -17,6 +17,10 @@ _NUMBER_LIKE = r"(?i)^([+−-]?[\d.,]*\d\.?(e[+-]?\d+)?|true|false)$"
 _COULD_BE_THOUSANDS = r"^\s*[+−-]?[1-9]\d{0,2}[.,]\d{3}\s*$"
 _THOUSANDS = r"^\s*[+−-]?[1-9]\d{0,2}(\.\d{3})+\s*$"
 _CODE = r"^\s*(0\d+|-?\d{16,})\s*$"  # as numbers, these would run together with others
+_PLAIN_CLASS = r"(?i)^(0|-?[1-9]\d*|true|false)$"  # text that shares its number with no other
+_BINARY_CLASS = r"(?i)^(0|-?1|true|false)$"
+_FRACTION_OVER_1 = r"^0*[1-9]\d*[.,]\d*[1-9]"
+_TEXT_CLASSES = ". If it is the name of a class, pass --text-classes"
 _TICKS_A_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 
 
@@ -68,7 +72,7 @@ class NumberReader:
 
     def read(self, cells: pa.Array, *, are_classes: bool = False) -> np.ndarray:
         """`[rows]` numbers, NaN where missing."""
-        advice = ". If it is the name of a class, pass --text-classes" * are_classes
+        advice = _TEXT_CLASSES if are_classes else ""
         if are_classes and _has_codes(cells):
             row = pc.index(pc.match_substring_regex(cells.cast(pa.string()), _CODE), True).as_py()
             raise InputError(f"{shown(cells[row].as_py())} is a code among numbers{advice}", row=row)
@@ -78,17 +82,33 @@ class NumberReader:
             marks = np.array(self._missing_values, values.dtype if values.dtype.kind == "f" else float)
         return np.where(np.isin(values, marks), np.nan, values) if marks.size else values
 
-    def columns_of_names(self, columns: Mapping[str, pa.Array]) -> set[str]:
-        """Which of the outcome and then each model hold names. A few words among numbers are bad cells."""
+    def check_plain(self, classes: pa.Array) -> None:
+        """For typed text that is read as numbers, which must not make one class of two."""
+        if odd := [x for x in self._written(classes.unique()).to_pylist() if not re.match(_PLAIN_CLASS, x)]:
+            row = pc.index(pc.utf8_trim_whitespace(classes), odd[0]).as_py()
+            fault = "is not a number" if value_of(odd[0]) is None else "is a code among numbers"
+            raise InputError(f"{shown(odd[0])} {fault}{_TEXT_CLASSES}", row=row)
+
+    def columns_of_names(self, columns: Mapping[str, pa.Array], texts: Collection[str]) -> set[str]:
+        """Which of the outcome and then each model hold names. A few words among numbers are bad cells.
+
+        The file types the columns `texts` as text.
+        """
         (label, y), *models = columns.items()
         is_declared = self._options.text_classes and (is_text(y) or models)
+        if label in texts:
+            # Where it loses nothing, "0" and "1" are numbers, so that 1 is the positive class without a flag.
+            as_numbers = _BINARY_CLASS if any(name in texts for name, _ in models) else _PLAIN_CLASS
+            levels = self._written(y.unique())
+            is_declared = is_declared or count_matches(levels, as_numbers) < len(levels)
         if not (is_declared or self._are_words(y) or any(map(_has_codes, columns.values()))):
             return set()
         names, has_positive = {label}, self._options.positive is not None
         for name, cells in ((name, self._written(cells)) for name, cells in models):
             are_labels = 2 * pc.is_in(cells, self._written(y)).true_count >= len(cells) > 0
             may_be_probabilities = has_positive or count_matches(cells, r"[.,]\d*[1-9]")
-            if are_labels or self._are_words(cells) or _has_codes(cells) or not may_be_probabilities:
+            are_codes = _has_codes(cells) or (name in texts and count_matches(cells, _FRACTION_OVER_1))
+            if are_labels or self._are_words(cells) or are_codes or not may_be_probabilities:
                 names.add(name)
         return names
 

@@ -52,7 +52,8 @@ def find_parts(sources: Sequence[str]) -> list[Part]:
     """Every file that the names, folders and patterns lead to, once each, in the order of their paths."""
     named = [name for name in sources if not _BESIDE_PARTS.search(Path(name).as_posix())] or sources
     found = {part.path.resolve(): part for name in dict.fromkeys(named) for part in _expand(name)}
-    parts, first_with = sorted(found.values(), key=lambda part: part.path), dict[str, Part]()
+    parts = _without_hard_links(sorted(found.values(), key=lambda part: part.path))
+    first_with = dict[str, Part]()
     paths = [*found, *(part.path.absolute() for part in parts)] if list(sources) != ["-"] else []
     for folder in {folder for path in paths for folder in path.parents}:
         for log, kind in _LOGS.items():
@@ -62,6 +63,22 @@ def find_parts(sources: Sequence[str]) -> list[Part]:
         if (other := first_with.setdefault(part.unpacked_name, part)) is not part:
             raise InputError(f"{other} and {part} look like one file twice. Name only one of them")
     return parts
+
+
+def _without_hard_links(parts: list[Part]) -> list[Part]:
+    def partition(part: Part) -> list[str]:
+        return [folder for folder in part.path.absolute().parent.parts if "=" in folder]
+
+    first_with = dict[object, Part]()
+    for part in parts:
+        status = part.path.stat() if part.content is None else None
+        # Some network drives give every file the number 0.
+        first = first_with.setdefault(
+            (status.st_dev, status.st_ino) if status and status.st_ino else part.path, part
+        )
+        if partition(first) != partition(part):
+            raise InputError(f"{first} and {part} are one file in two partitions. Name only one, or copy it")
+    return list(first_with.values())
 
 
 def _expand(source: str) -> list[Part]:

@@ -55,6 +55,11 @@ class PartReader:
     def place(self, row: int) -> str:
         return f"{self.part}, row {row + 1:,}"
 
+    def is_typed_text(self, column: pa.Field) -> bool:
+        """Whether the file itself says that the column is text. In CSV, numbers are text too."""
+        kind = column.type.value_type if pa.types.is_dictionary(column.type) else column.type
+        return self.has_nulls and kind in (pa.string(), pa.large_string(), pa.string_view())
+
     def find(self, header: Sequence[str]) -> dict[str, int]:
         """The position of each name. An exact match wins over one that ignores case and spacing."""
         if len(header) > MAX_COLUMNS:

@@ -36,6 +36,7 @@ class Table:
 
     def __init__(self, parts: Sequence[Part], wanted: WantedColumns, options: ReadOptions) -> None:
         self.share_read, self._wanted = 0.0, wanted
+        self._marks = set(options.na or ()) - {""}
         self._parser, self._converter = ThreadPoolExecutor(1), ThreadPoolExecutor(1)
         self._places, self._kinds = list[tuple[int, Batch]](), defaultdict[str, set](set)
         self._source = read_batches(parts, options, list(dict.fromkeys(chain(*wanted))), wanted.labels)
@@ -45,7 +46,8 @@ class Table:
         self.has_usual_marks = options.na is None and not first.reader.has_nulls
         self._labels = defaultdict[str, LabelReader](lambda: LabelReader(options, self.has_usual_marks))
         classes = {name: _read(first, name, plain) for name in wanted.classes}
-        self._named = self._numbers.columns_of_names(classes) if classes else set()
+        self._named = self._numbers.columns_of_names(classes, first.texts) if classes else set()
+        self._has_typed_classes = not first.texts.isdisjoint(classes)
 
     def __iter__(self) -> Iterator[tuple[dict[str, Any], ...]]:
         """While one batch is audited, the next is converted and the one after it is parsed."""
@@ -68,9 +70,13 @@ class Table:
     def class_named(self, text: str) -> Label:
         """The class that a user means by `text`, read as the outcome's cells are."""
         if self._named:
-            return self._labels[""].read(pa.array([text])).levels[0]
+            return self._labels[""].read(pa.array([text]), self._has_typed_classes).levels[0]
         number = float(self._numbers.read(pa.array([text]))[0])
         return int(number) if number.is_integer() else number
+
+    def marks_among_groups(self) -> list[str]:
+        """The user's marks for a missing cell, and the usual ones that the group columns held."""
+        return sorted(self._marks.union(*(self._labels[name].marks_met() for name in self._wanted.labels)))
 
     def _columns(self, batch: Batch) -> tuple[dict[str, Any], ...]:
         wanted, values = self._wanted, [*self._wanted.outcomes, *self._wanted.numbers]
@@ -79,14 +85,19 @@ class Table:
         numbers = [_read(batch, name, plain) for name in values if name not in self._named]
         self._numbers.settle_decimal_mark(numbers, has_semicolons=batch.reader.delimiter == ";")
         return (
-            {name: _read(batch, name, self._values, name) for name in values},
-            {name: _read(batch, name, self._labels[name].read) for name in wanted.labels},
+            {name: _read(batch, name, self._values, name, name in batch.texts) for name in values},
+            {
+                name: _read(batch, name, self._labels[name].read, name in batch.texts)
+                for name in wanted.labels
+            },
             {name: _read(batch, name, self._labels[name].read_ids) for name in wanted.ids},
         )
 
-    def _values(self, cells: pa.Array, name: str) -> Any:
+    def _values(self, cells: pa.Array, name: str, is_typed_text: bool) -> Any:
         if name in self._named:
-            return self._labels[""].read(plain(cells).cast(pa.string()))
+            return self._labels[""].read(plain(cells).cast(pa.string()), is_typed_text)
+        if is_typed_text and name in self._wanted.classes[:1]:
+            self._numbers.check_plain(plain(cells))
         return self._numbers.read(plain(cells), are_classes=name in self._wanted.classes)
 
     def _check_kind(self, cells: pa.Array, name: str) -> None:

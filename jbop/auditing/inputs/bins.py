@@ -10,6 +10,7 @@ import numpy as np
 
 from jbop._errors import InputError
 from jbop._scalars import check_number
+from jbop.auditing.inputs.identity import shortest_in_float32
 from jbop.auditing.inputs.labels import Labels
 from jbop.auditing.inputs.options import check_whole
 
@@ -51,9 +52,29 @@ def binned(values: np.ndarray, cuts: Cuts) -> Labels:
         codes = sum((values >= edge for edge in edges), np.zeros(len(values), np.int8)).astype(np.int32)
     else:
         codes = np.searchsorted(edges, values, side="right").astype(np.int32)
+    if values.dtype == np.float64 and (widened := widened_cuts(cuts)):
+        codes += np.isin(values, list(widened))
     if (is_missing := np.isnan(values)).any():
         return Labels(np.where(is_missing, np.int32(len(cuts) + 1), codes), [*bin_labels(cuts), None])
     return Labels(codes, list(bin_labels(cuts)))
+
+
+def widened_cuts(cuts: Sequence[float]) -> dict[float, int]:
+    """The float64 values that lie below a cut only because they were float32 once, each with its cut's position.
+
+    They count as at the cut, so that a row keeps its range after `.tolist()`, or with the ten decimals of pandas' JSON.
+    """
+    widened: dict[float, int] = {}
+    for position, cut in enumerate(cuts):
+        single = float(np.float32(cut)) if abs(cut) < 2**23 else cut
+        if shortest_in_float32(single) != single:
+            floor = cuts[position - 1] if position else -math.inf
+            widened |= {
+                value: position
+                for value in (single, round(single, 10))
+                if max(floor, cut - abs(cut) / 1e6) <= value < cut
+            }
+    return widened
 
 
 def quantile_cuts(values: np.ndarray, ranges: int) -> Cuts:
@@ -61,7 +82,8 @@ def quantile_cuts(values: np.ndarray, ranges: int) -> Cuts:
     ordered = np.sort(values[np.isfinite(values)])
     if not len(ordered):
         return (0.0,)
-    places = np.ceil(np.arange(1, ranges) / ranges * (len(ordered) - 1)).astype(int)
+    # Rounded up in whole numbers, since in floats 0.55 × 100 is just above 55.
+    places = (np.arange(1, ranges) * (len(ordered) - 1) + ranges - 1) // ranges
     places = np.minimum(np.maximum(places, ordered.searchsorted(ordered[0], "right")), len(ordered) - 1)
     firsts = np.unique(ordered.searchsorted(ordered[places]))
     return tuple(_shortest_between(ordered[max(0, first - 1)], ordered[first]) for first in firsts)
@@ -70,4 +92,5 @@ def quantile_cuts(values: np.ndarray, ranges: int) -> Cuts:
 def _shortest_between(below: np.number, cut: np.number) -> float:
     """The cut with the fewest decimals that parts the same rows."""
     shortened = (math.floor(float(cut) * 10**decimals) / 10**decimals for decimals in range(12))
-    return next((short for short in shortened if below < short <= cut), float(cut))
+    parting = (short for short in shortened if below < short <= cut and below not in widened_cuts([short]))
+    return next(parting, float(cut))

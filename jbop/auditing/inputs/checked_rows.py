@@ -90,13 +90,13 @@ def check_rows(
         every["clusters"] = encode_ids(clusters)
     given = check_same_length(every)
 
+    is_weightless = None if weights is None or every["weights"].all() else every["weights"] == 0
     unwanted = [
-        _dropped_for_missing(column, argument, missing)
+        _dropped_for_missing(column, argument, missing, is_weightless)
         for argument, column in every.items()
         if not (missing == "group" and argument in by_argument)
     ]
-    if weights is not None and not every["weights"].all():
-        unwanted.append(every["weights"] == 0)
+    unwanted.append(is_weightless)
     kept, lost = None, None
     if dropped := [flags for flags in unwanted if flags is not None]:
         is_dropped = np.logical_or.reduce(dropped)
@@ -148,11 +148,17 @@ def rows_counted_from(start: int, kept: np.ndarray | None = None) -> Iterator[No
         raise
 
 
-def _dropped_for_missing(column: np.ndarray | Labels, argument: str, missing: str) -> np.ndarray | None:
+def _dropped_for_missing(
+    column: np.ndarray | Labels, argument: str, missing: str, is_weightless: np.ndarray | None
+) -> np.ndarray | None:
+    """A row of weight 0 is left out anyway, so it may have gaps."""
     flags = column.missing_rows() if isinstance(column, Labels) else missing_rows(column)
     if flags is None or missing == "drop":
         return flags
-    count = int(flags.sum())
+    if is_weightless is not None:
+        flags = flags & ~is_weightless
+    if not (count := int(flags.sum())):
+        return None
     remedy = missing_remedy(argument)
     raise InputError(f"{count:,} missing value{'s' * (count > 1)}", argument, first_row(flags), remedy=remedy)
 

@@ -1,11 +1,11 @@
 """The labels met in the outcome and the predictions, and whether they can belong together."""
 
 from collections.abc import Iterable
-from contextlib import suppress
 from dataclasses import dataclass
 
 from jbop._errors import InputError, Option, Remedy
-from jbop.auditing.inputs.labels import Label, label_order, spelling
+from jbop.auditing.inputs.identity import resemblance
+from jbop.auditing.inputs.labels import Label, label_order
 from jbop.auditing.inputs.reading import Reading
 
 _POSITIVE, _CLASSES = Option("positive"), Option("classes")
@@ -47,7 +47,9 @@ class ClassesSeen:
         if positive is None and not (self.actual <= {0, 1} or self.actual <= {-1, 1}):
             remedy = Remedy("say which one the predictions are for with {}", _POSITIVE)
             raise InputError(f"has the labels {found}", "y", remedy=remedy)
-        if positive is not None and len(self.actual) == 2 and positive not in self.actual:
+        if positive is None or positive in self.actual:
+            return
+        if len(self.actual) == 2 or resemblance(positive) in map(resemblance, self.actual):
             raise InputError(f"is {positive!r}, but the labels are {found}", "positive")
 
     def check(self, reading: Reading, models: tuple[str, str]) -> None:
@@ -94,7 +96,7 @@ class ClassesSeen:
     def _is_coded_otherwise(self, predicted: set[Label], reading: Reading) -> bool:
         """Whether a model's unknown labels suggest another coding than y's, rather than a class that y lacks."""
         unknown = predicted & self.unknown(reading)
-        if set(map(_meaning, unknown)) & set(map(_meaning, self.actual)):
+        if set(map(resemblance, unknown)) & set(map(resemblance, self.actual)):
             return True
         if not unknown or len(self.actual | {label for _, label in self.predicted}) <= 2:
             return False
@@ -120,10 +122,3 @@ class ClassesSeen:
 def listed(labels: Iterable[Label]) -> str:
     ordered = [repr(label) for label in sorted(labels, key=label_order)]
     return ", ".join(ordered if len(ordered) <= 6 else [*ordered[:4], "…", ordered[-1]])
-
-
-def _meaning(label: Label) -> float | str:
-    """`01` and `1` mean one class, as do `Yes` and `yes`."""
-    with suppress(TypeError, ValueError, OverflowError):
-        return float(label)  # type: ignore[arg-type]
-    return spelling(label)

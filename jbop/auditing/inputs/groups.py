@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import partial
@@ -14,6 +14,7 @@ import numpy as np
 from jbop._errors import InputError, Option, Remedy
 from jbop.auditing.inputs.bins import Cuts, check_bins
 from jbop.auditing.inputs.columns import as_frame
+from jbop.auditing.inputs.identity import one_form
 from jbop.auditing.inputs.labels import (
     THREADS,
     Label,
@@ -133,7 +134,11 @@ def encode_group_column(column: Any, name: str, *, threads: int = THREADS) -> La
         # Refuse a continuous column on sight of its head, before all of it is sorted.
         head = getattr(column, "iloc", column)[: 2 * MAX_GROUPS]
         check_group_count(len(encode_labels(head, argument).used()), argument)
-    return encode_labels(column, argument, threads=threads)
+    return in_one_form(encode_labels(column, argument, threads=threads))
+
+
+def in_one_form(labels: Labels) -> Labels:
+    return labels.renamed(one_form(labels.levels))
 
 
 def intersect(columns: Mapping[str, Labels]) -> Grouping:
@@ -184,6 +189,15 @@ def key_order(columns: Sequence[str], orders: Orders) -> Callable[[Key], Any]:
 
 def named_key(columns: Sequence[str], key: Key) -> dict[str, Label]:
     return {name: label for name, label in zip(columns, key, strict=True) if label != ANY}
+
+
+def in_order(key: Mapping[str, Label], columns: Sequence[str]) -> dict[str, Label]:
+    """The order of an object's keys means nothing in JSON, so that of a stored key comes from the list of columns."""
+    return {name: key[name] for name in columns if name in key}
+
+
+def columns_of(keys: Iterable[Mapping[str, Label]]) -> list[str]:
+    return list(dict.fromkeys(name for key in keys for name in key))
 
 
 def unobserved(

@@ -4,9 +4,10 @@ import math
 import os
 import re
 import unicodedata
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from datetime import datetime
 from decimal import Decimal
 from typing import Any, TypeAlias
 
@@ -64,6 +65,9 @@ class Labels:
     def relabelled(self, label_of: Callable[[Any], Label]) -> "Labels":
         """Levels that get the same label become one."""
         return Labels.joined([Labels(self.codes, list(map(label_of, self.levels)))])
+
+    def renamed(self, new_labels: Mapping[Label, Label]) -> "Labels":
+        return self.relabelled(lambda label: new_labels.get(label, label)) if new_labels else self
 
     def mapped(self, number_of: dict[Label, int]) -> np.ndarray:
         """Each row's number; −1 where its label has none."""
@@ -133,18 +137,28 @@ def plain_label(value: Any) -> Label:
         return None
     if isinstance(value, bytes):
         return value.decode(errors="backslashreplace")
+    if isinstance(value, datetime | np.datetime64):
+        return _time_text(value)
     if isinstance(value, Decimal | np.longdouble) and math.isfinite(value):
         if value == int(value):
             return int(value)
         if str(float(value)) == str(value).rstrip("0"):
             return float(value)
-    elif (
-        getattr(value, "ndim", None) == 0 and hasattr(value, "item") and not isinstance(value, np.datetime64)
-    ):
+    elif getattr(value, "ndim", None) == 0 and hasattr(value, "item"):
         value = value.item()
     return (
         value if type(value) in (int, bool) or (type(value) is float and math.isfinite(value)) else str(value)
     )
+
+
+def _time_text(value: datetime | np.datetime64) -> str:
+    """As Python writes it. Midnight is the date alone, since pandas and spreadsheets store a date so."""
+    text = str(value)
+    if isinstance(value, np.datetime64) and "T" in text:
+        digits = text.partition(".")[2].rstrip("0")
+        fraction = f".{digits:0<6}" if len(digits) <= 6 else f".{digits:0<9}"
+        text = np.datetime_as_string(value, "s").replace("T", " ") + (fraction if digits else "")
+    return text.removesuffix(" 00:00:00")
 
 
 def spelling(label: Label) -> str:

@@ -1,10 +1,8 @@
 """Watching a deployed model, batch after batch."""
 
 import copy
-import hashlib
 import json
 import os
-import zlib
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -16,8 +14,18 @@ from jbop._checks import refuse_tracers
 from jbop._errors import InputError, Option, Remedy
 from jbop.auditing.inference.options import Inference, measured_of
 from jbop.auditing.inputs.checked_rows import CheckedRows
-from jbop.auditing.inputs.groups import ANY, check_group_sizes, lookalikes, named_key
-from jbop.auditing.inputs.labels import Label, Labels
+from jbop.auditing.inputs.fingerprints import Fingerprint
+from jbop.auditing.inputs.groups import (
+    ANY,
+    check_group_sizes,
+    group_argument,
+    in_order,
+    key_order,
+    lookalikes,
+    named_key,
+)
+from jbop.auditing.inputs.identity import recognized
+from jbop.auditing.inputs.labels import Label
 from jbop.auditing.inputs.scored_rows import MODELS, read_models, score_rows
 from jbop.auditing.inputs.survival import refuse_survival
 from jbop.auditing.jobs.conclusion import checked_groups
@@ -41,9 +49,6 @@ from jbop.metrics.names import METRICS, Loss
 from jbop.stats.anytime import STAKES, alarm_step, log_evidence
 from jbop.stats.gaffke import three_point_table
 from jbop.stats.inference.evidence import Design, gather_evidence
-
-_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
-_KINDS_FOR_ANY_ORDER = 32
 
 
 class Monitor(Result):
@@ -104,13 +109,15 @@ class Monitor(Result):
         groups: Any,
         *,
         label: Any = None,
+        source: str | None = None,
         weights: Any = None,
         clusters: Any = None,
     ) -> "Monitor":
         """A new monitor that has also seen this batch. This one stays as it is.
 
-        `label` names the batch, by default by its number. A batch whose rows or label came before is refused, and so
-        are `weights` and `clusters`.
+        `label` names the batch, by default by its number and its `source`, such as a file's name. A batch whose rows
+        or label came before is refused, and so are `weights` and `clusters`. But with under 32 kinds of rows, two
+        batches can be equal by chance, so there a new `label` admits the same rows again.
         """
         refuse_tracers((y, generic, personalized, groups), "a monitor", "jbop.stats.anytime_bounds")
         refuse_survival(y, "a monitor")
@@ -125,21 +132,32 @@ class Monitor(Result):
                 "a saved monitor does not hold its loss function",
                 remedy=Remedy("load it with {}", Option("loss")),
             )
+        state.settings.inference.check_margin(measured)
         models = dict(zip(MODELS, (generic, personalized), strict=True))
         rows = read_models(y, models, groups, None, None, [measured.reading], state.settings.grouping)
         check_group_sizes(np.array([len(rows)]), rows.given)
-        names = f"batch {len(state.batches) + 1}" if label is None else str(label), _fingerprint(rows)
-        _check_new(state, *names)
+        rows = _with_known_labels(state, rows)
+        fingerprint = Fingerprint.of(rows)
+        unnamed = f"batch {len(state.batches) + 1}" + (f" ({source})" if source else "")
+        name = unnamed if label is None else str(label)
+        _check_new(state, name, label is not None, fingerprint)
+        summary = summarize(measured, score_rows(rows, MODELS, measured.reading, state.classes))
+        # A batch may lack a class, so its labels are judged together with all that came before.
+        summary = replace(summary, classes=state.classes | summary.classes)
         updated = copy.copy(self)
-        updated._state = _with_batch(
-            state, summarize(measured, score_rows(rows, MODELS, measured.reading)), *names
-        )
+        updated._state = _with_batch(state, summary, name, fingerprint)
         return updated
 
     @property
     def alarms(self) -> tuple[Alarm, ...]:
         """Each harmed group's `key`, with the `label` and number (`batch`) of the batch that showed it. They stay."""
         return self._state.alarms
+
+    @property
+    def unwatched(self) -> list[dict[str, Label]]:
+        """The keys of the groups whose rows were all dropped from the last batch, which says nothing about them."""
+        batches = self._state.batches
+        return [dict(key) for key in batches[-1].unwatched] if batches else []
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -198,25 +216,58 @@ def _check_watchable(measured: Measured, options: Options) -> None:
         )
 
 
-def _check_new(state: MonitorState, label: str, fingerprint: str) -> None:
-    """Rows that count twice raise false alarms."""
+def _with_known_labels(state: MonitorState, rows: CheckedRows) -> CheckedRows:
+    """A group that went on under another form of its label would lose its evidence."""
+    if state.columns and set(state.columns) != set(rows.group_labels):
+        raise InputError(
+            f"has the columns {list(rows.group_labels)}, but the earlier batches had {state.columns}",
+            "groups",
+        )
+    kept = dict(rows.group_labels)
+    lost = dict(rows.lost_labels or {})
+    for name in state.columns:
+        if name in rows.options.bins:
+            continue
+        known = {key[name] for key in state.keys if name in key}
+        arriving = set(kept[name].used())
+        if lost:
+            arriving |= set(lost[name].used()) - {None}
+        renamed = recognized(known, arriving, group_argument(name), "monitor")
+        kept[name] = kept[name].renamed(renamed)
+        if lost:
+            lost[name] = lost[name].renamed(renamed)
+    return replace(rows, group_labels=kept, lost_labels=lost or None)
+
+
+def _check_new(state: MonitorState, label: str, is_named: bool, fingerprint: Fingerprint) -> None:
+    """Rows that count twice raise false alarms.
+
+    Honest batches with few kinds of rows can be equal, so among those only a name tells a new one from a retry.
+    """
+    may_recur = fingerprint.has_few_kinds and is_named
     for number, batch in enumerate(state.batches, 1):
-        if batch.fingerprint != fingerprint and batch.label != label:
+        has_same_rows = batch.holds(fingerprint)
+        if batch.label != label and (may_recur or not has_same_rows):
             continue
         known = f"batch {number} ({batch.label!r})"
         if any(alarm.batch == number for alarm in state.alarms):
             known += ", which raised an alarm"
-        if batch.fingerprint == fingerprint:
-            raise InputError(
-                f"these rows are those of {known}, and must not count twice; nothing was changed"
-            )
-        raise InputError(f"the name is that of {known}; if these rows are new, give them another")
+        if not has_same_rows:
+            raise InputError(f"the name is that of {known}; if these rows are new, give them another")
+        fault = f"these rows are those of {known}, and must not count twice; nothing was changed"
+        if fingerprint.has_few_kinds:
+            fault += ". If they are new and only happen to be equal, give the batch a name of its own"
+        raise InputError(fault)
 
 
-def _with_batch(state: MonitorState, summary: LabelledSummary, label: str, fingerprint: str) -> MonitorState:
+def _with_batch(
+    state: MonitorState, summary: LabelledSummary, label: str, fingerprint: Fingerprint
+) -> MonitorState:
     number = len(state.batches) + 1
     sums, overall = checked_groups(summary)
-    keys, places = _with_keys(state, summary.columns, [named_key(summary.columns, key) for key in sums.keys])
+    columns = state.columns or list(summary.columns)
+    keys, places = _with_keys(state, columns, [named_key(summary.columns, key) for key in sums.keys])
+    lost = sorted(summary.lost_keys.difference(sums.keys), key=key_order(summary.columns, summary.orders))
     (gain,) = sums.totals.figures.parts
     sample = gather_evidence(sums.totals, gain, Design(), np.zeros(len(places))).units.sample
     values, counts = np.zeros((2, len(keys), 3))
@@ -234,61 +285,38 @@ def _with_batch(state: MonitorState, summary: LabelledSummary, label: str, finge
     rows = int(overall.totals.count[0])
     batch = WatchedBatch(
         label,
-        fingerprint,
+        fingerprint.exact,
         rows,
         summary.given - rows,
         units.astype(int).tolist(),
         [mean if count else None for mean, count in zip(bop.tolist(), units, strict=True)],
         log_evidence(log_wealth).tolist(),
+        fingerprint.sketch,
+        [in_order(named_key(summary.columns, key), columns) for key in lost],
     )
     return msgspec.structs.replace(
-        state, keys=keys, log_wealth=log_wealth.tolist(), batches=[*state.batches, batch]
+        state,
+        columns=columns,
+        classes=summary.classes,
+        keys=keys,
+        log_wealth=log_wealth.tolist(),
+        batches=[*state.batches, batch],
     )
 
 
 def _with_keys(
-    state: MonitorState, columns: tuple[str, ...], arriving: list[dict[str, Label]]
+    state: MonitorState, columns: list[str], arriving: list[dict[str, Label]]
 ) -> tuple[list[dict[str, Label]], list[int]]:
     """The groups seen so far, and the place among them of each that arrives."""
-    earlier = list(dict.fromkeys(name for key in state.keys for name in key)) or list(columns)
-    if set(earlier) != set(columns):
-        raise InputError(f"has the columns {list(columns)}, but the earlier batches had {earlier}", "groups")
 
     def ordered(key: dict[str, Label]) -> tuple:
-        return tuple(key.get(name, ANY) for name in earlier)
+        return tuple(key.get(name, ANY) for name in columns)
 
     place_of = {ordered(key): place for place, key in enumerate(state.keys)}
     places = [place_of.setdefault(ordered(key), len(place_of)) for key in arriving]
-    # A group that went on under another spelling would lose its evidence.
     if pair := lookalikes(list(place_of)):
         raise InputError(
             f"has the labels {pair[0]!r} and {pair[1]!r}, which look alike; spell them one way", "groups"
         )
     state.settings.inference.groups_allowed_for(len(place_of))
-    return [named_key(earlier, key) for key in place_of], places
-
-
-def _fingerprint(rows: CheckedRows) -> str:
-    """By which a batch is known again, whatever its container or file format.
-
-    A query that is run again may give its rows in another order, so the order is ignored. But with few kinds of
-    rows, two honest batches can hold the same number of each, so then the order counts.
-    """
-    hashes = np.zeros(len(rows), np.uint64)
-    for column in (*rows.columns.values(), *(rows.group_labels[name] for name in sorted(rows.group_labels))):
-        values = (
-            np.array(list(map(_number, column.levels)))[column.codes]
-            if isinstance(column, Labels)
-            else column
-        )
-        with np.errstate(over="ignore"):
-            bits = (values.astype(np.float32) + np.float32(0)).view(np.uint32)
-        for part in bits.reshape(len(rows), -1).T:
-            hashes = hashes * _MULTIPLIER + part
-    kinds, counts = np.unique(hashes, return_counts=True)
-    content = hashes if len(kinds) < _KINDS_FOR_ANY_ORDER else np.r_[kinds, counts.astype(np.uint64)]
-    return hashlib.sha256(content.astype("<u8").tobytes()).hexdigest()
-
-
-def _number(label: Label) -> float:
-    return float(label) if isinstance(label, int | float) else zlib.crc32(ascii(label).encode())
+    return [named_key(columns, key) for key in place_of], places

@@ -3,11 +3,12 @@
 import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any, NotRequired, TypedDict
 
 import numpy as np
 
+from jbop.auditing.inputs.groups import columns_of, in_order
 from jbop.auditing.inputs.labels import Label
 from jbop.auditing.inputs.options import MISSING
 from jbop.auditing.json_records import Count, check_stored, check_version, from_plain, reading, to_plain
@@ -165,11 +166,11 @@ class Audit(Result):
     @property
     def columns(self) -> list[str]:
         """The names of the group columns."""
-        return list(dict.fromkeys(name for group in self.every_group for name in group.key))
+        return columns_of(group.key for group in self.every_group)
 
     def to_dict(self) -> dict[str, Any]:
         """Plain JSON data, in which an absent bound or an undefined figure is None."""
-        data = {"schema": SCHEMA, "verdict": self.verdict, "summary": self.summary}
+        data = {"schema": SCHEMA, "verdict": self.verdict, "summary": self.summary, "columns": self.columns}
         for field in fields(Audit):  # A subclass may also hold single rows, which are never stored.
             data["settings" if field.name == "options" else field.name] = getattr(self, field.name)
         del data["_cells"]
@@ -191,6 +192,7 @@ class Audit(Result):
                 "_cells": None,
             }
             audit = from_plain(data | restored, cls)
+            audit = _with_keys_in_order(audit, from_plain(data.get("columns", audit.columns), list[str]))
             _check_audit(audit)
         return audit
 
@@ -224,6 +226,17 @@ class Audit(Result):
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Audit) and self.to_dict() == other.to_dict()
+
+
+def _with_keys_in_order(audit: Audit, columns: list[str]) -> Audit:
+    named = columns_of([*(group.key for group in audit.every_group), *audit.unobserved])
+    check_stored(sorted(columns) == sorted(named), "its keys do not match its columns")
+    return replace(
+        audit,
+        groups=tuple(replace(group, key=in_order(group.key, columns)) for group in audit.groups),
+        too_small=tuple(replace(group, key=in_order(group.key, columns)) for group in audit.too_small),
+        unobserved=tuple(in_order(key, columns) for key in audit.unobserved),
+    )
 
 
 def _with_tipping_loss(group: dict[str, Any]) -> dict[str, Any]:

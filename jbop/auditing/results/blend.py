@@ -233,6 +233,8 @@ def _how_to_group(blend: Blend) -> dict[str, Any]:
 
 def _schema_of(blend: Blend) -> int:
     """The first that a service can serve it by."""
+    if blend.options.na or blend.options.spellings:
+        return SCHEMA
     return 1 if blend.shift is None and blend.shared is None else SCHEMA
 
 

@@ -1,7 +1,6 @@
 """Which of a blend's groups each new row belongs to."""
 
-import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,6 +9,7 @@ from jbop._errors import InputError
 from jbop.auditing.inputs.bins import binned
 from jbop.auditing.inputs.columns import as_frame, as_numbers, check_flat, check_same_length
 from jbop.auditing.inputs.groups import group_argument, group_columns
+from jbop.auditing.inputs.identity import Identity, Kind, identity, recognized
 from jbop.auditing.inputs.labels import Label, Labels, compact, encode_labels, spelling
 from jbop.auditing.results.settings import AuditSettings
 
@@ -21,10 +21,9 @@ def row_groups(keys: Sequence[dict[str, Label]], options: AuditSettings, groups:
 
     The keys are numbered together with the rows, so that equal labels get equal numbers.
     """
-    bins = options.bins or {}
     known = len(keys)
     labels = {
-        name: _labels_of(column, group_argument(name), bins.get(name))
+        name: _labels_of(column, name, {key[name] for key in keys}, options)
         for name, column in needed_columns(list(keys[0]), groups).items()
     }
     rows = check_same_length({group_argument(name): column for name, column in labels.items()})
@@ -33,7 +32,7 @@ def row_groups(keys: Sequence[dict[str, Label]], options: AuditSettings, groups:
     for name, column in labels.items():
         code_of: dict[Label, int] = {}
         of_keys = [code_of.setdefault(key[name], len(code_of)) for key in keys]
-        codes = np.concatenate([of_keys, _matched(column, code_of, name)]) + 1
+        codes = np.concatenate([of_keys, column.mapped(code_of)]) + 1
         radix = len(code_of) + 1
         ids, used = compact(ids.astype(np.int64) * radix + codes, size * radix)
         size = len(used)
@@ -61,34 +60,29 @@ def needed_columns(wanted: list[str], groups: Any) -> dict[str, Any]:
     raise InputError(f"has no column {absent!r}; this blend needs {wanted}", "groups")
 
 
-def _labels_of(column: Any, argument: str, cuts: list[float] | None) -> Labels:
-    if cuts is None:
-        return encode_labels(column, argument)
-    return binned(check_flat(as_numbers(column, argument), argument), tuple(cuts))
+def _labels_of(column: Any, name: str, known: Collection[Label], options: AuditSettings) -> Labels:
+    """The column with the blend's own labels, read as the file that the blend was made from was."""
+    argument = group_argument(name)
+    marks = set(map(identity, options.na or ()))
+    if (cuts := (options.bins or {}).get(name)) is not None:
+        values = check_flat(as_numbers(column, argument), argument)
+        return binned(_without_marks(values, marks), tuple(cuts))
+    labels = encode_labels(column, argument)
+    used = set(labels.used())
+    renamed: dict[Label, Label] = {}
+    if (new := used.difference(known)) and marks:
+        marks -= set(map(identity, known))
+        renamed |= {label: None for label in new if identity(label) in marks}
+    if new and options.spellings == "merge":
+        spelled = {spelling(label): label for label in known if isinstance(label, str)}
+        renamed |= {x: spelled[spelling(x)] for x in new if isinstance(x, str) and spelling(x) in spelled}
+    return labels.renamed(renamed | recognized(known, used - renamed.keys(), argument, "blend"))
 
 
-def _matched(column: Labels, code_of: dict[Label, int], name: str) -> np.ndarray:
-    """Each row's code, or −1. A blend made from a text file has `"1"` where a dataframe has 1, and these match."""
-    alike: dict[str, list[Label]] = {}
-    if unknown := [label for label in column.used() if label is not None and label not in code_of]:
-        for label in code_of.keys() - {None}:
-            alike.setdefault(spelling(label), []).append(label)
-    retyped = {}
-    for label in unknown:
-        twins = alike.get(spelling(label), [])
-        if len(twins) == 1 and isinstance(label, str) != isinstance(twins[0], str):
-            retyped[label] = code_of[twins[0]]
-        elif twins:
-            _warn(name, f"{label!r} is not the blend's {twins[0]!r}, so it gets the generic model")
-    # Codes in place of names, or 1 for "01", would otherwise switch the whole blend off without a word.
-    has_only_text = all(isinstance(label, str | None) for label in code_of)
-    if unknown and has_only_text and not retyped and not any(isinstance(x, str) for x in column.used()):
-        _warn(
-            name,
-            f"has numbers such as {unknown[0]!r} where the blend has text, so they get the generic model",
-        )
-    return column.mapped(code_of | retyped)
-
-
-def _warn(column: str, fault: str) -> None:
-    warnings.warn(f"{group_argument(column)}: {fault}", stacklevel=2)
+def _without_marks(values: np.ndarray, marks: set[Identity]) -> np.ndarray:
+    numbers = np.array([mark.value for mark in marks if mark.kind is Kind.NUMBER], float)
+    if not numbers.size:
+        return values
+    with np.errstate(over="ignore"):  # The values may be float32, or may once have been.
+        is_marked = np.isin(values, np.r_[numbers, numbers.astype(np.float32)])
+    return np.where(is_marked, np.nan, values)

@@ -9,7 +9,7 @@ from jbop.auditing.results.audit import Audit
 from jbop.auditing.results.hiding import hidden_gate
 from jbop.auditing.results.result import Destination, Result
 
-SCHEMA = 1
+SCHEMA = 2
 
 
 @dataclass(frozen=True, repr=False)
@@ -53,7 +53,14 @@ class Gate(Result):
             name: {metric: self.audits[name, metric].to_dict() for metric in self.metrics}
             for name in self.candidates
         }
-        return {"schema": SCHEMA, "verdicts": self.verdicts, "summary": self.summary, "audits": audits}
+        return {
+            "schema": SCHEMA,
+            "verdicts": self.verdicts,
+            "summary": self.summary,
+            "candidates": self.candidates,
+            "metrics": self.metrics,
+            "audits": audits,
+        }
 
     @classmethod
     def from_dict(cls, data: dict[str, Any]) -> "Gate":
@@ -61,12 +68,15 @@ class Gate(Result):
         check_version(data, "schema", SCHEMA, "gate", "data")
         with reading("gate", "data"):
             stored = from_plain(data.get("audits"), dict[str, dict[str, dict]])
-            gate = cls(
-                {(name, metric): Audit.from_dict(x) for name in stored for metric, x in stored[name].items()}
-            )
-            shape = len(stored), len(stored) * len(gate.metrics)
+            # The order of an object's keys means nothing in JSON. Schema 1 has no other.
+            candidates = from_plain(data.get("candidates", list(stored)), list[str])
+            metrics = from_plain(data.get("metrics", list(next(iter(stored.values()), {}))), list[str])
+            is_whole = all(sorted(audits) == sorted(metrics) for audits in stored.values())
+            check_stored(is_whole and sorted(stored) == sorted(candidates), "an audit is missing")
+            gate = cls({(name, x): Audit.from_dict(stored[name][x]) for name in candidates for x in metrics})
+            shape = len(candidates), len(candidates) * len(metrics)
             shapes = {(audit.options.candidates, audit.options.comparisons) for audit in gate.audits.values()}
-            check_stored(shapes == {shape} and len(gate.audits) == shape[1], "an audit is missing")
+            check_stored(shapes == {shape}, "an audit is missing")
             check_stored(gate.verdicts == data.get("verdicts"), "its verdicts do not follow from its audits")
         return gate
 

@@ -8,7 +8,9 @@ from typing import Annotated, Any, Literal
 import msgspec
 
 from jbop.auditing.inference.options import Inference
-from jbop.auditing.inputs.groups import GroupingOptions
+from jbop.auditing.inputs.classes import ClassesSeen
+from jbop.auditing.inputs.fingerprints import Fingerprint, Sketch
+from jbop.auditing.inputs.groups import GroupingOptions, columns_of, in_order
 from jbop.auditing.inputs.labels import Label
 from jbop.auditing.json_records import Count, check_stored, check_version, from_plain, reading, to_plain
 from jbop.auditing.measured import Measured
@@ -62,6 +64,8 @@ class WatchedBatch(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         units: The rows that count for the metric.
         bop: Their mean benefit, or None if there were none.
         log_evidence: Of a harm, in this and all earlier batches.
+        sketch: By which it is known after its numbers were rounded. Version 1 has none.
+        unwatched: The keys of the groups whose rows were all dropped.
     """
 
     label: str
@@ -71,6 +75,13 @@ class WatchedBatch(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     units: list[Count]
     bop: list[_Figure | None]
     log_evidence: list[_Figure]
+    sketch: Sketch | None = None
+    unwatched: list[dict[str, Label]] = []
+
+    def holds(self, rows: Fingerprint) -> bool:
+        if self.fingerprint == rows.exact:
+            return True
+        return self.sketch is not None and self.sketch.matches(rows.sketch, self.rows)
 
 
 @dataclass(frozen=True)
@@ -83,7 +94,7 @@ class Alarm:
 
 
 class MonitorState(msgspec.Struct, frozen=True, forbid_unknown_fields=True, dict=True):
-    """`log_wealth` has one entry for each group and stake."""
+    """`log_wealth` has one entry for each group and stake. `classes` are those of all batches since version 2."""
 
     format: Literal["jbop monitor"]
     version: int
@@ -91,6 +102,8 @@ class MonitorState(msgspec.Struct, frozen=True, forbid_unknown_fields=True, dict
     keys: list[dict[str, Label]]
     log_wealth: list[list[_Figure]]
     batches: list[WatchedBatch]
+    columns: list[str] = []
+    classes: ClassesSeen = msgspec.field(default_factory=ClassesSeen)
 
     @classmethod
     def fresh(cls, settings: MonitorSettings) -> "MonitorState":
@@ -122,7 +135,9 @@ class MonitorState(msgspec.Struct, frozen=True, forbid_unknown_fields=True, dict
 
 def monitor_to_dict(state: MonitorState) -> dict[str, Any]:
     """The alarms follow from the batches. They are written out for other programs."""
-    return to_plain(state) | {"alarms": to_plain(state.alarms)}
+    data = to_plain(state)
+    classes = {name: sorted(x, key=repr) if isinstance(x, list) else x for name, x in data["classes"].items()}
+    return data | {"classes": classes, "alarms": to_plain(state.alarms)}
 
 
 def monitor_from_dict(data: Any) -> MonitorState:
@@ -153,4 +168,16 @@ def monitor_from_dict(data: Any) -> MonitorState:
         check_stored(
             data.get("alarms") == to_plain(state.alarms), "its alarms do not follow from its evidence"
         )
-    return state
+        return _with_columns(state)
+
+
+def _with_columns(state: MonitorState) -> MonitorState:
+    """In the newest version, and with every key in the order of the columns."""
+    columns = state.columns or columns_of(state.keys)
+    check_stored(sorted(columns) == sorted(columns_of(state.keys)), "its groups do not match its columns")
+    batches = [
+        msgspec.structs.replace(batch, unwatched=[in_order(key, columns) for key in batch.unwatched])
+        for batch in state.batches
+    ]
+    keys = [in_order(key, columns) for key in state.keys]
+    return msgspec.structs.replace(state, version=VERSION, columns=columns, keys=keys, batches=batches)

@@ -1,7 +1,7 @@
 """The settings that a result records."""
 
 import sys
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import msgspec
 
@@ -65,6 +65,7 @@ class AuditSettings(_StoredOptions, kw_only=True):  # type: ignore[call-arg]
     `measure`, `r`, `attributions`, `baseline` and `refits` describe an audit of explanations, and `horizon` and
     `strata` a censored outcome. `labels` counts the rows that were chosen for a label, among the `informative` ones.
     `coded_feature` is one that equals its baseline in all rows of one group and in none of another.
+    `na` and `spellings` say how the command read a blend's labels, so that they are read alike when it is served.
     """
 
     weighted: bool
@@ -82,6 +83,8 @@ class AuditSettings(_StoredOptions, kw_only=True):  # type: ignore[call-arg]
     horizon: Annotated[float, msgspec.Meta(gt=0, le=sys.float_info.max)] | None = None
     strata: list[str] | None = None
     coded_feature: str | None = None
+    na: list[str] | None = None
+    spellings: Literal["merge"] | None = None
 
     @classmethod
     def of(cls, summary: LabelledSummary, inference: Inference) -> "AuditSettings":

@@ -13,6 +13,7 @@ import numpy as np
 from jbop._errors import InputError
 from jbop.auditing.inputs.classes import ClassesSeen
 from jbop.auditing.inputs.groups import ANY, GroupingOptions, key_order
+from jbop.auditing.inputs.ids import plain_id
 from jbop.auditing.inputs.labels import Label, Labels, label_order
 from jbop.auditing.json_records import Count, check_stored, check_version, from_plain, parse_json, reading
 from jbop.auditing.measured import GREATEST_COST, Measured
@@ -282,12 +283,13 @@ def _clusters(stored: _StoredClusters, totals: Summary) -> ClusterTotals:
         np.allclose(summed(weight), moments.weight, 1e-6, 0)
         and (abs(summed(benefit) - expected) <= 1e-6 * scale).all()
     )
+    ids = list(map(plain_id, stored.labels))  # Earlier versions kept some forms of one id apart.
     check_stored(
-        adds_up and (weight > 0).all() and None not in stored.labels,
+        adds_up and (weight > 0).all() and None not in ids,
         "its clusters do not add up to its groups",
     )
     groups, cells = np.divmod(slots, totals.worst.shape[1])
-    return ClusterTotals(groups, cells, Labels(np.arange(size), stored.labels), weight, benefit).settle()
+    return ClusterTotals(groups, cells, Labels(np.arange(size), ids), weight, benefit).settle()
 
 
 def _array(values: Any, *shape: int) -> np.ndarray:

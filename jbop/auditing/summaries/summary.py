@@ -10,7 +10,16 @@ import numpy as np
 from jbop._errors import InputError
 from jbop.auditing.inputs.cells import Cells, joined_cells
 from jbop.auditing.inputs.classes import ClassesSeen
-from jbop.auditing.inputs.groups import ANY, GroupingOptions, Key, Orders, check_group_count, key_order
+from jbop.auditing.inputs.groups import (
+    ANY,
+    GroupingOptions,
+    Key,
+    Orders,
+    check_group_count,
+    group_argument,
+    key_order,
+)
+from jbop.auditing.inputs.identity import retyped
 from jbop.auditing.inputs.survival import Censoring
 from jbop.auditing.measured import Measured
 from jbop.auditing.summaries.clusters import ClusterTotals
@@ -161,29 +170,41 @@ class LabelledSummary:
                     f"{theirs[name]!r} in the other"
                 )
         places = [other.columns.index(column) for column in self.columns]
+        # Parts may come from different containers, files or releases, which store one label differently.
+        renamed = {
+            name: retyped(self._labels_in(name), other._labels_in(name), group_argument(name))
+            for name in self.columns
+        }
 
         def aligned(keys: Any) -> list[Key]:
-            return (
-                list(keys)
-                if other.columns == self.columns
-                else [tuple(key[i] for i in places) for key in keys]
-            )
+            if other.columns == self.columns and not any(renamed.values()):
+                return list(keys)
+            columns = list(zip(places, renamed.values(), strict=True))
+            return [tuple(new_labels.get(key[i], key[i]) for i, new_labels in columns) for key in keys]
+
+        orders = {name: list(order) for name, order in self.orders.items()}
+        for name, order in other.orders.items():
+            new_labels = renamed.get(name, {})
+            arriving = (new_labels.get(label, label) for label in order)
+            orders[name] = list(dict.fromkeys([*orders.get(name, []), *arriving]))
 
         classes = self.classes | other.classes
         classes.check_binary(self.measured.reading.positive)
+        cells = other.cells and {name: column.renamed(renamed[name]) for name, column in other.cells.items()}
         sums = self.sums.merge(replace(other.sums, keys=aligned(other.sums.keys)))
         return replace(
             self,
-            orders={
-                name: list(dict.fromkeys(self.orders.get(name, []) + other.orders.get(name, [])))
-                for name in self.orders | other.orders
-            },
+            orders=orders,
             sums=sums,
-            cells=joined_cells(self.cells, other.cells, has_new_groups=len(sums.keys) > len(self.sums.keys)),
+            cells=joined_cells(self.cells, cells, has_new_groups=len(sums.keys) > len(self.sums.keys)),
             classes=classes,
             given=self.given + other.given,
             lost_keys=self.lost_keys.union(aligned(other.lost_keys)),
         )
+
+    def _labels_in(self, column: str) -> set[Any]:
+        place = self.columns.index(column)
+        return {key[place] for key in (*self.sums.keys, *self.lost_keys)} - {ANY}
 
     def _settings(self) -> dict[str, Any]:
         measured = self.measured

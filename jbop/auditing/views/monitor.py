@@ -1,6 +1,7 @@
 """How a monitor reads: its alarms, and each group's gain and evidence over time."""
 
 import math
+from collections import Counter
 
 from jbop.auditing.json_records import to_plain
 from jbop.auditing.results.monitor import MonitorState, monitor_to_dict
@@ -41,8 +42,14 @@ def _sentence(state: MonitorState) -> str:
         return "No batch has been seen yet."
     amount = f", by more than {plain(settings.margin)}," if settings.margin else ""
     worse = f"a worse {words_of(settings.measured).title}{amount} from the personalized model than from the generic one"
+    gaps = _gaps(state)
     if not alarms:
         batches = "1 batch" if len(state.batches) == 1 else f"{len(state.batches):,} batches"
+        if gaps:
+            return (
+                f"{gaps} In the rows that were left of {batches}, no group has been shown to get {worse}. "
+                "Next step: find out why values are missing."
+            )
         return (
             f"No alarm after {batches}: no group has been shown to get {worse}. That does not rule out a harm. "
             "Next step: keep watching, or audit the rows to learn whether every group gains."
@@ -51,7 +58,34 @@ def _sentence(state: MonitorState) -> str:
     more = f"; and {len(alarms) - len(named):,} more" if len(alarms) > len(named) else ""
     who = "that group" if len(alarms) == 1 else "each of these groups"
     alarm = f"Alarm for {'; '.join(named)}{more}. At some time up to then, {who} got {worse}."
-    return " ".join(filter(None, [alarm, _effect_at_alarm(state)]))
+    return " ".join(filter(None, [alarm, _effect_at_alarm(state), gaps]))
+
+
+def _gaps(state: MonitorState) -> str:
+    """A model that predicts nothing for a whole group must not pass for harmless."""
+    missed = Counter(tuple(key.items()) for batch in state.batches for key in batch.unwatched)
+    if not missed:
+        return ""
+    named = [
+        f"{group_name(dict(key))} in {count:,} of {len(state.batches):,} batches"
+        for key, count in missed.most_common(_MOST_NAMED)
+    ]
+    if len(missed) > len(named):
+        named.append(f"and {len(missed) - len(named):,} more")
+    return f"Not watched, since all the group's rows were dropped: {'; '.join(named)}."
+
+
+def _headline(state: MonitorState) -> str:
+    if state.alarms:
+        return "At least one group is harmed"
+    return "Not every group was watched" if _gaps(state) else "No alarm"
+
+
+def _groups_seen(state: MonitorState) -> str:
+    declared = f"of the {counted(state.settings.num_groups, 'group')} declared"
+    if state.batches and state.batches[-1].unwatched:
+        return f"Not watched in the last batch: {len(state.batches[-1].unwatched):,} {declared}."
+    return f"Seen: {len(state.keys):,} {declared}."
 
 
 def _effect_at_alarm(state: MonitorState) -> str:
@@ -103,8 +137,7 @@ def _notes(state: MonitorState) -> list[str]:
         f"{loss}, and the alarm comes when it reaches {plain(state.alarm_level, 4)}.",
         f"If no group {loss} in any batch, the chance of ever raising an alarm is at most "
         f"{plain(100 * settings.alpha, 3)}%. That is proven for independent rows that each occur in one batch only.",
-        f"Seen: {len(state.keys):,} of the {counted(settings.num_groups, 'group')} declared. "
-        f"Rows: {used:,} used, {dropped:,} dropped.",
+        f"{_groups_seen(state)} Rows: {used:,} used, {dropped:,} dropped.",
     ]
     if words.undefined_when:
         lines.append(f"The table counts only the rows that {words.title} uses.")
@@ -143,7 +176,7 @@ def _page(state: MonitorState, title: str | None) -> Page:
     settings = to_plain(state.settings) | {"threshold": state.settings.measured.threshold}
     return Page(
         title=title or "Has the personalized model begun to harm a group?",
-        headline="At least one group is harmed" if state.alarms else "No alarm",
+        headline=_headline(state),
         tone="harmed" if state.alarms else "undecided",
         summary=_sentence(state),
         findings=[],

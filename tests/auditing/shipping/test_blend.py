@@ -232,13 +232,13 @@ def test_new_and_missing_groups_get_the_generic_model(container):
     assert (8 * (served - 0.5)).tolist() == [found.groups[0].share, 0, 0, 0, 0] != [0] * 5
 
 
-def test_labels_match_across_text_and_numbers_and_a_near_miss_warns():
+def test_labels_match_across_text_and_numbers_and_a_near_miss_is_refused():
     found = blend()
     assert found.shares({"sex": ["F"], "band": ["0"]}).tolist() == [found.groups[0].share] != [0]
-    with pytest.warns(UserWarning, match="'f' is not the blend's 'F'"):
-        assert found.shares({"sex": ["f"], "band": [0]}).tolist() == [0]
-    with pytest.warns(UserWarning, match="numbers such as 1 where the blend has text"):
-        assert found.shares({"sex": [1], "band": [0]}).tolist() == [0]
+    with pytest.raises(jbop.InputError, match="'f' where the blend has 'F'"):
+        found.shares({"sex": ["f"], "band": [0]})
+    with pytest.raises(jbop.InputError, match="1 where the blend has labels such as 'F'"):
+        found.shares({"sex": [1], "band": [0]})
 
 
 def test_the_json_alone_is_enough_to_serve():

@@ -8,7 +8,7 @@ import narwhals.stable.v2 as nw
 import numpy as np
 
 from jbop._errors import InputError, Remedy
-from jbop.auditing.inputs.bins import Cuts
+from jbop.auditing.inputs.bins import Cuts, widened_cuts
 from jbop.auditing.inputs.checked_rows import GREATEST_WEIGHT, LEAST_WEIGHT, missing_remedy
 from jbop.auditing.inputs.groups import GroupingOptions
 from jbop.auditing.inputs.labels import Label
@@ -206,4 +206,6 @@ def _bin_number(column: TableColumn, cuts: Cuts) -> nw.Expr:
     """As in `binned`, one more than the last range for a missing value."""
     edges = np.asarray(cuts, column.precision).tolist()
     below = (nw.when(column.numbers < edge).then(number) for number, edge in enumerate(edges))
-    return nw.coalesce(nw.when(column.is_missing).then(len(cuts) + 1), *below, nw.lit(len(cuts)))
+    widened = widened_cuts(cuts) if column.precision == np.float64 else {}
+    at_cuts = (nw.when(column.numbers == value).then(position + 1) for value, position in widened.items())
+    return nw.coalesce(nw.when(column.is_missing).then(len(cuts) + 1), *at_cuts, *below, nw.lit(len(cuts)))

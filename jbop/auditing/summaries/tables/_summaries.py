@@ -12,7 +12,14 @@ import numpy as np
 
 from jbop._errors import InputError, Option, Remedy
 from jbop.auditing.inputs.bins import bin_labels
-from jbop.auditing.inputs.groups import MAX_GROUPS, GroupingOptions, Key, Orders, check_group_count
+from jbop.auditing.inputs.groups import (
+    MAX_GROUPS,
+    GroupingOptions,
+    Key,
+    Orders,
+    check_group_count,
+    in_one_form,
+)
 from jbop.auditing.inputs.labels import Labels
 from jbop.auditing.inputs.subgroups import Block, Subset, intersection, subsets_of
 from jbop.auditing.measured import Measured
@@ -245,7 +252,7 @@ def _labels(plan: RowPlan, bundles: nw.DataFrame, name: str) -> Labels:
     values, cuts = bundles[plan.group_keys[name]], plan.options.bins.get(name)
     if isinstance(cuts, tuple):
         return Labels(values.to_numpy().astype(np.int32), [*bin_labels(cuts), None])
-    return plan.table.groups[name].labels(values)
+    return in_one_form(plan.table.groups[name].labels(values))
 
 
 def _orders(plan: RowPlan) -> Orders:
