@@ -18,8 +18,8 @@ FEW_KINDS = 32
 
 _MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 _WAVES = 8
-# Between independent batches of n rows, each wave's mean differs by about 1/√n. So all of them agree to within
-# this share of that about once in 10¹⁵ times, whereas rounding to six decimals moves them far less.
+# Between independent batches of n rows, each wave's mean differs by about 1/√n. So one agrees to within this
+# share of that about once in 100 times, and all eight hardly ever. Rounding to six decimals moves them far less.
 _TOLERANCE = 0.01
 _SIZE_STEP = 1e-4
 _GREATEST = 1e30

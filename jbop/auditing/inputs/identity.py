@@ -94,8 +94,7 @@ def resemblance(label: Label) -> float | str:
 def one_form(labels: Collection[Label]) -> dict[Label, Label]:
     """For the times and floats of one column that are there in several forms, the shortest form."""
     fractions = [label for label in labels if isinstance(label, float) and not label.is_integer()]
-    has_times = any(isinstance(label, str) and ":" in label for label in labels)
-    times = [label for label in labels if identity(label).kind in _TEMPORAL] if has_times else []
+    times = [label for label in labels if identity(label).kind in _TEMPORAL] if _has_times(labels) else []
     renamed: dict[Label, Label] = {}
     for forms in _grouped([*fractions, *times], identity).values():
         if len(forms) > 1:
@@ -108,6 +107,10 @@ def retyped(known: Collection[Label], arriving: Collection[Label], argument: str
 
     Labels that one part holds side by side stay apart.
     """
+    every = [*known, *arriving]
+    types = set(map(type, every)) - {type(None)}
+    if types == {int} or (types == {str} and not _has_times(every)):
+        return {}  # Nearly always so, and a stream asks at every chunk.
     new = [label for label in arriving if label not in known]
     forms = _grouped((label for label in known if label not in arriving) if new else (), identity)
     renamed = {}
@@ -164,6 +167,11 @@ def recognized(
             fault = f"has {label!r} where the {owner} has labels such as {example!r}; give them in that form"
             raise InputError(fault, argument)
     return renamed
+
+
+def _has_times(labels: Iterable[Label]) -> bool:
+    """A quick look. Of two forms of one time, at least one has a clock."""
+    return any(isinstance(label, str) and ":" in label for label in labels)
 
 
 def _time(text: str) -> Identity | None:
