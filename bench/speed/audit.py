@@ -1,11 +1,10 @@
-"""A whole `jbop.audit` with two text columns, beside a pandas groupby and fairlearn's bootstrap."""
+"""A whole `jbop.audit` with two text columns, beside a pandas groupby."""
 
 from functools import partial
 
 import numpy as np
 import pandas as pd
 import polars as pl
-from fairlearn.metrics import MetricFrame
 
 import jbop
 from bench.timing import compare, measure
@@ -40,18 +39,6 @@ def by_pandas(frame: pd.DataFrame) -> tuple:
     return grouped.mean(), grouped.var()
 
 
-def by_fairlearn(frame: pd.DataFrame) -> object:
-    return MetricFrame(
-        metrics=lambda benefit, _: benefit.mean(),
-        y_true=frame.benefit,
-        y_pred=frame.benefit,
-        sensitive_features=frame[GROUPS],
-        n_boot=100,
-        ci_quantiles=[0.025, 0.975],
-        random_state=0,
-    ).by_group_ci
-
-
 if __name__ == "__main__":
     large = table(10**6)
     for loss in ("zero_one", "log", "squared"):
@@ -76,9 +63,3 @@ if __name__ == "__main__":
         "lists": {column: large[column].tolist() for column in GROUPS},
     }.items():
         print(f"  groups as {name}: {1e3 * measure(partial(audit, large, groups, 'zero_one')).warm:.1f} ms")
-    small = with_benefits(table(10**5), "zero_one")
-    ours, peer = (
-        measure(partial(audit, small, small[GROUPS], "zero_one")),
-        measure(partial(by_fairlearn, small), 1),
-    )
-    compare("10^5 rows, zero_one", ours, {"fairlearn, 100 draws": peer}, target=100)
