@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import jax
 import numpy as np
@@ -91,6 +92,17 @@ def test_the_table_flags_bounds_that_say_nothing_or_little_and_keeps_labels_as_t
     assert "A local bound of 3.4641 or more says nothing" in str(audit)
     assert "&lt;b&gt;x&lt;/b&gt;" in audit._repr_html_()
     assert json.loads(json.dumps(audit.to_dict(), allow_nan=False))["groups"][2]["vacuous"] is True
+
+
+def test_a_bound_that_says_nothing_of_a_good_model_points_to_held_out_rows():
+    audit = run(X, X[:, 0] > 0, group_weights="size")
+    tiny = audit.groups[2]
+    assert "For 1 of 3 groups ([red]), the bound is too loose to say anything" in audit.summary
+    assert f"it is {tiny.risk_bound:.4f}, where the training loss is {tiny.risk:.4f}" in audit.summary
+    assert "jbop.audit_risk" in audit.summary
+
+    tight = replace(tiny, risk=0.70, risk_bound=0.71, constant_risk=0.69)
+    assert "audit_risk" not in replace(audit, groups=(*audit.groups[:2], tight)).summary
 
 
 def test_leaving_out_the_local_bounds_keeps_the_risk_bounds():

@@ -5,9 +5,9 @@ from dataclasses import fields
 from jbop.auditing.inputs.groups import lookalikes
 from jbop.auditing.results.generalization import GeneralizationAudit, GroupBound
 from jbop.auditing.views.frames import Columns, fields_of, group_table
-from jbop.auditing.views.text import counted, label_text, number
+from jbop.auditing.views.text import counted, group_names, label_text, number, share_of
 from jbop.auditing.views.view import Table, View
-from jbop.auditing.views.wording import confidence_at
+from jbop.auditing.views.wording import MOST_NAMED, confidence_at
 
 _NOTABLE_GAP = 0.01
 
@@ -22,7 +22,26 @@ def _sentences(audit: GeneralizationAudit) -> str:
     return (
         f"With {confidence_at(audit.settings['delta'])} confidence {scope}, the model's mean "
         f"{audit.settings['loss']} loss on new rows of a group is at most that group's risk bound. "
-        f"{which} below the loss of the best constant prediction on the group's rows."
+        f"{which} below the loss of the best constant prediction on the group's rows.{_too_loose(audit)}"
+    )
+
+
+def _too_loose(audit: GeneralizationAudit) -> str:
+    """On the groups where the bound is at fault, which excludes a tight bound on a poor model."""
+    largest = float(audit.anchored.largest_loss)
+    loose = [
+        group
+        for group in audit.groups
+        if group.risk < group.constant_risk <= group.risk_bound or group.risk_bound >= largest
+    ]
+    if not loose:
+        return ""
+    loose.sort(key=lambda group: group.risk - group.risk_bound)
+    names = group_names([group.key for group in loose[:MOST_NAMED]], len(loose))
+    return (
+        f" For {share_of(len(loose), len(audit.groups))} ({names}), the bound is too loose to say anything of the "
+        f"model's worth: {'it' if len(loose) == 1 else 'the first'} is {number(loose[0].risk_bound)}, where the "
+        f"training loss is {number(loose[0].risk)}. Give the losses on held-out rows to jbop.audit_risk instead."
     )
 
 
