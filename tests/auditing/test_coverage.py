@@ -143,6 +143,7 @@ def test_no_exact_miss_rate_exceeds_its_level_under_zero_one_loss(rows, groups):
     "make",
     [
         lambda: pop.risks("brier", 0.05),
+        lambda: pop.with_any_weights(pop.alerts("specificity", 0.3), 1),
         lambda: pop.weighted(pop.clustered_zero_one(0.2, 3), 0.5),
         lambda: pop.scores((0.7, 0.8), 0.5, event_share=0.5),
     ],

@@ -65,7 +65,7 @@ def test_it_agrees_with_the_host(is_weighted, loss_range, is_double):
             "weights": weights if is_weighted else None,
             "loss_range": loss_range,
             "alpha": 0.1,
-            "margin": seed / 5,
+            "margin": seed / 6,
         }
         with jax.enable_x64(is_double), jax.numpy_dtype_promotion("strict"):
             found = jax.device_get(stats.audit(*rows, GROUPS, **options))
