@@ -127,7 +127,7 @@ def _check_groups(state: ChoiceState) -> None:
 
 def _check_rows(state: ChoiceState) -> None:
     rows = state.rows
-    by_row = [
+    by_row: list[Any] = [
         state.row_groups,
         state.spreads,
         state.generic.column,

@@ -87,9 +87,14 @@ def is_capped(metric: Metric) -> bool:
 
 def with_one_limit(summary: Summary) -> Summary:
     """A shared blend has one limit, so it may serve any group a row as bad as the worst of all groups' rows."""
-    if summary.metric.guard is not Guard.EVERY_LABEL:
+    if summary.metric.guard is Guard.RANGE:
         return summary
-    return replace(summary, worst=namespace(summary.worst).minimum(summary.worst, summary.worst.min()))
+    xp = namespace(summary.worst)
+    worst = summary.worst.min()
+    if summary.metric.guard is Guard.SEEN:
+        # Only the outcomes seen were tried, and a far prediction that was right in one group may be wrong in another.
+        worst = xp.minimum(worst, -summary.best.max())
+    return replace(summary, worst=xp.minimum(summary.worst, worst))
 
 
 def share_test(

@@ -157,3 +157,14 @@ def test_the_pure_form_agrees_and_refuses_a_group_that_is_in_two_columns():
     for bad, message in (IDS - [0, 1], "id 1 in several columns"), (IDS + np.array([0, 3]), "from 0 to 6"):
         with pytest.raises(jbop.InputError, match=message):
             choose(bad, min_rows=21)
+
+
+def test_far_predictions_that_are_right_in_one_group_do_not_clear_another():
+    """The small group's sample lacks its broken scores, which the large group's limit would let through."""
+    rng = np.random.default_rng(0)
+    groups = np.repeat(["small", "large"], [50, 2000])
+    truth = 0.2 * rng.normal(size=len(groups))
+    truth[50:70] = 20
+    y = truth + 0.01 * rng.normal(size=len(groups))
+    assert jbop.safe_blend(y, 0 * y, truth, groups, loss="squared").groups[1].share == 1
+    assert jbop.safe_blend(y, 0 * y, truth, groups, loss="squared", shared=True).groups[1].share == 0
