@@ -214,3 +214,34 @@ def test_no_edit_of_one_field_raises_anything_but_input_error(path):
     expected = {(("settings", "loss"), "'x'"), *(impossible if use is use_partial else counts)}
     within = ("audits", "full", "brier") if use is use_gate else ()
     assert {((*within, *place), value) for place, value in expected} <= refused
+
+
+@pytest.mark.parametrize(
+    ("name", "kind"),
+    [
+        ("audit-3.json", jbop.Audit),
+        ("audit-3-censored.json", jbop.Audit),
+        ("audit-3-scores.json", jbop.Audit),
+        ("blend-2.json", jbop.Blend),
+        ("blend-2-shared.json", jbop.Blend),
+        ("gate-2.json", jbop.Gate),
+        ("monitor-2.json", jbop.Monitor),
+        ("choice-1.json", jbop.LabelChoice),
+    ],
+)
+def test_a_file_of_each_newest_format_opens_whole(name, kind):
+    result = kind.from_dict(load(name))
+    assert without_sentences(result.to_dict()) == without_sentences(load(name))
+    assert "Female" in str(result)
+
+
+def without_sentences(data):
+    """A summary is worded anew from the figures."""
+    if not isinstance(data, dict):
+        return data
+    return {name: without_sentences(value) for name, value in data.items() if name != "summary"}
+
+
+def test_a_stored_partial_audit_of_version_3_gives_the_stored_audit_of_the_same_rows():
+    found = jbop.PartialAudit.load(STORED / "partial-3.json").audit().to_dict()
+    assert_same(found["groups"], load("audit-3.json")["groups"])
