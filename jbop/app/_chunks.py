@@ -34,6 +34,7 @@ class ColumnRoles:
         has_classes: Whether `label` holds classes.
         may_predict_classes: Whether a model's column may hold them too.
         follow_up: In place of `label`.
+        keys: The columns by which rows are paired with another table's.
     """
 
     label: str | None
@@ -44,6 +45,7 @@ class ColumnRoles:
     has_classes: bool = False
     may_predict_classes: bool = False
     follow_up: FollowUp | None = None
+    keys: Sequence[str] = ()
 
     def wanted(self) -> WantedColumns:
         label, weights, clusters = (
@@ -60,7 +62,38 @@ class ColumnRoles:
             numbers=time + weights + [name for name, cuts in self.groups.items() if cuts],
             labels=list(dict.fromkeys([*(name for name, cuts in self.groups.items() if not cuts), *strata])),
             ids=clusters,
+            keys=list(self.keys),
         )
+
+    def chunk(self, values: dict[str, Any], labels: dict[str, Any], ids: dict[str, Any]) -> dict[str, Any]:
+        """From columns by their names to columns by their roles."""
+        return {
+            "y": self._outcome(values, labels),
+            **self.predictions(values),
+            "groups": {name: (values if cuts else labels)[name] for name, cuts in self.groups.items()},
+            "weights": values.get(self.weights or ""),
+            "clusters": ids.get(self.clusters or ""),
+        }
+
+    def predictions(self, values: dict[str, Any]) -> dict[str, Any]:
+        models = {key: [values[name] for name in names] for key, names in self.models.items()}
+        return {key: each[0] if len(each) == 1 else np.column_stack(each) for key, each in models.items()}
+
+    def with_survival(self, rows: dict[str, Any]) -> dict[str, Any]:
+        """For a chunk of all rows."""
+        if self.follow_up is None:
+            return rows
+        y = rows["y"]
+        return rows | {
+            "y": Survival(y["time"], y["event"], self.follow_up.horizon, strata=y["strata"] or None)
+        }
+
+    def _outcome(self, values: dict[str, Any], labels: dict[str, Any]) -> Any:
+        """The columns of a censored one wait for `with_survival`."""
+        if (follow_up := self.follow_up) is None:
+            return values.get(self.label or "")
+        strata = {name: labels[name] for name in follow_up.strata}
+        return {"time": values[follow_up.time], "event": values[follow_up.event], "strata": strata}
 
     def columns_of(self, argument: str | None) -> Sequence[str]:
         """The columns behind an audit's argument, by the name that its errors use."""
@@ -83,33 +116,12 @@ class FileChunks:
         self.table, self._roles = Table(parts, roles.wanted(), options), roles
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
-        roles = self._roles
-        for values, labels, ids in self.table:
-            models = {key: [values[name] for name in names] for key, names in roles.models.items()}
-            yield {
-                "y": self._outcome(values, labels),
-                **{key: each[0] if len(each) == 1 else np.column_stack(each) for key, each in models.items()},
-                "groups": {name: (values if cuts else labels)[name] for name, cuts in roles.groups.items()},
-                "weights": values.get(roles.weights or ""),
-                "clusters": ids.get(roles.clusters or ""),
-            }
+        for values, labels, ids, _ in self.table:
+            yield self._roles.chunk(values, labels, ids)
 
     def whole(self) -> dict[str, Any]:
         """All rows as one chunk."""
-        rows = _joined(list(self))
-        if follow_up := self._roles.follow_up:
-            columns = rows["y"]
-            rows["y"] = Survival(
-                columns["time"], columns["event"], follow_up.horizon, strata=columns["strata"] or None
-            )
-        return rows
-
-    def _outcome(self, values: dict[str, Any], labels: dict[str, Any]) -> Any:
-        """The columns of a censored one wait for `whole`."""
-        if (follow_up := self._roles.follow_up) is None:
-            return values.get(self._roles.label or "")
-        strata = {name: labels[name] for name in follow_up.strata}
-        return {"time": values[follow_up.time], "event": values[follow_up.event], "strata": strata}
+        return self._roles.with_survival(joined(list(self)))
 
     def locate(self, error: InputError) -> InputError:
         """An audit's complaint about an argument, restated with the file's column and line."""
@@ -136,9 +148,9 @@ class FileChunks:
         return InputError(fault, place, remedy=remedy)
 
 
-def _joined(pieces: list[Any]) -> Any:
+def joined(pieces: list[Any]) -> Any:
     if isinstance(pieces[0], dict):
-        return {name: _joined([piece[name] for piece in pieces]) for name in pieces[0]}
+        return {name: joined([piece[name] for piece in pieces]) for name in pieces[0]}
     if isinstance(pieces[0], Labels):
         return Labels.joined(pieces)
     return None if pieces[0] is None else np.concatenate(pieces)

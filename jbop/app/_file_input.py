@@ -29,10 +29,10 @@ from jbop.metrics.names import SCORE
 
 def column_roles(args: Namespace) -> ColumnRoles:
     """For the commands that compare `--generic` with `--personalized`."""
-    return roles_of(args, _two_models(args), [_named_metric(args)])
+    return roles_of(args, two_models(args), [named_metric(args)])
 
 
-def _named_metric(args: Namespace) -> Measured:
+def named_metric(args: Namespace) -> Measured:
     """Without its other options, some of which cannot be read before the file is open."""
     return measured_of(Options(loss=args.loss, metric=SCORE if _has_score_columns(args) else args.metric))
 
@@ -58,7 +58,7 @@ def roles_of(
     )
 
 
-def _two_models(args: Namespace) -> dict[str, Sequence[str]]:
+def two_models(args: Namespace) -> dict[str, Sequence[str]]:
     predictions = ("label", "generic", "personalized", "metric" if args.metric else "loss")
     for noun, columns in ("loss", LOSS_COLUMNS), ("score", SCORE_COLUMNS):
         if not given(args, columns):
@@ -69,7 +69,7 @@ def _two_models(args: Namespace) -> dict[str, Sequence[str]]:
             raise InputError(f"{noun} columns stand in for {flags(clashing)}; give one or the other")
         check_given(args, (*columns, "group"))
         return {model: [getattr(args, name)] for model, name in zip(MODELS, columns, strict=True)}
-    check_given(args, (*predictions[1:], *outcome_flags(args, [_named_metric(args)]), "group"))
+    check_given(args, (*predictions[1:], *outcome_flags(args, [named_metric(args)]), "group"))
     return {"generic": args.generic, "personalized": args.personalized}
 
 
@@ -128,7 +128,7 @@ def _class_named(table: Table, text: str, argument: str) -> Any:
 def audit_files(parts: Sequence[Part], roles: ColumnRoles, args: Namespace, names: Collection[str]) -> Audit:
     """The audit that the flags of the options `names` ask for, with small groups already hidden."""
     with open_chunks(parts, roles, args, names) as (chunks, keywords):
-        if needs_all_rows(roles, [_named_metric(args)], args):
+        if needs_all_rows(roles, [named_metric(args)], args):
             result = audit(**chunks.whole(), **keywords)
         else:
             result = audit_chunks(chunks, **keywords)
@@ -150,13 +150,15 @@ def needs_all_rows(roles: ColumnRoles, metrics: Sequence[Measured], args: Namesp
 def describe_source(parts: Sequence[Part], roles: ColumnRoles, args: Namespace) -> dict[str, str]:
     """What a reader of a report needs to find the same rows again."""
     names = [part.path.name if part.content is None else str(part) for part in parts]
+    titles = dict(zip(MODELS, vars(args).get("names") or MODELS, strict=True))
+    models = (f"{titles.get(key, key)}: {', '.join(columns)}" for key, columns in roles.models.items())
     source = {
         "File": names[0] if len(parts) == 1 else f"{len(parts):,} parts, from {names[0]} to {names[-1]}",
         "Sheet": args.sheet,
         "Outcome column": roles.label,
         "Time column": args.time,
         "Event column": args.event,
-        "Models' columns": "; ".join(f"{key}: {', '.join(names)}" for key, names in roles.models.items()),
+        "Models' columns": "; ".join(models),
         "Weight column": roles.weights,
         "Cluster column": roles.clusters,
         "Decimal mark": args.decimal,

@@ -22,6 +22,7 @@ from jbop.auditing.inputs.options import (
     MISSING,
     check_choice,
     check_flag,
+    check_model_names,
     check_name,
     check_whole,
 )
@@ -195,6 +196,13 @@ class Options:
         check=_whole(1, MAX_GROUPS),
         flag=Flag("N", int),
     )
+    names: Sequence[str] | None = _option(
+        None,
+        "What sentences, tables and the report call the two models. They then speak of replacing the first with "
+        "the second.",
+        check=check_model_names,
+        flag=Flag(("OLD", "NEW"), nargs=2),
+    )
     shared: bool = _option(
         False,
         "Give everyone one share, which must be safe for every group. Then no group attribute is needed to serve the "
@@ -223,15 +231,17 @@ GIVEN_VALUES = frozenset({"score_range", "name"})
 MEASURE = PREDICTIONS | GIVEN_VALUES | {"loss_range"}
 DESIGN = frozenset({"weights", "clusters"})
 GROUPING = frozenset({"missing", "bins", "depth"})
-VERDICT = frozenset({"alpha", "margin", "epsilon", "method", "seed", "min_rows", "out_of_fold", "num_groups"})
+VERDICT = frozenset(
+    {"alpha", "margin", "epsilon", "method", "seed", "min_rows", "out_of_fold", "num_groups", "names"}
+)
 
 # What each job takes, where a function and a command share it.
 AUDIT = MEASURE | DESIGN | GROUPING | VERDICT
-BLEND = (AUDIT | {"shared"}) - {"epsilon", "method", "seed", "num_groups"} - GIVEN_VALUES
-GATE = AUDIT - {"loss", "metric", "epsilon"}
+BLEND = (AUDIT | {"shared"}) - {"epsilon", "method", "seed", "num_groups", "names"} - GIVEN_VALUES
+GATE = AUDIT - {"loss", "metric", "epsilon", "names"}
 MONITOR = MEASURE | GROUPING | {"alpha", "margin", "out_of_fold", "num_groups"}
 CHOICE = PREDICTIONS | {"missing", "bins", "seed"}
-CHOSEN_AUDIT = frozenset({"positive", "classes", "alpha", "margin", "min_rows"})
+CHOSEN_AUDIT = frozenset({"positive", "classes", "alpha", "margin", "min_rows", "names"})
 
 
 def takes(names: Collection[str], **helps: str) -> Callable[[Callable[..., Result]], Callable[..., Result]]:

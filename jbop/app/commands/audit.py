@@ -41,7 +41,6 @@ def add_result_flags(parser: ArgumentParser) -> None:
     """For any command whose result is an audit."""
     add_output_flags(parser)
     add = parser.add_argument
-    add("--names", nargs=2, metavar=("GENERIC", "PERSONALIZED"), help="what the report calls the models")
     add("--require", choices=list(VERDICTS_THAT_MEET), help="exit with status 1 unless this is shown")
     _flags.add_min_cell(parser)
 
@@ -65,7 +64,7 @@ def run(args: Namespace) -> int:
 
     def page() -> str:
         input_hash, source = f"SHA-256 {sha256(parts)}", describe_source(parts, roles, args)
-        return result.to_html(title=args.title, names=args.names, input_hash=input_hash, source=source)
+        return result.to_html(title=args.title, input_hash=input_hash, source=source)
 
     deliver(result, args, page)
     return exit_status(result.verdict, args)

@@ -24,7 +24,7 @@ examples:
 _ALWAYS = ("command", "files", "json", "csv", "epsilon", "power")
 _PER_GROUP = ("sigma", "disagreement", "group_sizes")
 _ASSUMPTIONS = (*_PER_GROUP, "num_groups")
-_PILOT = AUDIT - {"epsilon"}  # here that is the gain to plan for
+_PILOT = AUDIT - {"epsilon", "names"}  # here epsilon is the gain to plan for
 _SETTINGS = ("margin", "alpha", "method", "loss_range")
 _COLUMNS = (
     "label",

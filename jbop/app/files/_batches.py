@@ -63,10 +63,11 @@ def read_batches(parts: Sequence[Part], options: ReadOptions, names: list, label
 
 
 def _partition(part: Part, names: Sequence[str], *, below_root: bool = False) -> dict[str, str]:
-    """The cells that folders named like `sex=F` give to every row."""
+    """The cells that folders named like `sex=F`, and the part's own name, give to every row."""
     path = part.path.relative_to(part.root) if below_root else part.path.absolute()
     pairs = (folder.split("=", 1) for folder in path.parent.parts if "=" in folder)
-    return {name: unquote(v) for k, v in pairs for name in names if name_key(name) == name_key(unquote(k))}
+    cells = [*((unquote(key), unquote(value)) for key, value in pairs), *part.cells]
+    return {name: value for key, value in cells for name in names if name_key(name) == name_key(key)}
 
 
 def _format_of(part: Part) -> str | None:

@@ -1,18 +1,21 @@
 """From cells to the labels of groups and classes, and to ids."""
 
+from contextlib import suppress
 from dataclasses import replace
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from jbop._errors import InputError
-from jbop.app.files._numbers import plain, tidy
+from jbop.app.files._numbers import is_text, plain, tidy
 from jbop.app.files._reader import ReadOptions, shown
 from jbop.auditing.inputs.groups import MAX_GROUPS, check_group_count
 from jbop.auditing.inputs.identity import trimmed
 from jbop.auditing.inputs.ids import encode_ids
 from jbop.auditing.inputs.labels import Label, Labels, encode_labels, spelling
 from jbop.auditing.inputs.marks import MISSING_CODES, MISSING_LABELS, MISSING_NUMBERS, is_word, value_of
+
+_NUMBER_LIKE = r"^[\d.,+-][\d.,eE+-]*$"
 
 
 class LabelReader:
@@ -53,6 +56,22 @@ class LabelReader:
             return ids.relabelled(lambda label: None if value_of(label) in self._missing_values else label)
         return ids
 
+    def read_keys(self, cells: pa.Array) -> pa.Array:
+        """The same ids as `read_ids` gives: whole numbers if they all are, or else text."""
+        cells = plain(cells)
+        if not self._missing_values and (numbers := _as_whole_numbers(cells)) is not None:
+            return numbers
+        marks = MISSING_NUMBERS if self._has_usual_marks else self._marks
+        texts = tidy(cells.cast(pa.string()), [*marks, *["nan"] * pa.types.is_floating(cells.type)])
+        # Only what looks like a number can have another form, so the rest never become Python objects.
+        may_change = pc.match_substring_regex(texts, _NUMBER_LIKE).fill_null(False)
+        if not self._missing_values:
+            may_change = pc.and_not(may_change, pc.ascii_is_decimal(texts).fill_null(False))
+        if may_change.true_count:
+            ids = self.read_ids(texts.filter(may_change))
+            texts = pc.replace_with_mask(texts, may_change, pa.array(ids.levels, pa.string()).take(ids.codes))
+        return texts
+
     def marks_met(self) -> set[str]:
         """The text that was read as missing, other than blanks."""
         cells = (cell for cell, label in self._label_of_cell.items() if label is None)
@@ -80,6 +99,19 @@ class LabelReader:
             return label  # Only without types can 250.0 be how another part wrote 250.
         advice = "Pass --spellings merge to count them as one, or --spellings keep to count them as two"
         raise InputError(f"{shown(label)} and {shown(first)} look like one label spelled two ways. {advice}")
+
+
+def _as_whole_numbers(cells: pa.Array) -> pa.Array | None:
+    """None unless every cell is one that fits in 64 bits. `007` is text."""
+    if is_text(cells):
+        has_leading_zero = pc.and_(pc.starts_with(cells, "0"), pc.greater(pc.binary_length(cells), 1))
+        if pc.ascii_is_decimal(cells).false_count or has_leading_zero.true_count:
+            return None
+    elif not pa.types.is_integer(cells.type):
+        return None
+    with suppress(pa.ArrowInvalid):
+        return cells.cast(pa.int64())
+    return None
 
 
 def _plain_or_times(cells: pa.Array) -> pa.Array:

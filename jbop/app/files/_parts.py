@@ -25,11 +25,15 @@ _LOGS = {"_delta_log": "a Delta table", ".hoodie": "a Hudi table", "_spark_metad
 
 @dataclass(frozen=True)
 class Part:
-    """One file. `root` is the folder that the user named, and `content` what came through a pipe."""
+    """One file. `root` is the folder that the user named, and `content` what came through a pipe.
+
+    `cells` are columns that the file's name gives to all its rows, each with its value.
+    """
 
     path: Path
     root: Path
     content: bytes | None = None
+    cells: tuple[tuple[str, str], ...] = ()
 
     def __str__(self) -> str:
         return "standard input" if self.path == Path("-") else str(self.path)

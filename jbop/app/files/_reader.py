@@ -17,6 +17,14 @@ MAX_COLUMNS, MAX_LINE_LENGTH, BLOCK_LENGTH = 20_000, 2_000_000, 1_000_000
 BATCH_CELLS = 1 << 22
 
 
+class AbsentColumnError(InputError):
+    """A part lacks the column `name`."""
+
+    def __init__(self, cause: str, name: str) -> None:
+        super().__init__(cause)
+        self.name = name
+
+
 @dataclass(frozen=True)
 class ReadOptions:
     """How to read a file where it does not say so itself. None leaves the choice to the file."""
@@ -75,7 +83,8 @@ class PartReader:
                 case [i]:
                     positions[name] = i
                 case [] if name not in self.optional:
-                    raise InputError(f"{file} has no column {shown(name)}. {_suggest(key, header, keys)}")
+                    fault = f"{file} has no column {shown(name)}. {_suggest(key, header, keys)}"
+                    raise AbsentColumnError(fault, name)
         return positions
 
 

@@ -22,17 +22,21 @@ from jbop.auditing.inputs.labels import Label
 
 
 class WantedColumns(NamedTuple):
-    """`outcomes` are compared with each other. They are numbers, except that the `classes` among them may be names."""
+    """`outcomes` are compared with each other. They are numbers, except that the `classes` among them may be names.
+
+    `keys` are ids that pair rows. There is one for each row, so they stay in Arrow's arrays.
+    """
 
     outcomes: list[str]
     classes: list[str]
     numbers: list[str]
     labels: list[str]
     ids: list[str]
+    keys: list[str]
 
 
 class Table:
-    """To be iterated once. It yields a batch's outcomes and numbers, its labels and its ids, each by name."""
+    """To be iterated once. It yields a batch's outcomes and numbers, its labels, ids and keys, each by name."""
 
     def __init__(self, parts: Sequence[Part], wanted: WantedColumns, options: ReadOptions) -> None:
         self.share_read, self._wanted = 0.0, wanted
@@ -91,6 +95,7 @@ class Table:
                 for name in wanted.labels
             },
             {name: _read(batch, name, self._labels[name].read_ids) for name in wanted.ids},
+            {name: _read(batch, name, self._labels[name].read_keys) for name in wanted.keys},
         )
 
     def _values(self, cells: pa.Array, name: str, is_typed_text: bool) -> Any:

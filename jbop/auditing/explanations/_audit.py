@@ -35,7 +35,7 @@ MIN_REFITS = 3
 
 
 @takes(
-    AUDIT - PREDICTIONS - GIVEN_VALUES - {"out_of_fold", "num_groups"},
+    AUDIT - PREDICTIONS - GIVEN_VALUES - {"out_of_fold", "num_groups", "names"},
     loss_range='`(low, high)` that `loss` can never leave. `"zero_one"` needs none.',
     method='Of the intervals: `"guarded"`, `"t"`, `"bootstrap"` or `"bernstein"`.',
     seed="Of the Shapley orders and the bootstrap.",

@@ -32,6 +32,15 @@ def check_name(value: Any, argument: str) -> str:
     return str(value)
 
 
+def check_model_names(value: Any, argument: str) -> list[str]:
+    if not isinstance(value, tuple | list) or len(value) != 2:
+        raise InputError(f'must be a pair, as in ("champion", "challenger"), not {value!r}', argument)
+    for name in value:
+        if not isinstance(name, str) or not name.strip():
+            raise InputError(f"must be some text, not {name!r}", argument)
+    return list(map(str, value))
+
+
 def check_flag(value: Any, argument: str) -> bool:
     if value not in (True, False):
         raise InputError(f"must be True or False, not {value!r}", argument)

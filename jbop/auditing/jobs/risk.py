@@ -24,7 +24,7 @@ class CostsAgainstMiddle(GivenCosts):
 
 
 @takes(
-    AUDIT - PREDICTIONS - GIVEN_VALUES - {"margin", "epsilon", "out_of_fold"},
+    AUDIT - PREDICTIONS - GIVEN_VALUES - {"margin", "epsilon", "out_of_fold", "names"},
     alpha="The chance that any interval misses.",
 )
 def audit_risk(losses: Any, groups: Any, *, options: Options) -> RiskAudit:

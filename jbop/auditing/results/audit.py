@@ -218,7 +218,7 @@ class Audit(Result):
 
         Args:
             title: The page's heading.
-            names: What to call the generic and the personalized model, as in `("champion", "challenger")`.
+            names: What to call the two models, as in `("champion", "challenger")`, in place of the audit's own `names`.
             input_hash: It is printed in the report, to tie it to its data.
             source: Named facts about the input, which are printed beside it.
         """

@@ -58,13 +58,20 @@ from jbop.auditing.views.text import (
     group_name,
     group_names,
     label_text,
-    model_names,
     number,
     plain,
     typeset,
 )
 from jbop.auditing.views.view import Table, View
-from jbop.auditing.views.wording import MOST_NAMED, blend_advice, confidence, still_to_come, verdict_sentence
+from jbop.auditing.views.wording import (
+    MOST_NAMED,
+    blend_advice,
+    confidence,
+    names_of,
+    still_to_come,
+    verdict_sentence,
+    with_names,
+)
 
 _MOST_GROUPS_SHOWN = 250
 _MOST_GROUPS_ON_PAGE = 1000
@@ -78,7 +85,9 @@ def _table(audit: Audit) -> Table:
     columns = ["group"] if overlap else list(audit.groups[0].key)
     unit = Measure.of(audit.options).unit
     sizes = ["n", f"{unit}s"] if unit else ["n"]
-    header = [*columns, *sizes, "generic", "personalized", "BoP", "low", "high", "p", "verdict"]
+    names = names_of(audit)
+    models = ["generic", "personalized", "BoP"] if names is None else [*names, "benefit"]
+    header = [*columns, *sizes, *models, "low", "high", "p", "verdict"]
 
     def labels(group: GroupResult) -> list[str]:
         return [group_name(group.key)] if overlap else list(map(label_text, group.key.values()))
@@ -102,12 +111,18 @@ def _notes(audit: Audit) -> list[str]:
     measure = Measure.of(audit.options)
     estimate, low, high = _gamma(audit, number)
     in_gate = f" and the gate's {settings.comparisons:,} audits" if settings.comparisons > 1 else ""
+    if names := names_of(audit):
+        models = "Under each model's name is its"
+        benefit = f"The benefit of replacing {names[0]} with {names[1]}"
+    else:
+        models = "Generic and personalized are each model's"
+        benefit = "BoP, the benefit of personalization,"
     lines = [
-        f"Generic and personalized are each model's {measure.described}.",
-        f"BoP, the benefit of personalization, is {measure.improvement}, so positive means helped.",
+        f"{models} {measure.described}.",
+        f"{benefit} is {measure.improvement}, so positive means helped.",
         f"Low and high bound it with {confidence(audit)} confidence; "
         f"they and p allow for the number of groups{in_gate}.",
-        f"Least group BoP (gamma): {estimate}, bounded by {low} and {high}.",
+        f"Least group {'benefit' if names else 'BoP'} (gamma): {estimate}, bounded by {low} and {high}.",
         f"Rows: {rows_in_brief(audit)}.",
     ]
     if len(audit.groups) > _MOST_GROUPS_SHOWN:
@@ -152,15 +167,16 @@ def _page(
     input_hash: str | None,
     source: Mapping[str, str] | None,
 ) -> Page:
-    names = None if names is None else model_names(names)
+    stored = audit.to_dict() if input_hash is None else None
+    audit = with_names(audit, names)
+    names = names_of(audit)
     challenger = names[1] if names else None
     question = f"Does every group gain from {challenger or 'the personalized model'}?"
-    stored = audit.to_dict() if input_hash is None else None
     return Page(
         title=question if title is None else title,
         headline=outcome_in_brief(audit),
         tone=TONES[audit.verdict],
-        summary=verdict_sentence(audit, challenger),
+        summary=verdict_sentence(audit),
         findings=[*_groups_behind(audit), guarantee([audit], "group")],
         sections=[
             _introduction(audit, names),

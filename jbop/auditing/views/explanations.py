@@ -28,7 +28,7 @@ from jbop.auditing.views.sections import (
 )
 from jbop.auditing.views.text import counted, model_names, plain
 from jbop.auditing.views.view import View
-from jbop.auditing.views.wording import not_covered, training_noise, what_is_shown
+from jbop.auditing.views.wording import not_covered, training_noise, what_is_shown, with_names
 
 _MOST_GROUPS_ON_PAGE = 150
 
@@ -101,7 +101,7 @@ def _page(
         tone=min((TONES[audit.verdict] for audit in audits), key=FROM_WORST.index),
         summary="An explanation is faithful if the features that it names are those that drive the prediction.",
         findings=[
-            Bullets.of([what_is_shown(audit, challenger) for audit in audits], "behind"),
+            Bullets.of([what_is_shown(with_names(audit, names)) for audit in audits], "behind"),
             Paragraph(bold(_scope(result)), "next"),
             guarantee(audits, "interval"),
         ],

@@ -30,7 +30,7 @@ _MOST_NUMBERS = 20
 
 ONLY_THE_RANGE = (
     "Every group would pass if the two models never differed more than in these rows. But a few broken predictions "
-    "could have been missed, and the bounds allow for that. A blend need not, since it gives the generic prediction "
+    "could have been missed, and the bounds allow for that. A blend need not, since it keeps to the old prediction "
     "wherever the two differ more than was seen, so jbop.safe_blend can serve this model safely to the groups that "
     "pass its own test."
 )

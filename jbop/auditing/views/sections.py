@@ -249,4 +249,5 @@ def assumptions(notes: Sequence[str]) -> list[Section]:
 
 def shown_settings(audit: Audit) -> dict[str, Any]:
     uses_seed = audit.options.bounded_by.needs_all_rows
-    return {name: value for name, value in audit.settings.items() if name != "seed" or uses_seed}
+    unshown = {"names"} if uses_seed else {"names", "seed"}
+    return {name: value for name, value in audit.settings.items() if name not in unshown}

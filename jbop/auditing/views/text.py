@@ -9,6 +9,7 @@ from typing import Any
 
 from jbop._errors import InputError
 from jbop.auditing.inputs.labels import Label
+from jbop.auditing.inputs.options import check_model_names
 
 _LINE_WIDTH = 110
 # Control codes could move the cursor, and the direction overrides could reorder a line.
@@ -33,9 +34,7 @@ def check_text(text: Any, argument: str) -> str:
 
 
 def model_names(names: Any) -> list[str]:
-    if not isinstance(names, tuple | list) or len(names) != 2:
-        raise InputError(f'must be a pair, as in ("champion", "challenger"), not {names!r}', "names")
-    return [check_text(name, "names") for name in names]
+    return list(map(printable, check_model_names(names, "names")))
 
 
 def wrapped(text: str) -> str:

@@ -3,7 +3,10 @@
 import decimal
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
+
+import msgspec
 
 from jbop.auditing.measured import Measured
 from jbop.auditing.results.audit import Audit, GroupResult
@@ -19,7 +22,7 @@ from jbop.auditing.views.findings import (
 from jbop.auditing.views.measure import Measure, capitalized
 from jbop.auditing.views.next_step import next_step
 from jbop.auditing.views.notes import ONLY_THE_RANGE
-from jbop.auditing.views.text import counted, group_names, plain, printable, share_of
+from jbop.auditing.views.text import counted, group_names, model_names, plain, printable, share_of
 from jbop.metrics import MeanLoss, Reads
 from jbop.metrics.protocol import Guard
 from jbop.stats.inference.shares import SHARES
@@ -38,16 +41,29 @@ def confidence_at(alpha: float) -> str:
     return f"{(100 - 100 * risk).normalize():f}%"
 
 
-def verdict_sentence(audit: Audit, challenger: str | None = None) -> str:
-    """`challenger` is the personalized model's own name."""
-    return " ".join([what_is_shown(audit, challenger), *not_covered(audit), *training_noise(audit)])
+def names_of(audit: Audit) -> list[str] | None:
+    """The two models' own names, if they have any."""
+    return None if audit.options.names is None else model_names(audit.options.names)
 
 
-def what_is_shown(audit: Audit, challenger: str | None = None) -> str:
+def with_names(audit: Audit, names: Sequence[str] | None) -> Audit:
+    """Names that are given for one report take the place of the audit's own."""
+    if names is None:
+        return audit
+    return replace(audit, options=msgspec.structs.replace(audit.options, names=model_names(names)))
+
+
+def verdict_sentence(audit: Audit) -> str:
+    return " ".join([what_is_shown(audit), *not_covered(audit), *training_noise(audit)])
+
+
+def what_is_shown(audit: Audit) -> str:
     measure = Measure.of(audit.options)
     options = audit.options
-    change = "personalization" if challenger is None else f"switching to {challenger}"
-    if options.measure is not None and options.refits is None and challenger is None:
+    change = "personalization"
+    if names := names_of(audit):
+        change = f"replacing {names[0]} with {names[1]}"
+    elif options.measure is not None and options.refits is None:
         change = "switching to this personalized model"
     sentences = [
         measure.definition,
@@ -55,7 +71,7 @@ def what_is_shown(audit: Audit, challenger: str | None = None) -> str:
         measure.caveat,
         _what_is_open(audit),
         _what_is_undefined(audit, measure),
-        _no_gain_matters(audit, challenger),
+        _no_gain_matters(audit),
         _all_rows(audit, measure),
         next_step([audit]) if audit.verdict == "undecided" else "",
     ]
@@ -145,9 +161,10 @@ def blend_advice(audit: Audit) -> str:
     # Rows that were chosen for a label are no sample to make a blend from.
     if options.labels or not _blend_would_gain(audit):
         return ""
+    _, new = names_of(audit) or (None, "the personalized model")
     advice = (
         "To ship a model from these rows, use jbop.safe_blend or `jbop blend`. A blend by group gives each group as "
-        "much of the personalized model as is shown to be safe for it, and needs each person's group when it is "
+        f"much of {new} as is shown to be safe for it, and needs each person's group when it is "
         "served. A shared blend (shared=True, or --shared) does not, but its one share must be safe for every group, "
         "so it may be 0."
     )
@@ -315,13 +332,13 @@ def _what_is_undefined(audit: Audit, measure: Measure) -> str:
     return f"{capitalized(measure.name)} is undefined for {where}, as it is for any group {measure.undefined_when}."
 
 
-def _no_gain_matters(audit: Audit, challenger: str | None) -> str:
+def _no_gain_matters(audit: Audit) -> str:
     if not no_gain_matters(audit):
         return ""
     group = "group that was judged" if audit.too_small else "group"
     epsilon = plain(audit.options.epsilon or 0)
     upshot = "the attributes are not worth collecting for this model"
-    if challenger is not None:
+    if audit.options.names is not None:
         upshot = "a gain is no reason to switch"
     return f"No {group} can gain as much as {epsilon}, the least gain that matters, so {upshot}."
 

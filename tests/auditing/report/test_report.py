@@ -122,7 +122,7 @@ def test_a_title_and_names_stay_text_and_the_first_box_names_the_harmed_group():
     html = audit.to_html(title="<script>Q3</script>", names=("<img>old", "{{ new }}"))
     assert not {tag for tag, _ in Page(html).elements} & {"script", "img"}
     opening = Page(html[: html.index("</section>")]).text
-    for text in "<script>Q3</script>", "switching to {{ new }} harms 1 of 2", "=south: Harmed":
+    for text in "<script>Q3</script>", "replacing <img>old with {{ new }} harms 1 of 2", "=south: Harmed":
         assert text in opening
     assert "north" not in opening
     assert not re.search("(?i)generic|personalized", Page(html).text)
@@ -173,7 +173,7 @@ def test_an_audit_of_explanations_is_one_page_and_one_frame():
     page, opening = Page(html), Page(html[: html.index("</section>")]).text
     assert not {tag for tag, _ in page.elements} & {"script", "img"}
     assert "Sufficiency: at least one group is harmed. Incomprehensiveness: every group gains." in opening
-    assert "switching to <img>new harms" in opening
+    assert "replacing <img>old with <img>new harms" in opening
     assert "describes these two fits" in opening
     assert "dashed" not in page.text
     assert len(page.lines("range")) == 2 * 3

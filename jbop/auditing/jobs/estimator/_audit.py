@@ -44,7 +44,7 @@ from jbop.auditing.options import AUDIT, DESIGN, GIVEN_VALUES, Options, takes
 from jbop.metrics import Reads
 
 # The estimator names its own classes, and its predictions are out of fold, which rules out repeated looks.
-_OPTIONS = AUDIT - GIVEN_VALUES - {"classes", "out_of_fold", "num_groups"}
+_OPTIONS = AUDIT - GIVEN_VALUES - {"classes", "out_of_fold", "num_groups", "names"}
 
 
 @takes(
