@@ -84,7 +84,7 @@ class Comparison:
 
         rows = self._paired_rows(pairs)
         if self.has_samples and rows["clusters"] is None:
-            rows["clusters"] = _repeated_questions(pairs)
+            rows["clusters"] = _repeated_questions(pairs, rows)
         try:
             result = audit(**rows, **keywords)
         except InputError as error:
@@ -166,8 +166,8 @@ def _fill_in_for_samples(args: Namespace, samples: Sequence[Part]) -> None:
             raise InputError(f"this also needs --score or --loss-column. Every task logs {shown(*metrics)}")
         if args.score is None:
             raise InputError(
-                "this also needs --score, but no metric is listed for every task. Choose tasks that share one "
-                "with a pattern, such as 'folder/samples_mmlu_*'"
+                "no metric is listed for every task. Name one with --score and --missing drop, or choose tasks "
+                "that share one with a pattern, such as 'folder/*/samples_mmlu_*'"
             )
     if args.score in SHARES_CORRECT and args.score_range is None:
         args.score_range = (0, 1)
@@ -255,12 +255,15 @@ def _with_filters(side: Side, wanted: Sequence[str] | None) -> Side:
     return replace(side, rows=np.flatnonzero(is_kept))
 
 
-def _repeated_questions(pairs: Pairs) -> np.ndarray | None:
+def _repeated_questions(pairs: Pairs, rows: dict[str, Any]) -> np.ndarray | None:
     """As clusters. One answer that is scored under two filters is not two independent rows."""
     old = pairs.sides[0]
     questions = key_codes([old.keys[TASK], old.keys[DOC_ID]])
-    is_paired = (pairs.rows[0] >= 0) & (pairs.rows[1] >= 0)
-    if np.bincount(questions[pairs.rows[0][is_paired]]).max() == 1:
+    is_used = pairs.is_paired
+    for model in MODELS:
+        if isinstance(values := rows[model], np.ndarray) and values.ndim == 1:
+            is_used = is_used & ~np.isnan(values)
+    if np.bincount(questions[pairs.rows[0][is_used]]).max(initial=0) <= 1:
         return None
     tell(
         "some questions were scored under several filters, so each question is a cluster. --filter keeps one"

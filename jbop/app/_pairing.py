@@ -62,20 +62,20 @@ class Pairs:
             np.concatenate([old.rows, np.full(len(only_new), _ABSENT)]),
             np.concatenate([in_new[old_codes[old.rows]], only_new]),
         )
-        self._is_paired = (self.rows[0] != _ABSENT) & (self.rows[1] != _ABSENT)
+        self.is_paired = (self.rows[0] != _ABSENT) & (self.rows[1] != _ABSENT)
 
     def check_paired(self, *, may_drop: bool) -> None:
         old, new = self.sides
-        if not self._is_paired.any():
+        if not self.is_paired.any():
             first_old, first_new = (side.id_of(side.rows[0], self._columns) for side in self.sides)
             raise InputError(
                 f"{old.title} and {new.title} have no id in common: they begin with {first_old} and {first_new}"
             )
-        if may_drop or self._is_paired.all():
+        if may_drop or self.is_paired.all():
             return
         faults = []
         for side, rows in zip(self.sides, self.rows, strict=True):
-            if len(alone := rows[~self._is_paired & (rows != _ABSENT)]):
+            if len(alone := rows[~self.is_paired & (rows != _ABSENT)]):
                 count = "1 id is" if len(alone) == 1 else f"{len(alone):,} ids are"
                 faults.append(f"{count} only in {side.title}, such as {side.id_of(alone[0], self._columns)}")
         remedy = Remedy("pass {} to leave such rows out", Option("missing", "drop"))
@@ -103,12 +103,12 @@ class Pairs:
     def check_same_key(self, name: str, meaning: str) -> None:
         old, new = (side.keys[name] for side in self.sides)
         old_codes, new_codes = np.split(key_codes([_stacked(old, new)]), [len(old)])
-        differs = self._is_paired & (old_codes[self.rows[0]] != new_codes[self.rows[1]])
+        differs = self.is_paired & (old_codes[self.rows[0]] != new_codes[self.rows[1]])
         if differs.any():
             raise InputError(f"{self._disagreement(name, differs)}. {meaning}")
 
     def check_agree(self, name: str, differs: np.ndarray, old: Any, new: Any) -> None:
-        differs = differs & self._is_paired
+        differs = differs & self.is_paired
         if differs.any():
             pair = int(differs.argmax())
             raise InputError(

@@ -207,6 +207,13 @@ def test_a_question_under_two_filters_counts_once(rows, run, tmp_path):
     assert_same(run("compare a b --json --filter flexible"), of_scores(rows, ("a", "b"), "acc", "task"))
     assert "which has 'strict', 'flexible'" in run("compare a b --filter loose").err
 
+    # A task that is dropped for want of the score must not cost the others their small-sample guarantee.
+    for path in tmp_path.glob("?/samples_exam_law_*"):
+        path.write_text(path.read_text().replace('"acc"', '"exact_match"'))
+    assert "no metric is listed for every task" in run("compare a b").err
+    dropped = run("compare a b --json --score acc --missing drop").json
+    assert (dropped["rows"]["dropped"], dropped["settings"]["clustered"]) == (400, False)
+
 
 @pytest.mark.parametrize("subjects", [["law", "math"], ["math"]])
 @pytest.mark.parametrize("count", [12, 200])
