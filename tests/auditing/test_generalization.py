@@ -101,7 +101,7 @@ def test_a_bound_that_says_nothing_of_a_good_model_points_to_held_out_rows():
     assert f"it is {tiny.risk_bound:.4f}, where the training loss is {tiny.risk:.4f}" in audit.summary
     assert "jbop.audit_risk" in audit.summary
 
-    tight = replace(tiny, risk=0.70, risk_bound=0.71, constant_risk=0.69)
+    tight = replace(tiny, risk=0.26, risk_bound=0.40, constant_risk=0.31)
     assert "audit_risk" not in replace(audit, groups=(*audit.groups[:2], tight)).summary
 
 

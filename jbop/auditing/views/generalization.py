@@ -27,12 +27,15 @@ def _sentences(audit: GeneralizationAudit) -> str:
 
 
 def _too_loose(audit: GeneralizationAudit) -> str:
-    """On the groups where the bound is at fault, which excludes a tight bound on a poor model."""
+    """On the groups whose bound is twice the loss of both the model and a constant, or the most that a row can lose.
+
+    A bound just above the constant's loss still says much, and a hold-out of so few rows would say less.
+    """
     largest = float(audit.anchored.largest_loss)
     loose = [
         group
         for group in audit.groups
-        if group.risk < group.constant_risk <= group.risk_bound or group.risk_bound >= largest
+        if group.risk_bound >= min(2 * max(group.risk, group.constant_risk), largest)
     ]
     if not loose:
         return ""
