@@ -96,6 +96,7 @@ def test_the_api_page_lists_every_public_name():
     modules = [
         jbop,
         jbop.losses,
+        jbop.metrics,
         jbop.stats,
         jbop.limits,
         jbop.limits.published,
