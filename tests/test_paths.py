@@ -147,7 +147,7 @@ def answer(run, options):
     except jbop.InputError:
         return "no"
     except TypeError as error:
-        if not re.search("unexpected keyword|not a valid JAX array", str(error)):
+        if "unexpected keyword" not in str(error):
             raise
         return "no"
     return "yes"

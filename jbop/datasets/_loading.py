@@ -3,6 +3,7 @@
 import csv
 import gzip
 from dataclasses import dataclass
+from functools import cached_property
 from importlib import resources
 
 import numpy as np
@@ -27,7 +28,7 @@ class Split:
     y: np.ndarray
     groups: dict[str, np.ndarray]
 
-    @property
+    @cached_property
     def group_ids(self) -> np.ndarray:
         """`[rows]` int32: the intersected groups, numbered in the sorted order of their labels."""
         return np.unique(np.rec.fromarrays(list(self.groups.values())), return_inverse=True)[1].astype("i4")

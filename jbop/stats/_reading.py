@@ -42,7 +42,7 @@ def checked_columns(metric: Metric, y: Any, generic: Any, personalized: Any, log
         raise InputError("applies only to the losses and metrics of a classifier", "logits")
 
     columns = {"y": y, "generic": generic, "personalized": personalized}
-    arrays = {name: jnp.asarray(column) for name, column in columns.items() if column is not None}
+    arrays = {name: _as_array(column, name) for name, column in columns.items() if column is not None}
     arrays = {name: x[:, 0] if x.shape[1:] == (1,) else x for name, x in arrays.items()}
     for name, array in arrays.items():
         if array.ndim == 0 or len(array) != len(arrays["generic"]):
@@ -61,6 +61,14 @@ def checked_columns(metric: Metric, y: Any, generic: Any, personalized: Any, log
     if reads is Reads.PROBABILITIES and shapes[0] != shapes[1]:
         raise InputError(f"has shape {shapes[1]}, but generic has {shapes[0]}", "personalized")
     return arrays.get("y"), arrays["generic"], arrays["personalized"]
+
+
+def _as_array(column: Any, argument: str) -> jax.Array:
+    try:
+        return jnp.asarray(column)
+    except (TypeError, ValueError) as error:
+        fault = "must be an array of numbers here; jbop.audit also takes text labels and a censored outcome"
+        raise InputError(fault, argument) from error
 
 
 def read(metric: Metric, columns: tuple, logits: bool) -> tuple[tuple, list[Check]]:
