@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-engines test-lowest test-device lint notebooks bench validity
+.PHONY: demo check test test-engines test-lowest test-device lint notebooks bench validity
 
 # Compiled code is kept between runs. It is code that JAX will run, so the folder is private.
 CACHE := $(VENV)/compiled
@@ -11,14 +11,27 @@ CACHED := JAX_COMPILATION_CACHE_DIR="$(abspath $(CACHE))" JAX_PERSISTENT_CACHE_M
 demo: $(VENV)/with-core
 	@$(BIN)/jbop demo
 
-# These tests spend their time compiling, so they skip the optimizations of machine code. `make test QUICK=` keeps those.
+# Most tests spend their time compiling, so they skip the optimizations of machine code. `make test QUICK=` keeps those.
+# The tests of the kernels' rounding, of the frozen results and of the manual always run the code that users run.
 QUICK ?= --quick-compile
-MOSTLY_COMPILING := tests/fair tests/limits tests/explain tests/stats/test_audit.py tests/stats/test_bounds.py \
-	tests/auditing/test_generalization.py tests/app/test_plots_generalization.py jbop
-PYTEST := $(CACHED) $(BIN)/pytest -q -n 2 --dist loadfile
+OPTIMIZED := tests/stats/test_moments.py tests/stats/test_kernels.py tests/stats/test_batches.py \
+	tests/stats/test_added_up.py tests/stats/test_bootstrap.py tests/test_frozen.py tests/test_docs.py
+# Two workers fill two cores, so BLAS gets no threads of its own.
+PYTEST := $(CACHED) OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist loadfile
 test: lint notebooks
-	$(PYTEST) tests $(addprefix --ignore=,$(MOSTLY_COMPILING))
-	$(PYTEST) $(QUICK) $(MOSTLY_COMPILING)
+	$(PYTEST) $(OPTIMIZED)
+	$(PYTEST) $(QUICK) $(addprefix --ignore=,$(OPTIMIZED))
+
+# Some tests of every package: those that compile and simulate little.
+QUICK_TIER := $(addprefix tests/,test_checks.py test_layout.py test_losses.py test_paths.py test_platform.py datasets \
+	$(addprefix app/,test_cli.py test_columns.py test_compare.py test_files.py test_forest.py) \
+	$(addprefix auditing/,inputs jobs metrics engines/test_gate.py report/test_report.py shipping/test_estimator.py \
+		test_audit.py test_design.py test_guard.py test_options.py test_result.py test_streams.py test_subgroups.py) \
+	$(addprefix stats/,test_anytime.py test_bop.py test_bounds.py test_penalty.py test_slots.py) \
+	$(addprefix fair/,test_finite.py test_malfare.py test_objective.py) \
+	explain/test_attributions.py limits/test_published.py)
+check: lint | $(CACHE)
+	$(PYTEST) $(QUICK) $(QUICK_TIER)
 
 # The audits of tables on a local PostgreSQL and a local Spark, which the tests start and stop, and through Ibis.
 test-engines:
