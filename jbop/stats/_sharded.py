@@ -57,7 +57,7 @@ def sharded_bootstrap_means(
     A key gives the same draws on any mesh as on one device, up to rounding. Every process must pass the same key.
 
     >>> mesh = jax.make_mesh((jax.device_count(),), ("rows",))
-    >>> draws = sharded_bootstrap_means(jax.random.key(0), jnp.arange(99.0), [0] * 99, 1, 500, mesh=mesh)
+    >>> draws = sharded_bootstrap_means(jax.random.key(0), np.arange(99.0), [0] * 99, 1, 500, mesh=mesh)
     >>> draws.shape, round(float(draws.std()))
     ((500, 1), 3)
     """

@@ -9,15 +9,19 @@ from jbop.app.plots import forest
 
 
 def test_intervals_guides_and_labels():
-    labels = [r"$\undefined$", "<b>x</b>", "_few", "tiny"]
-    ids = np.repeat(np.arange(4), [400, 400, 20, 3])
-    benefits = np.take([0.1, -0.1, 0, 5], ids) + np.random.default_rng(0).normal(0, 0.1, len(ids))
+    labels = [r"$\undefined$", "<b>x</b>", "_few", "tiny", "wee"]
+    ids = np.repeat(np.arange(5), [400, 400, 20, 3, 3])
+    benefits = np.take([0.1, -0.1, 0, 5, 5], ids) + np.random.default_rng(0).normal(0, 0.1, len(ids))
     audit = jbop.audit_losses(benefits, 0 * benefits, np.take(labels, ids), margin=0.02).hide_small_groups(5)
     ax = Figure().subplots()
     assert forest(audit, ax) is ax
     ax.figure.savefig(io.BytesIO())  # as mathematics, the first label could not be drawn
 
-    assert [label.get_text() for label in ax.get_yticklabels()] == [*labels[:3], "tiny (hidden)"]
+    assert [label.get_text() for label in ax.get_yticklabels()] == [
+        *labels[:3],
+        "tiny (hidden)",
+        "wee (hidden)",
+    ]
     drawn = {line[0, 1]: tuple(line[:, 0]) for lines in ax.collections for line in lines.get_segments()}
     assert drawn == {row: (g.low, g.high) for row, g in enumerate(audit.groups[:2])} | {2: ax.get_xlim()}
     assert [line.get_xdata()[0] for line in ax.lines[:2]] == [0, -0.02]

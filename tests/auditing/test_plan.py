@@ -179,7 +179,7 @@ def test_every_metric_has_a_plan_or_a_reason(adult, name, design):
     audit = adult(metric=name, epsilon=0.02, **options)
     plan = jbop.plan(audit, epsilon=0.02)
     json.dumps(plan.to_dict(), allow_nan=False)
-    if name in ("accuracy", "recall", "sensitivity", "specificity", "net_benefit", "auc"):
+    if name in ("accuracy", "recall", "sensitivity", "specificity", "net_benefit", "selection_rate", "auc"):
         assert [group.n_needed is None for group in plan.groups] == [np.isnan(g.bop) for g in audit.groups]
     else:
         assert set(needed(plan)) == {None}

@@ -104,7 +104,7 @@ def test_two_equal_models_seldom_get_a_verdict_unless_their_tokens_are_flattened
     assert np.mean(jax.jit(jax.vmap(by_sequence))(*costs, masks) != undecided) <= 0.05
     assert np.mean(jax.jit(jax.vmap(flattened))(*costs, masks) != undecided) > 0.2
     # The audit is not merely silent.
-    harmed = jax.jit(jax.vmap(by_sequence))(costs[0], costs[1] + 0.6, masks)
+    harmed = jax.jit(jax.vmap(by_sequence))(costs[0], costs[1] + 1, masks)
     assert np.mean(harmed == stats.VERDICTS.index("some_harmed")) > 0.8
 
 

@@ -34,14 +34,15 @@ def test_with_every_disagreement_labelled_the_bounds_are_those_of_all_rows(measu
 
 
 def test_groups_share_the_budget_equally_and_pass_on_what_they_cannot_use():
-    choice = jbop.choose_labels(*MODELS, ADULT["race"], loss="zero_one", labels=150)
+    choice = jbop.choose_labels(*MODELS, ADULT["race"], loss="zero_one", labels=100)
     labels, informative = np.array([(group.labels, group.informative) for group in choice.groups]).T
     limited = labels[labels < informative]
-    assert labels.sum() == len(choice.rows) == 150
-    assert 2 <= len(limited) < len(labels)
+    assert labels.sum() == len(choice.rows) == 100
+    assert informative.tolist() == [3, 40, 51, 5, 1081]
+    assert len(limited) == 3
     assert limited.max() - limited.min() <= 1
     assert labels.max() == limited.max()
-    larger = jbop.choose_labels(*MODELS, ADULT["race"], loss="zero_one", labels=151)
+    larger = jbop.choose_labels(*MODELS, ADULT["race"], loss="zero_one", labels=101)
     assert set(choice.rows) < set(larger.rows)
 
 

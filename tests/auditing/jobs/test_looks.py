@@ -4,6 +4,7 @@ import jax
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy.stats import norm
 
 import jbop
 from tests.auditing.tables import assert_same, classifiers
@@ -41,7 +42,7 @@ def test_the_anytime_method_gives_the_pure_bounds_at_the_declared_level(x64):
         ({"num_groups": 1}, "2 groups, but 1"),
         ({"method": "guarded"}, "counted from the rows"),
         ({"loss": "log"}, "loss_range="),
-        ({"loss": None, "metric": "precision"}, "precision is not"),
+        ({"loss": None, "metric": "precision"}, "which 'precision' is not"),
         ({"weights": 1 + Y}, "weights or clusters"),
         ({"clusters": np.arange(6000) // 2}, "weights or clusters"),
         ({"out_of_fold": True}, "independent rows"),
@@ -54,12 +55,16 @@ def test_what_the_anytime_proof_excludes_is_refused(options, message):
         anytime(**options)
 
 
-def test_out_of_fold_bounds_lie_further_out_by_the_root_of_two():
+def test_out_of_fold_bounds_add_the_noise_of_fitting_and_stretch_by_the_root_of_two():
     plain, wide = (jbop.audit(*ROWS, loss="log", out_of_fold=flag) for flag in (False, True))
-    for before, after in zip([*plain.groups, plain.overall], [*wide.groups, wide.overall], strict=True):
+    levels = 0.025 / 2, 0.025 / 2, 0.025
+    for before, after, level in zip(
+        [*plain.groups, plain.overall], [*wide.groups, wide.overall], levels, strict=True
+    ):
+        fitting = norm.isf(level) * 0.5 / before.n
         assert_allclose(
-            [after.low - after.bop, after.high - after.bop],
-            2**0.5 * np.array([before.low - before.bop, before.high - before.bop]),
+            [after.bop - after.low, after.high - after.bop],
+            2**0.5 * np.hypot([before.bop - before.low, before.high - before.bop], fitting),
         )
     at_the_edge = jbop.audit(*ROWS, loss="log", out_of_fold=True, alpha=wide.groups[0].p_value)
     assert at_the_edge.groups[0].low == pytest.approx(0, abs=1e-6)
