@@ -185,7 +185,8 @@ def use_gate(data):
 
 def use_blend(data):
     blend = jbop.Blend.from_dict(data)
-    return str(blend), blend.to_csv(), blend.shares({name: [None] for name in blend.columns})
+    nobody = {name: [None] for name in blend.columns}
+    return str(blend), blend.to_csv(), blend.shared.share if blend.shared else blend.shares(nobody)
 
 
 def use_partial(data):
@@ -212,7 +213,7 @@ def test_no_edit_of_one_field_raises_anything_but_input_error(path):
     if path.name == "partial-1.json":  # the other's metric has no use for a worst row
         impossible.append((("groups", "worst", 0), "1e+308"))
     expected = {(("settings", "loss"), "'x'"), *(impossible if use is use_partial else counts)}
-    within = ("audits", "full", "brier") if use is use_gate else ()
+    within = ("audits", "full", next(iter(stored["audits"]["full"]))) if use is use_gate else ()
     assert {((*within, *place), value) for place, value in expected} <= refused
 
 

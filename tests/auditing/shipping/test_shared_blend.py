@@ -52,8 +52,12 @@ def test_a_group_that_allows_no_share_is_named():
     assert "No group has the 99,999 rows" in blend(min_rows=99_999).summary
 
 
-@pytest.mark.parametrize("options", [{"depth": 1}, {"depth": 2, "margin": 0.01}, {"depth": None}])
-def test_everyone_gets_the_best_share_before_the_first_that_an_audit_does_not_pass(options):
+@pytest.mark.parametrize(
+    ("options", "borrows"),
+    [({"depth": 1}, False), ({"depth": 2, "margin": 0.01}, False), ({"depth": None}, True)],
+)
+def test_everyone_gets_the_best_share_before_the_first_that_an_audit_does_not_pass(options, borrows):
+    """`borrows` says whether the group that decides takes its worst row from another, which an audit does not do."""
     # An audit's least gain is bounded at half of its alpha, undivided among the groups.
     best = (0, 0)
     for share in SHARES:
@@ -64,9 +68,12 @@ def test_everyone_gets_the_best_share_before_the_first_that_an_audit_does_not_pa
         best = max(best, (audit.overall.bop, share, audit.gamma.low))
     found = blend(loss="squared", **options)
     assert 0 < found.shared.share < 1
-    assert_allclose(
-        (found.bop, found.shared.share, min(group.low for group in found.groups)), best, atol=1e-8
-    )
+    assert_allclose((found.bop, found.shared.share), best[:2], atol=1e-8)
+    least = min(group.low for group in found.groups)
+    if borrows:
+        assert 0 < least < best[2]
+    else:
+        assert_allclose(least, best[2], atol=1e-8)
 
 
 def test_a_group_without_a_bound_stops_every_share_unless_it_is_left_uncovered():
