@@ -1,6 +1,5 @@
 """A model that harms no group: for each, as much of the personalized model as is shown to be safe."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, cast
@@ -16,6 +15,7 @@ from jbop.auditing.inputs.checked_rows import CheckedRows
 from jbop.auditing.inputs.groups import named_key
 from jbop.auditing.inputs.scored_rows import MODELS, ScoredRows, read_models, score_rows
 from jbop.auditing.jobs.conclusion import audit_of
+from jbop.auditing.json_records import to_plain
 from jbop.auditing.measured import Measured
 from jbop.auditing.options import BLEND, Options, takes
 from jbop.auditing.results.audit import RowCounts
@@ -136,7 +136,7 @@ def _chosen(
         shared = SharedShare(
             share=float(choice.share[0]),
             bop=float(found.bop),
-            full_bop=_figures(overall_bop[-1])[0],
+            full_bop=to_plain(overall_bop[-1].tolist())[0],
             stopped_at=float(found.stopped_at) or None,
         )
     else:
@@ -147,9 +147,9 @@ def _chosen(
         "key": [named_key(full.columns, key) for key in sums.keys],
         "n": sizes.tolist(),
         "share": choice.share.tolist(),
-        "bop": _figures(choice.bop),
-        "low": _figures(choice.low),
-        "full_bop": _figures(tests.bop[-1]),
+        "bop": to_plain(choice.bop.tolist()),
+        "low": to_plain(choice.low.tolist()),
+        "full_bop": to_plain(tests.bop[-1].tolist()),
         "people": np.minimum(people, 1).tolist(),
         "verdict": _verdicts(choice, tests.is_tested[-1]),
         "stops": stops.tolist(),
@@ -175,10 +175,6 @@ def _test(
     estimates = estimate_groups(tested, tested_sums, inference, inference.alpha / len(sums.keys))
     test = share_test(estimates, sums.totals.figures.gain, inference.alpha, is_eligible, shared)
     return test, overall.totals.figures.gain
-
-
-def _figures(values: np.ndarray) -> list[float | None]:
-    return [value if math.isfinite(value) else None for value in values.tolist()]
 
 
 def _verdicts(choice: ShareChoice, is_tested: np.ndarray) -> list[str]:

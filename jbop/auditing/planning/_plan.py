@@ -9,6 +9,7 @@ import numpy as np
 
 from jbop._errors import InputError, Option, Remedy
 from jbop._scalars import check_number
+from jbop.auditing.json_records import to_plain
 from jbop.auditing.measured import Measured
 from jbop.auditing.options import Options
 from jbop.auditing.planning import _figures
@@ -100,7 +101,7 @@ def group_needs(pilot: Pilot, epsilon: float, power: float) -> list[GroupPlan]:
         columns |= {
             "status": standing.statuses(epsilon, margin).tolist(),
             "verdict": standing.verdicts(margin).tolist(),
-            "greatest_gain": _finite(np.where(np.isnan(pilot.rows), np.nan, standing.high)),
+            "greatest_gain": to_plain(np.where(np.isnan(pilot.rows), np.nan, standing.high).tolist()),
         }
     rows = zip(*columns.values(), strict=True)
     return [GroupPlan(detectable=None, **dict(zip(columns, row, strict=True))) for row in rows]
@@ -111,7 +112,7 @@ def _plan(pilot: Pilot, epsilon: float, power: float, audit: Audit | None) -> Pl
     needs = group_needs(pilot, epsilon, power)
     groups = tuple(
         replace(group, detectable=gain, reason=_reason(group.reason, reason))
-        for group, gain, reason in zip(needs, _finite(gains), reasons.tolist(), strict=True)
+        for group, gain, reason in zip(needs, to_plain(gains.tolist()), reasons.tolist(), strict=True)
     )
     names = ("least_error", "max_attributes", "max_attributes_any_test")
     found = (_figures.least_error(pilot, epsilon), *_figures.most_attributes(pilot, epsilon, power))
@@ -144,10 +145,6 @@ def _plan(pilot: Pilot, epsilon: float, power: float, audit: Audit | None) -> Pl
 
 def _whole(values: np.ndarray) -> list[int | None]:
     return [None if math.isnan(value) else int(value) for value in values.tolist()]
-
-
-def _finite(values: np.ndarray) -> list[float | None]:
-    return [value if math.isfinite(value) else None for value in values.tolist()]
 
 
 def _reason(*reasons: str | None) -> str | None:

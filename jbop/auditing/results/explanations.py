@@ -1,6 +1,5 @@
 """An audit of explanations with its curves, and its comparison with other audits of the same rows."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -9,6 +8,7 @@ import numpy as np
 
 from jbop._errors import InputError
 from jbop.auditing.inputs.labels import Label
+from jbop.auditing.json_records import to_plain
 from jbop.auditing.results.audit import Audit
 from jbop.auditing.results.result import Destination, Printable, Result
 
@@ -45,10 +45,7 @@ class GroupCurves:
     def to_dict(self) -> dict[str, Any]:
         """Plain JSON data, in which an absent bound is None."""
         return {"r": self.r.tolist(), "keys": [dict(key) for key in self.keys]} | {
-            name: {
-                part: [[x if math.isfinite(x) else None for x in point] for point in values.tolist()]
-                for part, values in vars(getattr(self, name)).items()
-            }
+            name: {part: to_plain(values.tolist()) for part, values in vars(getattr(self, name)).items()}
             for name in ("generic", "personalized", "bop")
         }
 
