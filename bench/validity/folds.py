@@ -11,31 +11,18 @@ import pandas as pd
 from scipy.special import expit
 
 import jbop
+from bench.validity.out_of_fold import EFFECTS, GROUP_SHARES, Nested
 
-GROUP_SHARES = np.array([0.4, 0.3, 0.2, 0.1])
-EFFECTS = np.array([0.5, -0.5, 1.0, -1.0])
 FRESH_ROWS = 1000
 
-
-@dataclass(frozen=True)
-class Case:
-    """`effect` is 0 for a useless attribute. A slight one about pays for the noise of estimating it."""
-
-    model: str
-    loss: str
-    effect: float
-    runs: int
-    rows: int = 600
-
-
 CASES = [
-    *(Case("linear", "squared", effect, 300) for effect in (0.0, 0.1, 0.5)),
-    *(Case("linear", "brier", effect, 180) for effect in (0.0, 0.25)),
-    *(Case("boosted", "squared", effect, 90) for effect in (0.0, 0.15)),
-    Case("boosted", "brier", 0.25, 90),
+    *(Nested("linear", "squared", effect, 300) for effect in (0.0, 0.1, 0.5)),
+    *(Nested("linear", "brier", effect, 180) for effect in (0.0, 0.25)),
+    *(Nested("boosted", "squared", effect, 90) for effect in (0.0, 0.15)),
+    Nested("boosted", "brier", 0.25, 90),
     # With more rows the guard for tails adds little, and the widening alone must hold.
-    Case("linear", "squared", 0.04, 200, rows=5000),
-    Case("linear", "squared", 0.5, 40, rows=5000),
+    Nested("linear", "squared", 0.04, 200, rows=5000),
+    Nested("linear", "squared", 0.5, 40, rows=5000),
 ]
 
 
@@ -43,7 +30,7 @@ CASES = [
 class Recorded:
     """Least squares, logistic regression or boosted trees. Each fit leaves its predictions for fresh rows in `fits`."""
 
-    case: Case
+    case: Nested
     fresh: pd.DataFrame
     fits: list[np.ndarray] = field(default_factory=list)
     fitted: Any = None
@@ -84,7 +71,7 @@ def _design(values: np.ndarray) -> np.ndarray:
     return np.column_stack([values[:, :1] == np.arange(len(EFFECTS)), values[:, 1:]])
 
 
-def _people(case: Case, rng: np.random.Generator, groups: np.ndarray) -> tuple[pd.DataFrame, np.ndarray]:
+def _people(case: Nested, rng: np.random.Generator, groups: np.ndarray) -> tuple[pd.DataFrame, np.ndarray]:
     """Their columns, and their expected outcomes."""
     x = rng.normal(size=(len(groups), 3))
     signal = x @ [1.0, 0.5, 0.0] + case.effect * EFFECTS[groups]
@@ -92,7 +79,7 @@ def _people(case: Case, rng: np.random.Generator, groups: np.ndarray) -> tuple[p
     return frame, signal if case.loss == "squared" else expit(signal - 0.5)
 
 
-def rates(case: Case, runs: int, seed: int = 0) -> dict[str, float]:
+def rates(case: Nested, runs: int, seed: int = 0) -> dict[str, float]:
     """The true BoP of a group is the folds' models' mean gain on fresh rows, against their expected outcomes."""
     rng, counts, groups = np.random.default_rng(seed), Counter[str](), len(EFFECTS)
     for run in range(runs):

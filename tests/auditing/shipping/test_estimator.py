@@ -125,7 +125,7 @@ def test_dropped_rows_keep_their_places():
 
 def test_out_of_fold_verdicts_are_seldom_false():
     runs = 20
-    found = simulation.rates(simulation.Case("linear", "squared", 0.1, runs), runs)
+    found = simulation.rates(simulation.Nested("linear", "squared", 0.1, runs), runs)
     assert max(found["false finding"], found["interval missed"]) * runs <= scipy.stats.binom.ppf(
         0.99, runs, 0.05
     )
